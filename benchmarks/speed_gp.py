@@ -14,11 +14,11 @@ from timing import run, timed
 from trait_tables import load
 
 from skhsi import MultitaskGPRegressor, predict_image
-from skhsi._gp.default_terms import default_terms
-from skhsi._gp.objective import Objective, Part
-from skhsi._gp.settings import Settings
-from skhsi._gp.warp import Warp
-from skhsi._views import Views
+from skhsi._compose.views import Views
+from skhsi._estimators.defaults import default_terms
+from skhsi._solvers.gp.objective import Objective, Part
+from skhsi._solvers.gp.settings import Settings
+from skhsi._solvers.gp.warp import Warp
 from skhsi.kernels import NeuralNetwork, SquaredExponential
 
 PAPER = {"rank": 1, "noise": "independent", "inference": "likelihood", "warp": False}

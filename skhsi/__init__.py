@@ -4,19 +4,19 @@ from importlib import import_module
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
-from skhsi._band_group_selector import BandGroupSelector
-from skhsi._band_groups import BandGroupTransformer
-from skhsi._extras import needing
-from skhsi._gp_regressor import MultitaskGPRegressor
-from skhsi._mkl_classifier import LpMKLClassifier
+from skhsi._estimators.band_group_selector import BandGroupSelector
+from skhsi._estimators.band_groups import BandGroupTransformer
+from skhsi._estimators.gp.regressor import MultitaskGPRegressor
+from skhsi._estimators.mkl.classifier import LpMKLClassifier
+from skhsi._estimators.spectral_model import SpectralModel
 from skhsi._persistence import load, save
-from skhsi._spectral_model import SpectralModel
+from skhsi._utils.extras import needing
 
 if TYPE_CHECKING:
-    from skhsi._mapping.cube import predict_cube
-    from skhsi._mapping.flight_lines import predict_images
-    from skhsi._mapping.image import predict_image
-    from skhsi._mapping.table import predict_table
+    from skhsi._apply.cube import predict_cube
+    from skhsi._apply.flight_lines import predict_images
+    from skhsi._apply.image import predict_image
+    from skhsi._apply.table import predict_table
 
 __all__ = [
     "BandGroupSelector",
@@ -35,10 +35,10 @@ __version__ = version("skhsi")
 
 # These load their module and its extra on first use.
 _LAZY = {
-    "predict_cube": ("skhsi._mapping.cube", "dask"),
-    "predict_image": ("skhsi._mapping.image", "files"),
-    "predict_images": ("skhsi._mapping.flight_lines", "files"),
-    "predict_table": ("skhsi._mapping.table", "files"),
+    "predict_cube": ("skhsi._apply.cube", "dask"),
+    "predict_image": ("skhsi._apply.image", "files"),
+    "predict_images": ("skhsi._apply.flight_lines", "files"),
+    "predict_table": ("skhsi._apply.table", "files"),
 }
 
 

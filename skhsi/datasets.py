@@ -10,7 +10,7 @@ from urllib.request import urlopen
 import numpy as np
 from sklearn.utils import Bunch
 
-from skhsi._outputs import PathLike, replacing
+from skhsi._utils.outputs import PathLike, replacing
 
 __all__ = ["fetch_ely_leaves", "load_indian_pines"]
 

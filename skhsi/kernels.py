@@ -16,8 +16,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.gaussian_process.kernels import Hyperparameter, Kernel
 
-from skhsi._pairs import Pairs, row_squares
-from skhsi._typing import Floats
+from skhsi._utils.pairs import Pairs, row_squares
+from skhsi._utils.typing import Floats
 
 __all__ = [
     "Correlation",

@@ -9,9 +9,9 @@ from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.metrics import make_scorer, r2_score
 from sklearn.utils import check_consistent_length
 
-from skhsi._accuracy import AccuracyReport, accuracy_report
-from skhsi._targets import as_traits
-from skhsi._typing import Floats
+from skhsi._solvers.accuracy import AccuracyReport, accuracy_report
+from skhsi._utils.targets import as_traits
+from skhsi._utils.typing import Floats
 
 __all__ = ["AccuracyReport", "accuracy_report", "masked_r2_score", "masked_r2_scorer"]
 

@@ -10,8 +10,8 @@ from scipy.spatial import KDTree
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_array, check_consistent_length
 
-from skhsi._random import own_random_state
-from skhsi._typing import Floats, Ints, Seed
+from skhsi._utils.random import own_random_state
+from skhsi._utils.typing import Floats, Ints, Seed
 
 __all__ = ["SpatialBlockKFold"]
 

@@ -10,8 +10,8 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags, check_scalar
 from sklearn.utils.validation import validate_data
 
-from skhsi._spectra import continuum, standard_normal_variate
-from skhsi._typing import Floats
+from skhsi._spectral.corrections import continuum, standard_normal_variate
+from skhsi._utils.typing import Floats
 
 __all__ = ["SNV", "ContinuumRemoval", "SavitzkyGolay"]
 

@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skhsi._band_weights import band_weights
-from skhsi._typing import Bools, Floats
-from skhsi._wavelengths import band_columns, describe, in_nanometres, nanometres_per_unit
+from skhsi._spectral.band_weights import band_weights
+from skhsi._spectral.wavelengths import band_columns, describe, in_nanometres, nanometres_per_unit
+from skhsi._utils.typing import Bools, Floats
 
 __all__ = ["WATER_BANDS", "SpectralResampler", "WaterBandRemover"]
 

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 
-from skhsi._typing import Bools, Floats, Ints
-from skhsi._window_means import plain_means, similar_means
+from skhsi._solvers.window_means import plain_means, similar_means
+from skhsi._utils.typing import Bools, Floats, Ints
 
 __all__ = ["LocalMeans", "cube_to_samples"]
 

@@ -6,8 +6,8 @@ from sklearn.gaussian_process.kernels import RBF, Matern, PairwiseKernel, WhiteK
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.svm import SVC
 
-from skhsi._gram import checked_gram, gram, gram_and_gradients
-from skhsi._pairs import Pairs
+from skhsi._compose.gram import checked_gram, gram, gram_and_gradients
+from skhsi._utils.pairs import Pairs
 from skhsi.kernels import (
     Correlation,
     Linear,

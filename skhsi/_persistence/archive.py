@@ -12,10 +12,10 @@ from typing import Any
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from skhsi._outputs import PathLike, replacing
 from skhsi._persistence.check import make_check, repeats
 from skhsi._persistence.classes import FORMAT_VERSION
 from skhsi._persistence.codec import Decoder, Encoder
+from skhsi._utils.outputs import PathLike, replacing
 
 _FORMAT = "skhsi model"
 _MANIFEST = "model.json"

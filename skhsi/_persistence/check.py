@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from skhsi._typing import Floats
+from skhsi._utils.typing import Floats
 
 _METHODS = ("decision_function", "predict_proba", "predict", "transform")
 

@@ -7,8 +7,8 @@ import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
-from skhsi._extras import needing
-from skhsi._log import note
+from skhsi._utils.extras import needing
+from skhsi._utils.log import note
 
 __all__ = ["main"]
 

@@ -8,12 +8,12 @@ from typing import Any
 import click
 
 from skhsi import campaigns
-from skhsi._evaluation.map_check import model_of
-from skhsi._mapping.flight_lines import predict_images
-from skhsi._mapping.image import predict_image
-from skhsi._mapping.table import predict_table
-from skhsi._outputs import check_output
+from skhsi._apply.flight_lines import predict_images
+from skhsi._apply.image import predict_image
+from skhsi._apply.table import predict_table
 from skhsi._persistence import save
+from skhsi._utils.outputs import check_output
+from skhsi.campaigns._evaluation.map_check import model_of
 from skhsi.cli import _describe
 from skhsi.cli._options import (
     FILE,
@@ -33,9 +33,9 @@ from skhsi.cli._options import (
 from skhsi.cli._results import check_results, write_results
 from skhsi.cli._training_data import joining, plots, training_set
 from skhsi.io import is_table, read_table, write_table
-from skhsi.io._plots import is_plots
-from skhsi.io._stored import open_raster
-from skhsi.io._table_writer import check_table_name
+from skhsi.io._rasters.stored import open_raster
+from skhsi.io._tables.writer import check_table_name
+from skhsi.io._vectors.plots import is_plots
 
 _DATA_ENDINGS = (".tif", ".tiff", ".hdr", ".img", ".dat", ".bsq", ".bil", ".bip")
 

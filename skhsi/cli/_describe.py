@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from skhsi._mapping.predictor import Predictor
+from skhsi._apply.predictor import Predictor
 from skhsi._persistence import load, read_manifest
-from skhsi._typing import Floats
-from skhsi._wavelengths import describe
+from skhsi._spectral.wavelengths import describe
+from skhsi._utils.typing import Floats
 from skhsi.io import Bands, Plots, Sheet, is_table, open_scene, read_table
-from skhsi.io._envi import header_of
+from skhsi.io._rasters.envi import header_of
 
 
 def file(path: Path, options: dict[str, Any]) -> dict[str, Any]:

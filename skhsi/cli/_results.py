@@ -5,11 +5,11 @@ from typing import Any
 
 import click
 
-from skhsi._outputs import check_output
+from skhsi._utils.outputs import check_output
 from skhsi.campaigns import Evaluation
 from skhsi.cli._options import given, option_files
 from skhsi.io import write_table
-from skhsi.io._table_writer import check_table_name
+from skhsi.io._tables.writer import check_table_name
 
 
 def check_results(options: dict[str, Any], inputs: list[Path]) -> None:

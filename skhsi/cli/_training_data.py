@@ -7,13 +7,18 @@ from typing import Any
 
 import click
 
-from skhsi._training.bands import at_bands_of, usable_bands, with_noise_of, without_water_bands
-from skhsi._training.lab import lab_options
 from skhsi.campaigns import TrainingSet, from_scene, from_table
+from skhsi.campaigns._training.bands import (
+    at_bands_of,
+    usable_bands,
+    with_noise_of,
+    without_water_bands,
+)
+from skhsi.campaigns._training.lab import lab_options
 from skhsi.cli._options import TEXT_OPTIONS, given, reading, refuse
 from skhsi.io import Plots, is_table, open_scene, read_plots, read_sheet, read_table
-from skhsi.io._cells import WORKBOOKS
-from skhsi.io._plots import is_plots
+from skhsi.io._tables.cells import WORKBOOKS
+from skhsi.io._vectors.plots import is_plots
 from skhsi.spatial import LocalMeans
 
 _OF_THE_LIKE = ("wavelengths", "fwhm", "bad_bands", "scale", "nodata")

@@ -1,16 +1,16 @@
 """Read tables, images and plots, and write predictions and maps. Needs the ``files`` extra."""
 
-from skhsi._extras import needing
+from skhsi._utils.extras import needing
 
 with needing("files"):
     from skhsi.io._bands import Bands
-    from skhsi.io._layers import Layer, open_layer
-    from skhsi.io._plots import Plots, read_plots
-    from skhsi.io._scene import Scene, open_scene
-    from skhsi.io._sheet import Sheet, read_sheet
-    from skhsi.io._spectral_table import SpectralTable
-    from skhsi.io._table import is_table, read_table
-    from skhsi.io._table_writer import write_table
+    from skhsi.io._rasters.layers import Layer, open_layer
+    from skhsi.io._rasters.scene import Scene, open_scene
+    from skhsi.io._tables.reader import is_table, read_table
+    from skhsi.io._tables.sheet import Sheet, read_sheet
+    from skhsi.io._tables.spectral_table import SpectralTable
+    from skhsi.io._tables.writer import write_table
+    from skhsi.io._vectors.plots import Plots, read_plots
 
 __all__ = [
     "Bands",

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skhsi._typing import Bools, Floats
-from skhsi._wavelengths import in_nanometres
+from skhsi._spectral.wavelengths import in_nanometres
+from skhsi._utils.typing import Bools, Floats
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ Each is made by a ``from_...`` method, which draws it on ``ax`` or in a new figu
 data, so ``plot(ax)`` draws it again, and ``ax_`` and ``figure_`` are there to adjust or save.
 """
 
-from skhsi._extras import needing
+from skhsi._utils.extras import needing
 
 with needing("plots"):
     from skhsi.plots._bands import BandGroupsDisplay, BandRelevanceDisplay, ProximityDisplay

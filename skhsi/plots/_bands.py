@@ -8,12 +8,12 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import validate_data
 
-from skhsi._band_groups import BandGroupTransformer
-from skhsi._bands.partition import stretches
-from skhsi._bands.proximities import dissimilarity
-from skhsi._gp_regressor import MultitaskGPRegressor
-from skhsi._typing import Floats, Ints
-from skhsi._wavelengths import band_columns, in_nanometres
+from skhsi._estimators.band_groups import BandGroupTransformer
+from skhsi._estimators.gp.regressor import MultitaskGPRegressor
+from skhsi._solvers.bands.partition import stretches
+from skhsi._solvers.bands.proximities import dissimilarity
+from skhsi._spectral.wavelengths import band_columns, in_nanometres
+from skhsi._utils.typing import Floats, Ints
 from skhsi.plots._display import Display, trait_labels, transformed, unwrap
 
 

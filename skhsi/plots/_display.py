@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.text import Text
 from sklearn.utils.validation import check_is_fitted
 
-from skhsi import _wrappers
-from skhsi._spectral_model import SpectralModel
+from skhsi._estimators import wrappers
+from skhsi._estimators.spectral_model import SpectralModel
 
 
 class Display:
@@ -30,7 +30,7 @@ class Display:
 def unwrap(model: Any, kind: type) -> tuple[list[Any], Any]:
     """The fitted estimator at the end of any searches, pipelines and wrappers, after its steps."""
     check_is_fitted(model)
-    steps, model, _ = _wrappers.unwrap(model)
+    steps, model, _ = wrappers.unwrap(model)
     if isinstance(model, SpectralModel):
         inner, model = unwrap(model, kind)
         steps += inner

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from sklearn.metrics import ConfusionMatrixDisplay
 
-from skhsi._outputs import PathLike, replacing
+from skhsi._utils.outputs import PathLike, replacing
 from skhsi.plots._predictions import PredictionIntervalDisplay
 
 

@@ -10,7 +10,7 @@ from matplotlib.colors import to_rgba
 from matplotlib.patches import Patch
 from matplotlib.transforms import Affine2D
 
-from skhsi._extras import needing
+from skhsi._utils.extras import needing
 from skhsi.plots._display import Display
 
 _MOST_PIXELS_A_SIDE = 2000
@@ -45,7 +45,7 @@ class MapDisplay(Display):
         A large map is thinned to 2,000 pixels a side. This needs the ``files`` extra too.
         """
         with needing("files"):
-            from skhsi.io._map_reader import read_preview
+            from skhsi.io._rasters.map_reader import read_preview
         return cls(*read_preview(path, band, _MOST_PIXELS_A_SIDE)).plot(ax)
 
     def _draw(self, ax: Axes) -> None:

@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 from matplotlib.axes import Axes
 
-from skhsi._gp_regressor import MultitaskGPRegressor
-from skhsi._mkl_classifier import LpMKLClassifier
-from skhsi._typing import Floats
+from skhsi._estimators.gp.regressor import MultitaskGPRegressor
+from skhsi._estimators.mkl.classifier import LpMKLClassifier
+from skhsi._utils.typing import Floats
 from skhsi.plots._display import Display, trait_labels, unwrap
 
 

@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 from sklearn.utils import check_consistent_length
 
-from skhsi import _targets as targets
-from skhsi._gp_regressor import MultitaskGPRegressor
-from skhsi._typing import Floats
+from skhsi._estimators.gp.regressor import MultitaskGPRegressor
+from skhsi._utils import targets
+from skhsi._utils.typing import Floats
 from skhsi.metrics import masked_r2_score
 from skhsi.plots._display import Display, trait_labels, transformed, unwrap
 

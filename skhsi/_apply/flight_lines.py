@@ -1,0 +1,68 @@
+"""Map several scenes in one call."""
+
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+from skhsi._apply.image import MapReport, predict_image
+from skhsi._apply.map_files import unlike_path_of
+from skhsi._apply.models import predictor_for
+from skhsi._utils.log import note
+from skhsi._utils.outputs import PathLike, check_output
+from skhsi.io._rasters.raster import OutsideError
+from skhsi.io._rasters.stored import open_raster
+
+
+def predict_images(
+    model: Any, scenes: Sequence[PathLike], folder: PathLike, **options: Any
+) -> list[MapReport]:
+    """Map flight lines into a folder: ``line1.hdr`` gives ``line1_map.tif``.
+
+    A scene that cannot be mapped does not stop the others, and is named in an error at the end.
+    One that a ``bbox`` misses is passed over.
+
+    Parameters
+    ----------
+    model : estimator or path
+    scenes : sequence of path
+    folder : path
+        It is made if it does not exist.
+    **options
+        Those of :func:`predict_image`, for every scene.
+    """
+    folder, jobs = Path(folder), _outputs(scenes, Path(folder))
+    if folder.suffix.lower() in (".tif", ".tiff"):
+        raise ValueError(f"For several scenes the output is a folder; got {folder}.")
+    inputs = predictor_for(model, options.get("spatial"), None, None)[1]
+    inputs += [Path(scene) for scene in [*scenes, options.get("mask")] if scene]
+    for scene in scenes:
+        with suppress(ValueError, OSError), closing(open_raster(scene)) as raster:
+            inputs += raster.files
+    folder.mkdir(exist_ok=True)
+    for output in jobs.values():
+        check_output(output, inputs)
+        check_output(unlike_path_of(output), inputs)
+    reports, failures, missed = [], [], []
+    for scene, output in jobs.items():
+        try:
+            reports.append(predict_image(model, scene, output, **options))
+        except OutsideError as error:
+            missed.append(str(error))
+        except (ValueError, FileNotFoundError) as error:
+            failures.append(f"{scene}: {str(error).removeprefix(f'{scene}: ')}")
+    if failures or not reports:
+        raise ValueError(
+            f"Mapped {len(reports)} of {len(jobs)} scenes. {' '.join(failures or missed[:1])}"
+        )
+    for message in missed:
+        note(message)
+    return reports
+
+
+def _outputs(scenes: Sequence[PathLike], folder: Path) -> dict[Path, Path]:
+    by_name: dict[str, Path] = {}
+    for scene in map(Path, scenes):
+        if (first := by_name.setdefault(scene.stem.casefold(), scene)) is not scene:
+            raise ValueError(f"{first} and {scene} would give maps of one name. Map them apart.")
+    return {scene: folder / f"{scene.stem}_map.tif" for scene in by_name.values()}

@@ -1,0 +1,113 @@
+"""Predict for each row of a table of spectra."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skhsi._apply.matching import Match, match_bands, match_scale
+from skhsi._apply.models import predictor_for
+from skhsi._apply.predictor import Predictor
+from skhsi._spectral.wavelengths import plain
+from skhsi._utils.log import listed, note
+from skhsi._utils.outputs import PathLike, check_output
+from skhsi._utils.typing import Bools
+from skhsi.io import SpectralTable, read_table, write_table
+from skhsi.io._tables.writer import check_table_name
+
+_ROWS_AT_ONCE = 2048
+
+
+def predict_table(
+    model: Any,
+    table: PathLike,
+    output: PathLike | None = None,
+    *,
+    id: str | None = None,
+    id_pattern: str | None = None,
+    target_names: Sequence[str] | None = None,
+    model_scale: float | None = None,
+    max_gap: float | None = None,
+    **reading: Any,
+) -> pd.DataFrame:
+    """Predict from a CSV or xlsx file, matching bands and scale as :func:`predict_image` does.
+
+    Parameters
+    ----------
+    model : estimator or path
+    table : path
+    output : path, optional
+        A ``.csv`` or ``.xlsx`` file to write the result to.
+    id, id_pattern : str, optional
+        Average the scans of each identifier first, as in :func:`skhsi.campaigns.from_table`.
+    target_names, model_scale, max_gap : optional
+        As in :func:`predict_image`.
+    **reading
+        The options of :func:`skhsi.io.read_table`.
+
+    Returns
+    -------
+    DataFrame
+        The table's other columns as text, then the predictions and ``unlike_training``. A column
+        named like a prediction gets the ending ``_measured``.
+    """
+    predictor, inputs = predictor_for(model, None, target_names, model_scale)
+    data = read_table(table, **reading)
+    if output is not None:
+        check_output(output, inputs + data.files)
+        check_table_name(output)
+    if id_pattern and id is None:
+        raise ValueError("--id-pattern needs --id.")
+    data = data if id is None else data.averaged(id, id_pattern)
+    predictor = predictor.for_bands(data.bands)
+    match, whole = match_table(predictor, data, max_gap)
+    spectra = data.spectra[:, match.bands]
+    parts = [
+        predictor(match.for_model(rows), match.observed(rows))
+        for rows in np.array_split(spectra[whole], whole.sum() // _ROWS_AT_ONCE + 1)
+    ]
+    values = np.concatenate([part.values for part in parts])
+    result = pd.DataFrame(values, data.columns.index[whole], predictor.names(values.shape[1]))
+    if predictor.classes is not None:
+        labels = predictor.classes[values[:, 0].astype(int)].tolist()
+        result["class"] = np.array([predictor.class_names.get(c, c) for c in labels], dtype=object)
+    if predictor.marks_unlike:
+        unlike = np.concatenate([np.asarray(part.unlike) for part in parts])
+        result["unlike_training"] = pd.array(unlike, dtype="Int64")
+        note(f"{unlike.sum()} of {len(unlike)} spectra are unlike the training spectra.")
+    result = beside(data.columns, result)
+    if output is not None:
+        write_table(result, output)
+    return result
+
+
+def match_table(
+    predictor: Predictor, table: SpectralTable, max_gap: float | None
+) -> tuple[Match, Bools]:
+    """How a table's spectra become the model's, and which rows have all that it needs."""
+    if predictor.spatial is not None:
+        raise ValueError("This model uses each pixel's surroundings, so it needs an image.")
+    bands, name = table.bands, str(table.path)
+    match = match_bands(predictor, bands, bands, name, max_gap)
+    match = match_scale(match, predictor, table.spectra, bands.reflectance_scale, None, name)
+    spectra = table.spectra[:, match.bands]
+    whole = np.all(np.isfinite(spectra), axis=1) & np.any(spectra, axis=1)
+    if not whole.all():
+        places = listed(map(table.place, np.flatnonzero(~whole)))
+        note(f"No prediction for {(~whole).sum()} spectra with gaps or only zeros: {places}.")
+    return match, whole
+
+
+def beside(columns: pd.DataFrame, predictions: pd.DataFrame) -> pd.DataFrame:
+    """A table's columns, renamed where they clash, and then the predictions."""
+    predicted = {plain(name) for name in predictions.columns}
+    taken = predicted | {plain(name) for name in columns.columns}
+
+    def renamed(name: str) -> str:
+        while plain(name) in taken:
+            name += "_measured"
+        return name
+
+    kept = columns.rename(columns=lambda name: renamed(name) if plain(name) in predicted else name)
+    return pd.concat([kept, predictions.reindex(kept.index)], axis=1).reset_index(drop=True)

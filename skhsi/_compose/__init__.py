@@ -1,0 +1,1 @@
+"""Terms, views, Gram matrices, seeds, supervision and folds, for both estimators."""

@@ -1,0 +1,175 @@
+"""The transformer that keeps only the band groups that tell classes apart."""
+
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin, clone
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from skhsi._compose.folds import inner_folds
+from skhsi._estimators.band_groups import BandGroupTransformer
+from skhsi._estimators.mkl.classifier import LpMKLClassifier
+from skhsi._solvers.bands.ranking import backward_ranking
+from skhsi._solvers.mkl.samples import Samples, distinct_samples
+from skhsi._utils.typing import Floats, Seed
+
+_CANDIDATES = 25
+_N_FOLDS = 3
+_N_COUNTS = 12
+
+
+class BandGroupSelector(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+    """Group the bands, and keep the groups that a cheaper sensor would need for these classes.
+
+    Groups are dropped one at a time, each time the one whose loss least raises Bhattacharyya's
+    bound on the error, Σ_{c<d} √(π_c π_d) exp(−B_cd). A group that only repeats others goes early,
+    however well it does alone.
+
+    Parameters
+    ----------
+    n_kept : int or "auto", default="auto"
+        "auto" keeps the fewest groups whose cross-validated accuracy is within one standard error
+        of the best. Each fold groups and ranks anew.
+    band_groups : BandGroupTransformer, optional
+        Makes the candidates. By default, up to 25 groups by correlation, of a third to one and a
+        half times the mean size, or ``n_kept`` groups if that is more.
+    wavelengths : array-like of shape (n_bands,), optional
+        Passed on to ``band_groups``, and gives ``wavelength_ranges_``.
+    estimator : classifier, optional
+        Judges each number of groups for "auto". By default, ``LpMKLClassifier`` with equal weights
+        and a fixed C.
+    random_state : int or RandomState, optional
+        Seeds the folds, which are otherwise fixed.
+
+    Attributes
+    ----------
+    band_groups_ : BandGroupTransformer
+        The fitted candidates.
+    ranking_ : ndarray of shape (n_groups,)
+        Their numbers, best first. The first k are the choice for ``n_kept=k``.
+    support_ : ndarray of bool, of shape (n_groups,)
+    n_kept_ : int
+    band_ranges_ : ndarray of shape (n_kept, 2)
+        The first and last column of each kept group, in band order.
+    wavelength_ranges_ : ndarray of shape (n_kept, 2) or None
+        The shortest and longest wavelength of each.
+    scores_ : dict of int to float
+        The held-out accuracy of each number of groups that "auto" tried.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(60, 3)).repeat(4, axis=1)
+    >>> y = X[:, 5] > 0
+    >>> selector = BandGroupSelector(1, BandGroupTransformer(3), wavelengths=range(500, 620, 10))
+    >>> selector.fit(X, y).wavelength_ranges_
+    array([[540., 570.]])
+    """
+
+    def __init__(
+        self,
+        n_kept: int | str = "auto",
+        band_groups: BandGroupTransformer | None = None,
+        *,
+        wavelengths: ArrayLike | None = None,
+        estimator: Any = None,
+        random_state: Seed = None,
+    ) -> None:
+        self.n_kept = n_kept
+        self.band_groups = band_groups
+        self.wavelengths = wavelengths
+        self.estimator = estimator
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Choose from ``X``, of shape (n_samples, n_bands), and its classes ``y``.
+
+        Rows that share a value in ``groups``, such as the pixels of a field, stay in one fold.
+        """
+        automatic = isinstance(self.n_kept, str) and self.n_kept == "auto"
+        if not (automatic or (isinstance(self.n_kept, Integral) and int(self.n_kept) >= 1)):
+            raise ValueError(f"n_kept must be a positive integer or 'auto'; got {self.n_kept!r}.")
+        spectra, labels = validate_data(self, X, y, dtype=np.float64)
+        check_classification_targets(labels)
+        samples = distinct_samples(spectra, labels, None, None, groups)
+        self.band_groups_ = self._candidates(1 if automatic else int(self.n_kept))
+        self.ranking_ = backward_ranking(
+            np.asarray(self.band_groups_.fit_transform(samples.X, samples.y)), samples.y
+        )
+        n_groups = len(self.ranking_)
+        self.n_kept_, self.scores_ = self._count(samples) if automatic else (int(self.n_kept), {})
+        if self.n_kept_ > n_groups:
+            raise ValueError(
+                f"n_kept={self.n_kept} exceeds the {n_groups} candidate groups "
+                f"(n_features={self.n_features_in_})."
+            )
+        kept = np.sort(self.ranking_[: self.n_kept_])
+        self.support_ = np.isin(np.arange(n_groups), kept)
+        edges = np.searchsorted(self.band_groups_.labels_, np.arange(n_groups + 1))
+        self.band_ranges_ = np.column_stack([edges[kept], edges[kept + 1] - 1])
+        ranges = self.band_groups_.wavelength_ranges_
+        self.wavelength_ranges_ = None if ranges is None else ranges[kept]
+        return self
+
+    def transform(self, X: ArrayLike) -> Floats:
+        """The features of the kept groups, of shape (n_samples, n_kept), in band order."""
+        check_is_fitted(self, "support_")
+        spectra = validate_data(self, X, dtype=np.float64, reset=False)
+        return np.asarray(self.band_groups_.transform(spectra))[:, self.support_]
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[Any]:
+        """Name each kept group by its wavelengths, or else by its first and last column."""
+        check_is_fitted(self, "support_")
+        columns = super().get_feature_names_out(input_features)  # The input's names, checked.
+        return self.band_groups_.get_feature_names_out(columns)[self.support_]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+    def _candidates(self, fewest: int) -> BandGroupTransformer:
+        if self.band_groups is None:
+            n_bands = self.n_features_in_
+            n_groups = min(n_bands, max(_CANDIDATES, fewest))
+            longest = int(np.ceil(1.5 * n_bands / n_groups))
+            candidates = BandGroupTransformer(n_groups, "correlation", max_size=longest)
+        elif isinstance(self.band_groups, BandGroupTransformer):
+            candidates = clone(self.band_groups)
+        else:
+            raise ValueError(
+                f"band_groups must be a BandGroupTransformer or None; got {self.band_groups!r}."
+            )
+        if self.wavelengths is not None:
+            candidates.set_params(wavelengths=self.wavelengths)
+        return candidates
+
+    def _count(self, samples: Samples) -> tuple[int, dict[int, float]]:
+        """How many groups to keep (all, if nothing can be held out), and the accuracies."""
+        n_groups = len(self.ranking_)
+        rng = check_random_state(0 if self.random_state is None else self.random_state)
+        folds = inner_folds(samples.y, samples.groups, _N_FOLDS, rng)
+        if not folds:
+            return n_groups, {}
+        judge = self.estimator
+        if judge is None:
+            judge = LpMKLClassifier(p=np.inf, C=10, probability=False)
+        counts = np.unique(np.geomspace(1, n_groups, _N_COUNTS).round().astype(int))
+        right, labels = np.zeros(len(counts)), samples.classes[samples.y]
+        for train, test in folds:
+            candidates = clone(self.band_groups_).fit(samples.X[train], samples.y[train])
+            Z = np.asarray(candidates.transform(samples.X))
+            ranking = backward_ranking(Z[train], samples.y[train])
+            for position, count in enumerate(counts):
+                kept = Z[:, np.sort(ranking[:count])]
+                predicted = clone(judge).fit(kept[train], labels[train]).predict(kept[test])
+                right[position] += np.sum(predicted == labels[test])
+        tested = sum(len(fold.test) for fold in folds)
+        scores = right / tested
+        best = scores.max()
+        enough = scores >= best - np.sqrt(best * (1 - best) / tested)
+        return int(counts[enough][0]), dict(zip(counts.tolist(), scores.tolist(), strict=True))

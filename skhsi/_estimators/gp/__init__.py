@@ -1,0 +1,1 @@
+"""The regressor: its interface, and the order in which it calls the solvers."""

@@ -1,0 +1,212 @@
+"""A fitted multitask Gaussian process: from spectra to predictions in trait units."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.gaussian_process.kernels import Kernel
+from sklearn.utils import gen_batches
+
+from skhsi._compose.gram import gram
+from skhsi._compose.views import Views
+from skhsi._solvers.gp.errors import Errors
+from skhsi._solvers.gp.posterior import Posterior, TrainingFit, conditioning_gain
+from skhsi._solvers.gp.selection import most_informative
+from skhsi._utils.pairs import Pairs
+from skhsi._utils.typing import Floats, Ints
+from skhsi.kernels import Linear
+
+_CACHED_VALUES = 2**17  # Means are elementwise work, fastest on arrays that stay in the cache.
+_BATCH_VALUES = 2**19  # Variances are matrix products, which want more rows.
+MOST_JOINT_CELLS = 10_000  # A joint covariance of this size takes 0.8 GB.
+
+
+class Marginals(NamedTuple):
+    """The posterior of each cell on the Gaussian scale, given the known cells of its row."""
+
+    mean: Floats
+    sd: Floats
+    narrowing: Floats  # The share of the standard deviation that the known cells left.
+
+
+@dataclass(frozen=True)
+class Model:
+    """The parts of a fit.
+
+    In the methods, ``X`` has shape (b, n_bands), and ``known`` has shape (b, M) and holds the
+    traits already measured on those rows, NaN elsewhere.
+    """
+
+    X: Floats  # The training spectra, or for a sparse model a sample of them.
+    Y: Floats  # The distinct training rows that have a value.
+    origin: Ints  # For each row given to fit, its row in Y, or −1.
+    exact: bool
+    views: Views
+    kernels: list[Kernel]
+    posterior: Posterior
+    fit: TrainingFit
+    errors: Errors
+
+    def mean(self, X: Floats) -> Floats:
+        """The prediction with nothing known. It needs no variances."""
+        weights, intercept = self.posterior.weights(), self.posterior.intercept()
+        basis = self.views.per_term(self.views.training)
+        # A linear kernel's weights fold into the features, and need no kernel matrix.
+        folded = {
+            term: basis[term].T @ weights[term] / kernel.length_scale**2
+            for term, kernel in enumerate(self.kernels)
+            if type(kernel) is Linear
+        }
+        mean = np.tile(intercept, (len(X), 1))
+        for rows in _batches(len(X), _CACHED_VALUES // max(len(basis[0]), X.shape[1])):
+            for term, pairs in enumerate(
+                self.views.pairs_with_training(self.views.transform(X[rows]))
+            ):
+                if term in folded:
+                    mean[rows] += pairs.X @ folded[term]
+                else:
+                    mean[rows] += gram(self.kernels[term], pairs) @ weights[term]
+            mean[rows] = self.errors.expectation(mean[rows])
+        return mean
+
+    def moments(self, X: Floats, known: Floats) -> tuple[Floats, Floats]:
+        """The prediction and its standard deviation."""
+        return self._in_trait_units(self._marginals(X, known), known)
+
+    def interval(self, X: Floats, known: Floats, coverage: float) -> list[Floats]:
+        """The lower and upper ends of the central interval."""
+        mean, sd, _ = self._marginals(X, known)
+        ends = (self.errors.quantile(mean, sd, (1 + side * coverage) / 2) for side in (-1, 1))
+        return [np.where(np.isnan(known), end, known) for end in ends]
+
+    def covariance(self, X: Floats, known: Floats) -> tuple[Floats, Floats]:
+        """The prediction and its covariance, of shape (b, M, b, M)."""
+        marginals, covariance = self._joint(X, known, list(range(known.shape[1])))
+        mean, std = self._in_trait_units(marginals, known)
+        slope = std / marginals.sd
+        return mean, covariance * slope[:, :, None, None] * slope
+
+    def draw(self, X: Floats, known: Floats, count: int, rng: np.random.RandomState) -> Floats:
+        """Joint draws, of shape (count, b, M)."""
+        marginals, covariance = self._joint(X, known, list(range(known.shape[1])))
+        values, vectors = np.linalg.eigh(covariance.reshape(known.size, -1))
+        root = vectors * np.sqrt(np.maximum(values, 0))
+        gaussian = (rng.standard_normal((count, known.size)) @ root.T).reshape(-1, *known.shape)
+        return np.where(np.isnan(known), self.errors.draw(marginals.mean, gaussian, rng), known)
+
+    def suggest(self, X: Floats, known: Floats, task: int, count: int) -> Ints:
+        """The rows on which to measure a task next."""
+        marginals, covariance = self._joint(X, known, [task])
+        slope = self._in_trait_units(marginals, known)[1] / marginals.sd
+        return most_informative(covariance[:, 0, :, 0], slope[:, task] ** 2, count)
+
+    def leave_one_out(self, others_known: bool) -> Floats:
+        """The prediction and deviation of each value given to fit, of shape (2, n, M)."""
+        mean, variance = self.fit.leave_one_out(others_known)
+        narrowing = np.sqrt(variance / self.fit.leave_one_out(False)[1])
+        # A constant task has no cells in the posterior, and predicts itself.
+        constant = np.where(self.errors.warp.spread == 0, self.Y, np.nan)
+        tables = np.array(self._in_trait_units(Marginals(mean, variance**0.5, narrowing), constant))
+        return np.where(self.origin[:, None] < 0, np.nan, tables[:, self.origin])
+
+    def standardised_errors(self, X: Floats, Y: Floats) -> Floats:
+        """The errors on new samples, on the Gaussian scale, over the posterior's deviations."""
+        mean, sd, _ = self._marginals(X, np.full_like(Y, np.nan))
+        return (self.errors.warp.forward(Y) - mean) / sd
+
+    def task_correlations(self) -> Floats:
+        """Between the tasks' noise-free values over the training spectra, given the data."""
+        features = self.views.transform(self.X[:: len(self.X) // 500 + 1])
+        cross = self._cross(features)
+        mean = self.posterior.mean(cross)
+        mean -= mean.mean(axis=0)
+        uncertain = self._row_covariances(features, cross).mean(axis=0) - self.posterior.B[-1]
+        signal = mean.T @ mean / len(mean) + uncertain
+        sd = np.sqrt(np.maximum(np.diag(signal), 1e-12))
+        correlations = np.clip(signal / np.outer(sd, sd), -1, 1)
+        np.fill_diagonal(correlations, 1)
+        return correlations
+
+    def log_marginal_likelihood(self) -> float:
+        """Of the training values in their own units."""
+        return self.fit.log_likelihood + self.errors.warp.log_jacobian(self.Y)
+
+    def _marginals(self, X: Floats, known: Floats) -> Marginals:
+        n_basis, M = self.posterior.alpha.shape
+        width = max(n_basis * len(self.kernels) + M * len(self.posterior.cells), X.shape[1])
+        parts = [
+            self._condition(X[rows], self.views.transform(X[rows]), known[rows])[0]
+            for rows in _batches(len(X), _BATCH_VALUES // width)
+        ]
+        return Marginals(*map(np.vstack, zip(*parts, strict=True)))
+
+    def _in_trait_units(self, marginals: Marginals, known: Floats) -> tuple[Floats, Floats]:
+        mean = self.errors.expectation(marginals.mean, marginals.narrowing)
+        std = self.errors.deviation(marginals.mean, marginals.sd, mean)
+        return np.where(np.isnan(known), mean, known), np.where(np.isnan(known), std, 0)
+
+    def _joint(self, X: Floats, known: Floats, tasks: list[int]) -> tuple[Marginals, Floats]:
+        """All marginals, and the Gaussian-scale covariance of k tasks, of shape (b, k, b, k)."""
+        if len(X) * len(tasks) > MOST_JOINT_CELLS:
+            raise ValueError(
+                f"A joint covariance is limited to {MOST_JOINT_CELLS:,} cells; {len(X):,} samples "
+                f"of {len(tasks)} trait(s) would take {8e-9 * (len(X) * len(tasks)) ** 2:.1f} GB. "
+                "Pass fewer samples."
+            )
+        features = self.views.transform(X)
+        marginals, cross, mix = self._condition(X, features, known)
+        grams = list(map(gram, self.kernels, self.views.per_term(list(map(Pairs, features)))))
+        return marginals, self.posterior.covariance(cross, grams, mix[:, tasks])
+
+    def _condition(
+        self, X: Floats, features: list[Floats], known: Floats
+    ) -> tuple[Marginals, list[Floats], Floats]:
+        """The marginals, the cross kernels, and the map I − G from prior to remaining errors."""
+        cross = self._cross(features)
+        Z = self.errors.warp.forward(known)
+        if self.exact and not np.isnan(Z).all():
+            same = self._same_samples(X, known)
+            cross.append(same)
+            Z[same.any(axis=1)] = np.nan  # The fit has seen these values already.
+        mean = self.posterior.mean(cross)
+        before = after = self._row_covariances(features, cross)
+        mix = np.broadcast_to(np.eye(Z.shape[1]), before.shape)
+        if not np.isnan(Z).all():
+            gain = conditioning_gain(before, ~np.isnan(Z))
+            mean += np.einsum("bst,bt->bs", gain, np.nan_to_num(Z - mean))
+            mix = mix - gain
+            after = mix @ before
+        sd, first_sd = (
+            np.sqrt(np.maximum(np.einsum("bii->bi", C), 1e-30)) for C in (after, before)
+        )
+        return Marginals(mean, sd, sd / first_sd), cross, mix
+
+    def _same_samples(self, X: Floats, known: Floats) -> Floats:
+        """1 where a row repeats a training row in spectrum and traits, of shape (b, n).
+
+        Such a row is that sample with gaps to fill, and not a second measurement of it.
+        """
+
+        def keys(X: Floats, Y: Floats) -> list[bytes]:
+            return [row.tobytes() for row in np.hstack([X, np.nan_to_num(Y, nan=np.inf)])]
+
+        training = {key: row for row, key in enumerate(keys(self.X, self.Y))}
+        same = np.zeros((len(X), len(self.X)))
+        for row, key in enumerate(keys(X, known)):
+            if key in training and not np.isnan(known[row]).all():
+                same[row, training[key]] = 1
+        return same
+
+    def _cross(self, features: list[Floats]) -> list[Floats]:
+        return list(map(gram, self.kernels, self.views.pairs_with_training(features)))
+
+    def _row_covariances(self, features: list[Floats], cross: list[Floats]) -> Floats:
+        """The covariance between the tasks of each row, of shape (b, M, M)."""
+        terms = zip(self.kernels, self.views.per_term(features), strict=True)
+        V = self.posterior.explained(cross)
+        return self.posterior.prior([k.diag(F) for k, F in terms]) - np.einsum("bsn,btn->bst", V, V)
+
+
+def _batches(n_rows: int, size: int) -> Iterator[slice]:
+    return gen_batches(n_rows, max(size, 128))

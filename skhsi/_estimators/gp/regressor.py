@@ -1,0 +1,319 @@
+"""The multitask Gaussian process estimator."""
+
+from numbers import Integral, Real
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.utils import check_consistent_length, check_scalar
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from skhsi._compose.terms import KernelsEstimator
+from skhsi._compose.views import resolve_terms
+from skhsi._estimators.defaults import default_terms
+from skhsi._estimators.gp.fitting import fit_model
+from skhsi._solvers.gp.relevance import band_relevance
+from skhsi._solvers.gp.settings import Settings
+from skhsi._spectral.novelty import Novelty
+from skhsi._utils import targets
+from skhsi._utils.random import own_random_state
+from skhsi._utils.typing import Floats, Ints, Seed
+from skhsi.metrics import masked_r2_score
+
+
+class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, KernelsEstimator):
+    """Learn several traits together from spectra, where not every trait was measured everywhere.
+
+    The covariance of trait s at x and trait t at z is Σ_q B_q[s, t] k_q(x, z), plus the noise
+    D[s, t] within one sample. The defaults need no tuning and no preprocessing.
+
+    Parameters
+    ----------
+    kernels : list, optional
+        Each item is a kernel or a ``(name, transformer, kernel)`` triple, and has its own task
+        matrix. The middle of a triple is a transformer, ``"passthrough"`` or a column selection.
+        The default is linear and Matérn terms on whitened spectra and slopes;
+        ``(name, columns, "default")`` puts those beside your own.
+    rank : int, "auto" or None, default=None
+        An integer makes each task matrix a² I + W Wᵀ, with that many columns in W. "auto" picks
+        the integer that best predicts a held-out fifth of the values. None gives matrices of
+        full rank, which the prior draws towards each other.
+    noise : {"correlated", "independent"}, default="correlated"
+        Whether the errors of a sample's traits may be correlated.
+    inference : {"bayesian", "likelihood"}, default="bayesian"
+        "bayesian" puts priors on the hyperparameters and the traits' means, and calibrates
+        Student-t errors on leave-one-out residuals. "likelihood" maximises the marginal
+        likelihood alone and reports its Gaussian errors, too narrow when labels are few.
+    warp : bool, default=True
+        Learn a smooth, increasing map that takes the skew out of each trait.
+    n_restarts : int, default=0
+        Random starts of the optimiser, besides the one taken from the data.
+    n_inducing : int, optional
+        Use the sparse model, with at most this many inducing samples. By default the model is
+        exact if that fits into ``memory_gb``, and sparse if not.
+    memory_gb : float, default=2.0
+        The working memory that a fit may plan to use, besides copies of X.
+    n_jobs : int, optional
+        Processes for the restarts, each of which needs that memory.
+    verbose : bool, default=False
+        Print the progress of a fit.
+    random_state : int, RandomState or None, default=None
+        Seeds the restarts, ``rank="auto"`` and the sparse model. Any other fit is deterministic.
+
+    Attributes
+    ----------
+    kernel_names_, kernels_ : list of length n_terms
+        Each term's name and tuned kernel.
+    task_covariances_ : ndarray of shape (n_terms, n_tasks, n_tasks)
+        B_q, for traits that are warped and standardised.
+    noise_covariance_ : ndarray of shape (n_tasks, n_tasks)
+        D, on the same scale.
+    task_correlations_ : ndarray of shape (n_tasks, n_tasks)
+        The correlation between the traits' noise-free values over the training spectra, as the
+        model infers it for measured and unmeasured samples alike.
+    rank_ : int or None
+    n_inducing_ : int or None
+        None for the exact model.
+    log_marginal_likelihood_value_ : float
+        Of the measured values, in their own units.
+    target_names_ : ndarray of str
+        Only if ``y`` named its traits.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only if ``X`` named its columns.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> X = np.random.default_rng(0).normal(size=(40, 3))
+    >>> Y = np.column_stack([2 * X[:, 0], 5 + X[:, 0]])
+    >>> Y[8:, 0] = np.nan  # The first trait was measured on eight samples only.
+    >>> gp = MultitaskGPRegressor().fit(X, Y)
+    >>> gp.predict([[1.0, 0.0, 0.0]]).round(1)
+    array([[2., 6.]])
+    """
+
+    __metadata_request__predict: ClassVar = dict.fromkeys(
+        ["return_std", "return_cov", "y_known"], True
+    )
+
+    def __init__(
+        self,
+        kernels: list | None = None,
+        *,
+        rank: int | Literal["auto"] | None = None,
+        noise: Literal["correlated", "independent"] = "correlated",
+        inference: Literal["bayesian", "likelihood"] = "bayesian",
+        warp: bool = True,
+        n_restarts: int = 0,
+        n_inducing: int | None = None,
+        memory_gb: float = 2.0,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+        random_state: Seed = None,
+    ) -> None:
+        self.kernels = kernels
+        self.rank = rank
+        self.noise = noise
+        self.inference = inference
+        self.warp = warp
+        self.n_restarts = n_restarts
+        self.n_inducing = n_inducing
+        self.memory_gb = memory_gb
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Fit to spectra of shape (n, n_bands) and traits of shape (n,) or (n, n_tasks).
+
+        NaN in ``y`` means not measured. Rows without any value still inform the views.
+        Rows with the same value in ``groups``, such as one site's samples, are left out together
+        when the errors are calibrated and the rank is chosen. So are replicate scans, unasked.
+        """
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        traits, names = targets.as_traits(y, "y"), targets.trait_names(y)
+        Y = traits.reshape(len(traits), -1)
+        targets.require_values(Y, names)
+        settings = Settings.of(self, Y.shape[1])
+        codes = None if groups is None else targets.group_codes(groups, len(Y))
+        spectra = validate_data(self, X, dtype=np.float64, order="C")
+        check_consistent_length(spectra, traits)
+        columns, rng = getattr(self, "feature_names_in_", None), own_random_state(self.random_state)
+        terms = resolve_terms(self.kernels, default_terms, spectra.shape[1], columns)
+        model, self.rank_ = fit_model(terms, spectra, traits, codes, columns, settings, rng)
+        self.n_inducing_ = None if model.exact else len(model.posterior.alpha)
+        self._model, self._task_shape = model, traits.shape[1:]
+        self._novelty = Novelty.fit(model.X)
+        self.kernel_names_, self.kernels_ = [term.name for term in terms], model.kernels
+        self.task_covariances_ = model.posterior.B[:-1].copy()
+        self.noise_covariance_ = model.posterior.B[-1].copy()
+        self.task_correlations_ = model.task_correlations()
+        self.log_marginal_likelihood_value_ = model.log_marginal_likelihood()
+        self.__dict__.pop("target_names_", None)
+        if names:
+            self.target_names_ = np.array(names, dtype=object)
+        return self
+
+    def predict(
+        self,
+        X: ArrayLike,
+        return_std: bool = False,
+        return_cov: bool = False,
+        y_known: ArrayLike | None = None,
+    ) -> Floats | tuple[Floats, Floats]:
+        """Predict what a new measurement of each trait would give.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, n_bands)
+        return_std, return_cov : bool
+            Also return one of these. Both include the noise of a measurement.
+        y_known : array-like shaped like ``y``, optional
+            Traits already measured on these samples, NaN elsewhere. They inform the other traits
+            of their own row, and come back as given, with no error. A data frame may hold just
+            some of the traits. ``predict(X, y_known=y)`` fills the gaps of the training table.
+
+        Returns
+        -------
+        mean : ndarray of shape (n,) or (n, n_tasks), like ``y``
+        std : ndarray of the same shape
+        cov : ndarray of shape (n, n) or (n, n_tasks, n, n_tasks)
+            For up to 10,000 cells. Its correlations are those of the warped traits.
+        """
+        if return_std and return_cov:
+            raise ValueError("At most one of return_std and return_cov can be requested.")
+        spectra, known = self._inputs(X, y_known)
+        if return_cov:
+            mean, cov = self._model.covariance(spectra, known)
+            return self._shaped(mean), cov.reshape(2 * self._shaped(mean).shape)
+        if not return_std and y_known is None:
+            return self._shaped(self._model.mean(spectra))
+        mean, std = map(self._shaped, self._model.moments(spectra, known))
+        return (mean, std) if return_std else mean
+
+    def predict_interval(
+        self, X: ArrayLike, coverage: float = 0.9, y_known: ArrayLike | None = None
+    ) -> tuple[Floats, Floats]:
+        """The lower and upper ends, each shaped like ``y``, of a new measurement's interval.
+
+        ``coverage`` is the probability of falling inside, with equal tails outside. For a skewed
+        trait the interval is lopsided. ``y_known`` is as in :meth:`predict`.
+        """
+        if not isinstance(coverage, Real) or not 0 < coverage < 1:
+            raise ValueError(f"coverage must lie between 0 and 1, such as 0.9; got {coverage!r}.")
+        spectra, known = self._inputs(X, y_known)
+        lower, upper = self._model.interval(spectra, known, coverage)
+        return self._shaped(lower), self._shaped(upper)
+
+    def sample_y(
+        self,
+        X: ArrayLike,
+        n_samples: int = 1,
+        random_state: Seed = 0,
+        y_known: ArrayLike | None = None,
+    ) -> Floats:
+        """Joint draws of new measurements, of shape (n, n_samples) or (n, n_tasks, n_samples).
+
+        For up to 10,000 cells. ``y_known`` is as in :meth:`predict`.
+        """
+        check_scalar(n_samples, "n_samples", Integral, min_val=1)
+        spectra, known = self._inputs(X, y_known)
+        draws = self._model.draw(spectra, known, n_samples, own_random_state(random_state))
+        return self._shaped(np.moveaxis(draws, 0, -1))
+
+    def predict_loo(
+        self, return_std: bool = False, others_known: bool = False
+    ) -> Floats | tuple[Floats, Floats]:
+        """Leave-one-out predictions of the training values, in closed form.
+
+        Views and hyperparameters stay as fitted to all samples, so with few labels the errors
+        are somewhat smaller than those on new samples.
+
+        Parameters
+        ----------
+        return_std : bool
+        others_known : bool
+            Leave out just the one value, and keep the sample's other traits.
+
+        Returns
+        -------
+        mean, std : ndarray shaped like ``y``
+            NaN where ``y`` was.
+        """
+        check_is_fitted(self)
+        mean, std = map(self._shaped, self._model.leave_one_out(others_known))
+        return (mean, std) if return_std else mean
+
+    def band_relevance(self) -> Floats:
+        """How much each band matters, of shape (n_bands,) or (n_tasks, n_bands).
+
+        Its square is the band's share in the variance of the predictions. As with the VIP of PLS,
+        its mean square is 1: above 1 is more than average.
+        """
+        check_is_fitted(self)
+        return band_relevance(self._model.mean, self._model.X).reshape(*self._task_shape, -1)
+
+    def novelty_score(self, X: ArrayLike) -> Floats:
+        """How far each spectrum lies outside the training set, of shape (n,).
+
+        About 1% of spectra from the training population score above 1. Far above it, distrust
+        both the prediction and its interval.
+        """
+        spectra, _ = self._inputs(X, None)
+        return self._novelty.score(spectra)
+
+    def suggest_samples(
+        self,
+        X: ArrayLike,
+        n_samples: int = 1,
+        task: int | str = 0,
+        y_known: ArrayLike | None = None,
+    ) -> Ints:
+        """Choose the samples whose measurement should most improve a trait over the others.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, n_bands)
+            Up to 10,000 candidates. They also stand for the samples that matter.
+        n_samples : int
+            The size of the batch. Each pick allows for the earlier ones.
+        task : int or str
+            The trait of interest, by position or name.
+        y_known : array-like, optional
+            As in :meth:`predict`. Rows that have the trait already are never chosen.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Positions in ``X``, the most useful first.
+        """
+        spectra, known = self._inputs(X, y_known)
+        position = targets.position(task, known.shape[1], getattr(self, "target_names_", None))
+        rows = np.flatnonzero(np.isnan(known[:, position]))
+        check_scalar(n_samples, "n_samples", Integral, min_val=1)
+        if n_samples > len(rows):
+            raise ValueError(f"n_samples is {n_samples}, but {len(rows)} rows lack that trait.")
+        return rows[self._model.suggest(spectra[rows], known[rows], position, n_samples)]
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """R² over the measured cells, averaged over traits."""
+        predicted = self.predict(X)
+        truth = self._aligned(y, "y", len(predicted))
+        return float(masked_r2_score(truth, predicted, sample_weight=sample_weight))
+
+    def _inputs(self, X: ArrayLike, y_known: Any) -> tuple[Floats, Floats]:
+        check_is_fitted(self)
+        spectra = validate_data(self, X, dtype=np.float64, order="C", reset=False)
+        return spectra, self._aligned(y_known, "y_known", len(spectra))
+
+    def _aligned(self, y: Any, name: str, n_rows: int) -> Floats:
+        shape = n_rows, self._model.Y.shape[1]
+        return targets.aligned_traits(y, name, shape, getattr(self, "target_names_", None))
+
+    def _shaped(self, table: Floats) -> Floats:
+        return table if self._task_shape else table[:, 0]

@@ -1,0 +1,132 @@
+"""The steps of a fit, in order: C, the kernel weights, the calibration, the final machines."""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from skhsi._compose.folds import Fold
+from skhsi._compose.supervision import cross_fitted, fold_features
+from skhsi._compose.views import Views
+from skhsi._estimators.mkl.kernel_sum import weighted
+from skhsi._estimators.mkl.normalization import NormalizedKernel, normalized_grams
+from skhsi._estimators.mkl.widths import Candidate
+from skhsi._solvers.mkl.calibration import Calibration
+from skhsi._solvers.mkl.samples import Samples
+from skhsi._solvers.mkl.solver import Solution, equal_weights, solve, svm_tolerance
+from skhsi._solvers.mkl.svm import fit_machines
+from skhsi._solvers.mkl.tuning import choose_cost, held_out_calibration
+from skhsi._utils.typing import Floats
+from skhsi.kernels import Linear
+
+# Held-out groups (or samples) enough to choose C and two numbers of calibration.
+_ENOUGH_HELD_OUT = 1000
+
+
+class Training:
+    """The Gram matrices of one fit, and what is learned from them.
+
+    ``supervised`` holds the positions of the views that depend on the labels. Their matrices are
+    those of cross-fitted features until :meth:`finish`, which comes last.
+    """
+
+    def __init__(
+        self,
+        chosen: Sequence[Candidate],
+        views: Views,
+        supervised: set[int],
+        samples: Samples,
+        folds: Sequence[Fold],
+        normalization: str | None,
+    ) -> None:
+        self.chosen, self.views, self.samples = chosen, views, samples
+        self.folds, self.normalization = folds, normalization
+        self.by_fold = {
+            view: fold_features(views.transformers[view], samples, folds)
+            for view in sorted(supervised)
+        }
+        self.grams = np.empty((len(chosen), len(samples.y), len(samples.y)))
+        self.kernels: dict[int, NormalizedKernel] = {}
+        for view, features in enumerate(views.training):
+            if view in supervised:
+                features = cross_fitted(features, self.by_fold[view], folds)
+            self._store_grams(view, features)
+
+    def cost(self, p: float) -> float:
+        """The best C for the kernels at equal weights."""
+        weights = equal_weights(len(self.grams), p)
+        variances = [K.diagonal().mean() - K.mean() for K in self.grams]
+        variance = max(float(weights @ variances), 0.0)
+        return choose_cost(self._fold_grams(weights), self.samples, variance)
+
+    def weights(
+        self, C: float, p: float, tol: float, max_iter: int, report: Callable[[str], None]
+    ) -> Solution:
+        """The kernel weights. They stay equal if supervised views cannot be put to any test."""
+        cost = C * self.samples.cost
+        if self.by_fold and not self.folds:
+            solution = solve(self.grams, self.samples.y, cost, np.inf, tol, max_iter)
+            return solution._replace(weights=equal_weights(len(self.grams), p))
+        return solve(self.grams, self.samples.y, cost, p, tol, max_iter, report)
+
+    def calibration(self, weights: Floats, C: float) -> Calibration:
+        """The calibration of the machines with these weights."""
+        return held_out_calibration(self._fold_grams(weights), self.samples, C)
+
+    def finish(
+        self, solution: Solution, C: float, tol: float
+    ) -> tuple[Solution, list[NormalizedKernel]]:
+        """The machines and weighted kernels that predict, on views that have seen every label."""
+        for view in self.by_fold:
+            self._store_grams(view, self.views.training[view])
+        if self.by_fold:
+            K, cost = np.tensordot(solution.weights, self.grams, 1), C * self.samples.cost
+            machines = fit_machines(K, self.samples.y, cost, svm_tolerance(tol))
+            solution = solution._replace(machines=machines)
+        for (name, _, kernel), K in zip(self.chosen, self.grams, strict=True):
+            if hasattr(kernel, "length_scale") and not isinstance(kernel, Linear):
+                _warn_if_too_narrow(name, K)
+        return solution, weighted([self.kernels[m] for m in sorted(self.kernels)], solution.weights)
+
+    def _store_grams(self, view: int, features: Floats) -> None:
+        own = [m for m, candidate in enumerate(self.chosen) if candidate.view == view]
+        kernels = self._fill(own, features, [self.grams[m] for m in own])
+        self.kernels.update(zip(own, kernels, strict=True))
+
+    def _fill(
+        self, which: list[int], features: Floats, out: list[Floats]
+    ) -> list[NormalizedKernel]:
+        named = [(self.chosen[m].name, self.chosen[m].kernel) for m in which]
+        return normalized_grams(named, features, self.samples.weight, self.normalization, out)
+
+    def _fold_grams(self, weights: Floats) -> Iterator[tuple[Fold, Floats]]:
+        """Each fold with the weighted sum of its own kernels, until enough has been held out.
+
+        Each matrix overwrites the one before.
+        """
+        unsupervised = [view not in self.by_fold for _, view, _ in self.chosen]
+        shared = np.tensordot(weights * unsupervised, self.grams, 1)
+        K, own, held_out = np.empty_like(shared), np.empty_like(shared), 0
+        for number, fold in enumerate(self.folds):
+            total = shared
+            for m, (_, view, _) in enumerate(self.chosen):
+                if view in self.by_fold and weights[m]:
+                    self._fill([m], self.by_fold[view][number], [K])
+                    K *= weights[m]
+                    total = np.add(K, total, out=own)
+            yield fold, total
+            held_out += len(np.unique(self.samples.groups[fold.test]))
+            if held_out >= _ENOUGH_HELD_OUT:
+                return
+
+
+def _warn_if_too_narrow(name: str, K: Floats) -> None:
+    """Such a kernel separates any training set, so it draws weight, and predicts nothing."""
+    rows = np.abs(K[:: -(-len(K) // 32)])
+    neighbours = (rows > 1e-6 * rows.max(axis=1, keepdims=True)).sum(axis=1)
+    if np.median(neighbours) == 1:
+        warnings.warn(
+            f"Kernel {name!r} finds most training samples unlike all others: its length scale is "
+            "too small for its view. Standardise the view, widen the kernel or set width_grid.",
+            stacklevel=4,
+        )

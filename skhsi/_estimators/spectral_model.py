@@ -1,0 +1,178 @@
+"""An estimator together with what it takes to apply it to another instrument's data."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from skhsi._spectral.novelty import Novelty
+from skhsi._spectral.wavelengths import band_columns, in_nanometres
+from skhsi._utils.targets import trait_names
+from skhsi._utils.typing import Floats
+
+_NOVELTY_SAMPLES = 5000
+
+
+def _delegate(name: str) -> Any:
+    def method(self: "SpectralModel", X: ArrayLike, *args: Any, **options: Any) -> Any:
+        spectra = self._spectra(X)
+        return getattr(self.estimator_, name)(spectra, *args, **options)
+
+    def has(self: "SpectralModel") -> bool:
+        return hasattr(getattr(self, "estimator_", self.estimator), name)
+
+    method.__name__, method.__doc__ = name, f"Call the fitted estimator's ``{name}``."
+    return available_if(has)(method)
+
+
+class SpectralModel(MetaEstimatorMixin, BaseEstimator):
+    """Any estimator, with a memory of its bands, their unit and its training spectra.
+
+    ``skhsi fit`` saves one of these. It predicts as its estimator does. What it remembers lets
+    :func:`~skhsi.predict_image` match another instrument's bands, check the scale and mark
+    spectra unlike the training set.
+
+    Parameters
+    ----------
+    estimator : estimator
+    wavelengths : array-like of shape (n_bands,), optional
+        In nm or µm. By default the column names of ``X`` give them, if they can.
+    fwhm : array-like of shape (n_bands,), optional
+        In nm. A finer instrument is brought to these widths by their Gaussian response.
+    reflectance_scale : float, optional
+        The value of a perfect reflector in ``X``: 1 for fractions, 100 for percent.
+    band_mask : array-like of bool, optional
+        For data without wavelengths: which of a file's bands are the columns of ``X``.
+    spatial : LocalMeans, optional
+        The spatial features that ``X`` holds. By default, those that the estimator declares.
+    class_names, class_colours : dict, optional
+        For a map's legend: a name and a (red, green, blue) from 0 to 255, by class.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+    wavelengths_ : ndarray of shape (n_bands,) or None
+        In nm.
+    target_names_ : ndarray of str
+        Only if ``y`` had names.
+    n_samples_ : int
+    training_places_ : dict
+        Only if skhsi took the samples from a scene: their ``"xy"``, and the ``"plots"`` that they
+        lie in as WKT, both in ``"crs"``.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LinearRegression
+    >>> model = SpectralModel(LinearRegression(), wavelengths=[0.5, 0.6])
+    >>> model.fit([[1, 2], [2, 1], [3, 3]], [3, 3, 6]).predict([[2, 2]]).round(6)
+    array([4.])
+    >>> model.wavelengths_
+    array([500., 600.])
+    """
+
+    training_places_: dict[str, Any]
+
+    predict: Callable[..., Any] = _delegate("predict")
+    predict_proba = _delegate("predict_proba")
+    predict_interval = _delegate("predict_interval")
+    decision_function = _delegate("decision_function")
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        wavelengths: ArrayLike | None = None,
+        fwhm: ArrayLike | None = None,
+        reflectance_scale: float | None = None,
+        band_mask: ArrayLike | None = None,
+        spatial: Any = None,
+        class_names: Mapping[Any, str] | None = None,
+        class_colours: Mapping[Any, tuple[int, ...]] | None = None,
+    ) -> None:
+        self.estimator = estimator
+        self.wavelengths = wavelengths
+        self.fwhm = fwhm
+        self.reflectance_scale = reflectance_scale
+        self.band_mask = band_mask
+        self.spatial = spatial
+        self.class_names = class_names
+        self.class_colours = class_colours
+
+    def fit(self, X: ArrayLike, y: Any, **params: Any) -> Self:
+        """Fit a clone of the estimator, to which ``params`` go."""
+        features = validate_data(self, X, dtype=np.float64)
+        spatial = declared_spatial(self)
+        n_bands = features.shape[1] // (1 if spatial is None else spatial.n_blocks)
+        wavelengths = self._wavelengths(X, n_bands)
+        self.estimator_ = clone(self.estimator).fit(self._passed_on(X, features), y, **params)
+        self.wavelengths_, self.n_samples_ = wavelengths, len(features)
+        self.novelty_ = Novelty.fit(features[:: len(features) // _NOVELTY_SAMPLES + 1, :n_bands])
+        for stale in ("target_names_", "training_places_"):
+            self.__dict__.pop(stale, None)
+        if names := trait_names(y):
+            self.target_names_ = np.array(names, dtype=object)
+        return self
+
+    @available_if(lambda self: hasattr(self.estimator, "score"))
+    def score(self, X: ArrayLike, y: Any, **options: Any) -> float:
+        """The fitted estimator's score."""
+        spectra = self._spectra(X)
+        return self.estimator_.score(spectra, y, **options)
+
+    def novelty_score(self, X: ArrayLike) -> Floats:
+        """How far each spectrum lies outside the training set. Above 1 means unlike it."""
+        spectra = np.asarray(self._spectra(X), dtype=np.float64)
+        return self.novelty_.score(spectra[:, : len(self.novelty_.mean)])
+
+    @property
+    def classes_(self) -> Any:
+        """The classes of a classifier."""
+        return self.estimator_.classes_
+
+    def __sklearn_tags__(self) -> Tags:
+        tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
+        tags.estimator_type, tags.target_tags = inner.estimator_type, inner.target_tags
+        tags.classifier_tags, tags.regressor_tags = inner.classifier_tags, inner.regressor_tags
+        return tags
+
+    def _spectra(self, X: ArrayLike) -> Any:
+        check_is_fitted(self, "estimator_")
+        return self._passed_on(X, validate_data(self, X, dtype=np.float64, reset=False))
+
+    def _passed_on(self, X: ArrayLike, features: Floats) -> Any:
+        # A view or a resampler inside may need the column names.
+        return X if hasattr(self, "feature_names_in_") else features
+
+    def _wavelengths(self, X: ArrayLike, n_bands: int) -> Floats | None:
+        for name in ("wavelengths", "fwhm"):
+            if (value := getattr(self, name)) is not None and np.shape(value) != (n_bands,):
+                raise ValueError(f"X has {n_bands} bands, but {name} has shape {np.shape(value)}.")
+        if self.wavelengths is None:
+            return wavelengths_in(list(getattr(X, "columns", []))[:n_bands])
+        values = np.asarray(self.wavelengths, dtype=np.float64)
+        return in_nanometres(values)
+
+
+def declared_spatial(model: Any) -> Any:
+    """The ``spatial`` parameter of a model or of any estimator inside it, or None."""
+    params = model.get_params() if hasattr(model, "get_params") else {}
+    found = (value for key, value in params.items() if key.rpartition("__")[2] == "spatial")
+    return next((value for value in found if hasattr(value, "halo")), None)
+
+
+def wavelengths_in(names: list[Any]) -> Floats | None:
+    """The wavelengths that feature names give. Other features among them are an error."""
+    bands = band_columns(names)
+    if bands is None or bands.wavelengths is None:
+        return None
+    if others := [str(name) for name in np.delete(np.array(names, object), bands.positions)]:
+        raise ValueError(
+            f"Beside the bands, the model takes {', '.join(others[:5])}, which no spectrum holds. "
+            "Fit it on the spectral columns alone."
+        )
+    return bands.wavelengths

@@ -1,0 +1,106 @@
+"""The distribution of a prediction's error, calibrated on leave-one-out residuals."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from scipy import stats
+
+from skhsi._solvers.gp.posterior import TrainingFit
+from skhsi._solvers.gp.warp import Warp
+from skhsi._utils.typing import Floats
+
+_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(13)
+_WEIGHTS /= _WEIGHTS.sum()
+_TAIL_DOF = 7.0  # Laboratory values have heavy tails, however many of them there are.
+_PRIOR_RESIDUALS = 10.0  # The posterior's own variance counts for as much as this many.
+
+
+@dataclass(frozen=True)
+class Errors:
+    """On the Gaussian scale, a measurement is mean + scale · sd · Student's t.
+
+    Attributes
+    ----------
+    warp : Warp
+    scale, dof : ndarray of shape (M,)
+    usual_sd : ndarray of shape (M,)
+        The posterior's typical standard deviation for a new sample.
+    """
+
+    warp: Warp
+    scale: Floats
+    dof: Floats
+    usual_sd: Floats
+
+    @classmethod
+    def fit(cls, fit: TrainingFit, warp: Warp, residuals: Sequence[Floats]) -> "Errors":
+        """Errors calibrated on tables of standardised residuals; with none, the posterior's own.
+
+        Each table comes from another way of holding samples out. A task follows the one that
+        gives it the widest errors.
+        """
+        mean, variance = fit.leave_one_out(others_known=False)
+        counts = (~np.isnan(mean)).sum(axis=0)
+        usual_sd = np.nansum(np.sqrt(variance), axis=0) / np.maximum(counts, 1)
+        scale, dof = np.ones(len(counts)), np.full(len(counts), np.inf)
+        for task in range(len(counts)) if residuals else ():
+            columns = (table[:, task] for table in residuals)
+            scale[task], dof[task] = max(_calibrate(r[~np.isnan(r)], len(counts)) for r in columns)
+        return cls(warp, scale, dof, usual_sd)
+
+    @property
+    def nodes(self) -> Floats:
+        """Quadrature nodes of scale · t, of shape (n_nodes, 1, M)."""
+        return _t_nodes(tuple(self.dof.tolist())) * self.scale
+
+    def expectation(self, mean: Floats, narrowing: Floats | float = 1.0) -> Floats:
+        """The prediction in trait units.
+
+        Unbending a mean needs a spread. The usual one stands in for each row's own (Duan's
+        smearing), which spares a map the cost of the variances. ``narrowing`` is the factor by
+        which known traits have reduced it.
+        """
+        if not self.warp.skew.any():
+            return self.warp.backward(mean)
+        outcomes = self.warp.backward(mean + self.nodes * (self.usual_sd * narrowing))
+        return self.warp.centre + np.tensordot(_WEIGHTS, outcomes - self.warp.centre, 1)
+
+    def deviation(self, mean: Floats, sd: Floats, prediction: Floats) -> Floats:
+        """The root mean square distance of a measurement from the prediction, in trait units."""
+        errors = self.warp.backward(mean + self.nodes * sd) - prediction
+        return np.sqrt(np.tensordot(_WEIGHTS, errors**2, 1))
+
+    def quantile(self, mean: Floats, sd: Floats, probability: float) -> Floats:
+        """A quantile of a measurement, in trait units."""
+        return self.warp.backward(mean + sd * self.scale * stats.t.ppf(probability, self.dof))
+
+    def draw(self, mean: Floats, gaussian: Floats, rng: np.random.RandomState) -> Floats:
+        """Measurements in trait units, from zero-mean draws of shape (n_draws, b, M)."""
+        tails = stats.chi2.ppf(rng.uniform(size=(len(gaussian), 1, 1)), np.minimum(self.dof, 1e12))
+        return self.warp.backward(
+            mean + gaussian * self.scale * np.sqrt(np.minimum(self.dof, 1e12) / tails)
+        )
+
+
+@lru_cache(maxsize=16)
+def _t_nodes(dof: tuple[float, ...]) -> Floats:
+    tail = stats.norm.sf(np.abs(_NODES))[:, None, None]
+    return np.sign(_NODES)[:, None, None] * stats.t.isf(tail, dof)
+
+
+def _calibrate(residuals: Floats, n_tasks: int) -> tuple[float, float]:
+    """The scale and degrees of freedom of a t that fits one task's standardised residuals.
+
+    The hyperparameters have seen these residuals, and the more so the more tasks there are to
+    couple with. That is charged as lost degrees of freedom, as in a regression's variance.
+    """
+    squares, n = residuals**2, len(residuals)
+    dof = max(1 / (1 / _TAIL_DOF + 1 / (n + 2)), 4.0)
+    free = max(n - 2 - np.log2(n_tasks), 0)
+    variance = 1.0
+    for _ in range(50):  # Expectation-maximisation.
+        weighted = np.sum(squares * (dof + 1) / (dof + squares / variance))
+        variance = (weighted + _PRIOR_RESIDUALS) / (free + _PRIOR_RESIDUALS)
+    return variance**0.5, dof

@@ -1,0 +1,173 @@
+"""The posterior of new measurements, on the Gaussian scale."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack
+
+from skhsi._solvers.gp.likelihood import Cells, Dense, inverted
+from skhsi._utils.typing import Bools, Floats, Ints
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """A multitask Gaussian process given data, exact or sparse.
+
+    Either rests on N basis cells in n basis rows: the observed cells, or the inducing ones. In the
+    methods, ``cross`` holds each kernel between b new rows and the basis rows, in Q arrays of
+    shape (b, n). One more may follow, for the noise: 1 where both are the same sample.
+
+    Attributes
+    ----------
+    B : ndarray of shape (Q + 1, M, M)
+    mean_variance : float
+    cells : Cells
+    root : ndarray of shape (N, N)
+        Lower triangular. With k a new cell's covariance with the basis, the data explain
+        ‖root · k‖² of its variance.
+    alpha : ndarray of shape (n, M)
+        The mean is k · alpha.
+    """
+
+    B: Floats
+    mean_variance: float
+    cells: Cells
+    root: Floats
+    alpha: Floats
+
+    def mean(self, cross: Sequence[Floats]) -> Floats:
+        """The mean, of shape (b, M)."""
+        return sum((K @ W for K, W in zip(cross, self.weights(), strict=False)), self.intercept())
+
+    def weights(self) -> Floats:
+        """What each of ``cross`` is multiplied by in the mean, of shape (Q + 1, n, M)."""
+        return self.alpha @ self.B
+
+    def intercept(self) -> Floats:
+        """The constant in the mean, of shape (M,)."""
+        return self.mean_variance * self.alpha.sum(axis=0)
+
+    def prior(self, diagonals: Sequence[Floats]) -> Floats:
+        """The prior covariance between the tasks of each row, of shape (b, M, M).
+
+        ``diagonals`` holds each kernel between a new row and itself, in Q arrays of shape (b,).
+        """
+        constant = self.B[-1] + self.mean_variance * np.eye(self.B.shape[1])
+        return np.tensordot(np.transpose(diagonals), self.B[:-1], 1) + constant
+
+    def explained(self, cross: Sequence[Floats]) -> Floats:
+        """root · k for each new cell, of shape (b, M, N)."""
+        cells, M = self.cells, self.B.shape[1]
+        stack = np.stack(cross, axis=1)
+        covariance = np.empty((len(stack), M, len(cells)))
+        for task, span in enumerate(cells.spans):
+            rows = cells.rows[span]
+            columns = stack if len(rows) == stack.shape[2] else stack.take(rows, axis=2)
+            np.matmul(self.B[: len(cross), task].T, columns, out=covariance[:, :, span])
+            covariance[:, task, span] += self.mean_variance
+        return times_lower(self.root, covariance)
+
+    def covariance(self, cross: Sequence[Floats], grams: Sequence[Floats], mix: Floats) -> Floats:
+        """The covariance of k linear combinations of each row's tasks, of shape (b, k, b, k).
+
+        ``grams`` holds each kernel among the new rows; ``mix`` has shape (b, k, M).
+        """
+        b, k, M = mix.shape
+        V = (mix @ self.explained(cross)).reshape(b * k, -1)
+        covariance = -(V @ V.T).reshape(b, k, b, k)
+        flat = mix.reshape(b * k, M)
+        terms = [*grams, np.eye(b), np.ones((b, b))], [*self.B, self.mean_variance * np.eye(M)]
+        for K, B in zip(*terms, strict=True):
+            covariance += (flat @ B @ flat.T).reshape(b, k, b, k) * K[:, None, :, None]
+        return covariance
+
+
+@dataclass(frozen=True)
+class TrainingFit:
+    """How the model meets its training table Z, of shape (n, M).
+
+    ``alpha`` is Σ⁻¹ z, laid out like Z. ``precisions``, of shape (n, M, M), holds the block of Σ⁻¹
+    for each row's cells, filled up with the identity at its gaps.
+    """
+
+    Z: Floats
+    alpha: Floats
+    precisions: Floats
+    log_likelihood: float
+
+    def leave_one_out(self, others_known: bool) -> tuple[Floats, Floats]:
+        """The mean and variance of each observed cell given the rest, NaN at other cells.
+
+        The rest excludes the cell's whole row, unless ``others_known``. With P = Σ⁻¹, cells I
+        have the covariance (P_II)⁻¹ and the residual (P_II)⁻¹ α_I (Rasmussen and Williams, 5.12).
+        """
+        kept = np.eye(self.Z.shape[1]) if others_known else 1
+        covariances = np.linalg.inv(self.precisions * kept)
+        mean = self.Z - np.einsum("ist,it->is", covariances, self.alpha)
+        return mean, np.where(np.isnan(mean), np.nan, np.einsum("itt->it", covariances))
+
+
+def exact_posterior(
+    grams: Sequence[Floats], B: Floats, mean_variance: float, Z: Floats
+) -> tuple[Posterior, TrainingFit]:
+    """Condition on every cell of Z that is not NaN."""
+    observed = ~np.isnan(Z)
+    solver = Dense(observed)
+    solver.use(grams)
+    factor, solved, log_likelihood = solver.solve(B, mean_variance, Z)
+    cells, root, alpha = solver.cells, inverted(factor), np.zeros_like(Z)
+    alpha[cells.rows, cells.tasks] = solved
+    precisions = np.tile(np.eye(Z.shape[1]), (len(Z), 1, 1))
+    if len(cells):
+        i, j = solver.same_row
+        rows, s, t = cells.rows[i], cells.tasks[i], cells.tasks[j]
+        precisions[rows, s, t] = precisions[rows, t, s] = lapack.dlauum(root, lower=True)[0][j, i]
+    posterior = Posterior(B, mean_variance, cells, root, alpha)
+    return posterior, TrainingFit(Z, alpha, precisions, log_likelihood)
+
+
+def group_residuals(posterior: Posterior, groups: Ints) -> Floats:
+    """Each cell's standardised residual with its row's group left out of an exact posterior.
+
+    The result has shape (n, M), with NaN at the gaps, and where a group holds most of a task:
+    what is left then says little. It is the leave-one-out formula, for a group's cells at once.
+    """
+    cells, residuals = posterior.cells, np.full_like(posterior.alpha, np.nan)
+    for group in np.unique(groups[cells.rows]):
+        mine = groups[cells.rows] == group
+        where, columns = (cells.rows[mine], cells.tasks[mine]), posterior.root[:, mine]
+        covariance = np.linalg.inv(columns.T @ columns)
+        most = 2 * np.bincount(where[1])[where[1]] > np.bincount(cells.tasks)[where[1]]
+        standardised = covariance @ posterior.alpha[where] / np.sqrt(np.diag(covariance))
+        residuals[where] = np.where(most, np.nan, standardised)
+    return residuals
+
+
+def times_lower(L: Floats, vectors: Floats) -> Floats:
+    """A lower triangular L times each vector along the last axis. They are overwritten."""
+    # Panels skip most of the zeros. SciPy's dtrmm would skip all, but keeps other threads waiting.
+    flat = vectors.reshape(math.prod(vectors.shape[:-1]), len(L))
+    width = max(96, len(L) // 12)
+    for start in reversed(range(0, len(L), width)):
+        stop = start + width
+        flat[:, start:stop] = flat[:, :stop] @ L[start:stop, :stop].T
+    return flat.reshape(vectors.shape)
+
+
+def among(matrices: Floats, chosen: Bools) -> Floats:
+    """Each M × M matrix cut down to its chosen tasks, and filled up with the identity."""
+    return np.where(chosen[:, :, None] & chosen[:, None, :], matrices, np.eye(chosen.shape[1]))
+
+
+def conditioning_gain(covariances: Floats, known: Bools) -> Floats:
+    """For each row, the G such that knowing some tasks moves the mean by G (z − mean).
+
+    The covariance C becomes (I − G) C (I − G)ᵀ. ``covariances`` and the result have shape
+    (b, M, M); ``known`` has shape (b, M), and G is zero in the columns of the other tasks.
+    """
+    with_known = np.where(known[:, :, None], covariances, 0)
+    gain: Any = np.linalg.solve(among(covariances, known), with_known)
+    return gain.transpose(0, 2, 1)

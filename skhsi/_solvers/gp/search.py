@@ -1,0 +1,93 @@
+"""The search for hyperparameters, and for the rank of the task matrices."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import count
+
+import numpy as np
+from scipy.optimize import OptimizeResult, minimize
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.gaussian_process.kernels import Kernel
+from sklearn.utils.parallel import Parallel, delayed
+
+from skhsi._compose.gram import gram
+from skhsi._solvers.gp.objective import Hyperparameters, Objective, Part
+from skhsi._solvers.gp.settings import Settings
+from skhsi._solvers.gp.warp import Warp
+from skhsi._utils.typing import Floats, Ints
+
+_MOST_STEPS = 1000
+_FLAT = 1e-4  # The gradient that counts as zero, for each observed cell.
+
+
+def optimise(objective: Objective, rng: np.random.RandomState) -> Hyperparameters:
+    """Run L-BFGS from the best plain start and from random ones, and keep the best optimum."""
+    plain = [np.clip(x, *objective.bounds.T) for x in objective.starts()]
+    first = min(plain, key=lambda x: objective(x)[0]) if len(plain) > 1 else plain[0]
+    random = plain[0] + 1.5 * rng.standard_normal((objective.settings.n_restarts, len(first)))
+    starts = [first, *np.clip(random, *objective.bounds.T)]
+    results = Parallel(objective.settings.n_jobs if len(starts) > 1 else 1)(
+        delayed(_descend)(objective, x, f"Start {number} of {len(starts)}")
+        for number, x in enumerate(starts, start=1)
+    )
+    best = min(results, key=lambda result: result.fun)
+    if best.nit >= _MOST_STEPS:
+        warnings.warn(
+            f"The hyperparameters were still moving after {_MOST_STEPS} steps.",
+            ConvergenceWarning,
+            stacklevel=4,
+        )
+    return objective.hyperparameters(best.x)
+
+
+def _descend(objective: Objective, start: Floats, title: str) -> OptimizeResult:
+    steps = count(1)
+
+    def report(intermediate_result: OptimizeResult) -> None:
+        if (step := next(steps)) % 10 == 1 and objective.settings.verbose:
+            print(f"{title}, step {step}: objective {intermediate_result.fun:.2f}", flush=True)
+
+    flat = _FLAT * np.count_nonzero(~np.isnan(objective.Y))
+    options = {"maxiter": _MOST_STEPS, "maxcor": 30, "gtol": flat, "ftol": 1e-8}
+    return minimize(
+        objective.private_copy(),
+        start,
+        jac=True,
+        method="L-BFGS-B",
+        bounds=objective.bounds,
+        callback=report,
+        options=options,
+    )
+
+
+def choose_rank(
+    kernels: Sequence[Kernel],
+    part: Part,
+    groups: Ints,
+    straight: Warp,
+    settings: Settings,
+    rng: np.random.RandomState,
+) -> int:
+    """The rank that best predicts each task's values in a held-out fifth of its groups.
+
+    Rank M is not tried: with rank M − 1, a² I + W Wᵀ can already be any covariance matrix.
+    """
+    Y, kept = part.Y, part.Y.copy()
+    for column in kept.T:
+        own = np.unique(groups[~np.isnan(column)])
+        column[np.isin(groups, rng.choice(own, len(own) // 5, replace=False))] = np.nan
+    held = np.isnan(kept) & ~np.isnan(Y)
+    if Y.shape[1] <= 2 or not held.any():
+        return 1
+    # Each task counts equally, by the share of its variance that is left unexplained.
+    variance = np.where(straight.spread > 0, straight.spread**2, np.inf)
+    weight = 1 / (np.maximum(held.sum(axis=0), 1) * variance)
+
+    def error(rank: int) -> float:
+        rest = Part(kept, part.pairs)
+        found = optimise(Objective(kernels, [rest], straight, replace(settings, rank=rank)), rng)
+        mean = found.posterior(rest)[0].mean(list(map(gram, found.kernels, part.pairs)))
+        return np.sum(weight * (found.warp.backward(mean) - Y) ** 2, where=held)
+
+    return min(range(1, Y.shape[1]), key=error)

@@ -1,0 +1,73 @@
+"""The map between a trait's own units and the scale on which it is Gaussian.
+
+A trait is centred on its median, divided by its standard deviation, bent by
+sinh(asinh(u) − skew) (Jones and Pewsey 2009) and standardised again. The bend acts like a
+logarithm on a long tail, but it does not depend on the units or the zero of the trait, and it
+is linear far out, so that an extrapolation cannot explode.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skhsi._utils.typing import Floats
+
+
+@dataclass(frozen=True)
+class Warp:
+    """One map for each task. Every field has shape (M,); a constant task has a spread of zero."""
+
+    centre: Floats
+    spread: Floats
+    skew: Floats
+    bent_mean: Floats
+    bent_sd: Floats
+
+    @classmethod
+    def straight(cls, Y: Floats) -> "Warp":
+        """The map that only standardises the columns of ``Y``, which may hold NaN."""
+        centre, spread = np.nanmedian(Y, axis=0), np.nanstd(Y, axis=0)
+        spread[spread <= 1e-14 * np.abs(centre)] = 0
+        # One value does not make a trait constant. Its size is all that hints at the spread.
+        lone = (~np.isnan(Y)).sum(axis=0) == 1
+        spread[lone] = np.where(centre[lone] == 0, 1, np.abs(centre[lone]))
+        zero = np.zeros_like(centre)
+        return cls(centre, spread, zero, zero, zero + 1).with_skew(Y, zero)
+
+    def with_skew(self, Y: Floats, skew: Floats) -> "Warp":
+        """The same map with another skew, standardised on ``Y``."""
+        bent = np.sinh(self._arc(Y) - skew)
+        mean = _column_mean(bent)
+        sd = np.sqrt(_column_mean((bent - mean) ** 2))
+        return Warp(self.centre, self.spread, skew, mean, np.where(sd > 0, sd, 1))
+
+    def forward(self, Y: Floats) -> Floats:
+        """From trait units to the Gaussian scale. A constant task tells nothing and gives NaN."""
+        return (np.sinh(self._arc(Y) - self.skew) - self.bent_mean) / self.bent_sd
+
+    def backward(self, Z: Floats) -> Floats:
+        """From the Gaussian scale to trait units; tasks lie along the last axis."""
+        bent = Z * self.bent_sd + self.bent_mean
+        straight = bent * np.cosh(self.skew) + np.sqrt(1 + bent**2) * np.sinh(self.skew)
+        return self.centre + self.spread * straight
+
+    def log_jacobian(self, Y: Floats) -> float:
+        """The sum of log dz/dy over the cells of ``Y``."""
+        arc = self._arc(Y)
+        slope = np.cosh(arc - self.skew) / (np.cosh(arc) * self.bent_sd * self.spread)
+        return float(np.nansum(np.log(slope)))
+
+    def skew_gradient(self, Y: Floats, by_Z: Floats) -> Floats:
+        """The derivative by the skew of f(forward(Y)) + log_jacobian(Y), given f's gradient."""
+        arc, Z = self._arc(Y) - self.skew, self.forward(Y)
+        bent_rate = -np.cosh(arc) / self.bent_sd
+        log_sd_rate = _column_mean(Z * bent_rate)
+        Z_rate = bent_rate - _column_mean(bent_rate) - Z * log_sd_rate
+        return np.nansum(by_Z * Z_rate - np.tanh(arc) - log_sd_rate, axis=0)
+
+    def _arc(self, Y: Floats) -> Floats:
+        return np.arcsinh((Y - self.centre) / np.where(self.spread > 0, self.spread, np.nan))
+
+
+def _column_mean(A: Floats) -> Floats:
+    return np.nansum(A, axis=0) / np.maximum((~np.isnan(A)).sum(axis=0), 1)

@@ -1,0 +1,98 @@
+"""The training set in a canonical form."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.utils import check_array
+from sklearn.utils.class_weight import compute_class_weight
+
+from skhsi._utils.targets import group_codes
+from skhsi._utils.typing import Floats, Ints
+
+
+class Samples(NamedTuple):
+    """Distinct labelled spectra of positive weight, sorted by class and then by value."""
+
+    X: Floats
+    y: Ints  # Positions in classes.
+    classes: NDArray[Any]  # Not sorted by name.
+    rows: Ints  # Where each first stood in the caller's X.
+    weight: Floats  # The summed sample weights of its repeats.
+    cost: Floats  # That times its class weight.
+    groups: Ints  # Numbered from zero; without groups, each sample is its own.
+
+    def part(self, rows: Ints) -> "Samples":
+        """Some ascending rows, weighted so that each class keeps its share of the whole."""
+        if len(rows) == len(self.y):
+            return self
+        y = self.y[rows]
+        factor = (np.bincount(self.y) / np.bincount(y))[y] * len(rows) / len(self.y)
+        weight, cost = factor * self.weight[rows], factor * self.cost[rows]
+        groups = np.unique(self.groups[rows], return_inverse=True)[1]
+        return Samples(self.X[rows], y, self.classes, self.rows[rows], weight, cost, groups)
+
+
+def distinct_samples(
+    X: Floats,
+    y: NDArray[Any],
+    sample_weight: ArrayLike | None,
+    class_weight: Any,
+    groups: ArrayLike | None = None,
+) -> Samples:
+    """Drop rows of zero weight, merge repeats and sort.
+
+    The model then depends on neither the order of the rows, the names of the classes, nor whether
+    a row is repeated or weighted, and no spectrum falls on both sides of a cross-validation split.
+    """
+    weight = _checked_weights(sample_weight, len(X))
+    classes, codes = np.unique(y, return_inverse=True)
+    factor = _class_factors(class_weight, classes, y, np.bincount(codes, weight))
+    kept = np.flatnonzero(weight * factor[codes])
+    present, dense_codes = np.unique(codes[kept], return_inverse=True)
+    if len(present) < 2:
+        found = "one class" if len(present) else "no class"
+        raise ValueError(f"y must hold at least two classes of positive weight; it has {found}.")
+    # Classes stand in the order of their least spectrum, so that no random choice sees a name.
+    by_value = np.unique(X[kept], axis=0, return_inverse=True)[1].ravel()
+    order = np.argsort(
+        [by_value[dense_codes == c].min() for c in range(len(present))], kind="stable"
+    )
+    present, dense_codes = present[order], np.argsort(order)[dense_codes]
+    table = np.column_stack([dense_codes, by_value])
+    _, first, repeat_of = np.unique(table, axis=0, return_index=True, return_inverse=True)
+    rows, merged = kept[first], np.bincount(repeat_of.ravel(), weight[kept]).astype(np.float64)
+    cost = merged * factor[codes[rows]]
+    units = np.arange(len(rows))
+    if groups is not None:
+        # A spectrum that recurs in several groups is one row, and goes with the first by name.
+        units = np.full(len(rows), len(X))
+        np.minimum.at(units, repeat_of.ravel(), group_codes(groups, len(X))[kept])
+        units = np.unique(units, return_inverse=True)[1]
+    return Samples(X[rows], dense_codes[first], classes[present], rows, merged, cost, units)
+
+
+def _checked_weights(sample_weight: ArrayLike | None, n_samples: int) -> Floats:
+    if sample_weight is None:
+        return np.ones(n_samples)
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_samples, sample_weight)
+    weight = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+    )
+    if weight.shape != (n_samples,):
+        raise ValueError(f"sample_weight must have shape ({n_samples},); got {weight.shape}.")
+    if (weight < 0).any():
+        raise ValueError("sample_weight must not be negative.")
+    if not weight.any():
+        raise ValueError("Every sample_weight is zero.")
+    return weight
+
+
+def _class_factors(class_weight: Any, classes: Any, y: Any, totals: Any) -> Floats:
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        return totals[totals > 0].mean() / np.where(totals > 0, totals, np.inf)
+    factor = compute_class_weight(class_weight, classes=classes, y=y)
+    if not (np.isfinite(factor) & (factor >= 0)).all():
+        raise ValueError(f"class_weight must be finite and not negative; got {class_weight!r}.")
+    return factor

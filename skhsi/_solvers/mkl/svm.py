@@ -1,0 +1,116 @@
+"""One-against-one support vector machines on a Gram matrix whose rows are sorted by class."""
+
+import warnings
+from itertools import combinations, pairwise
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+from sklearn import config_context
+from sklearn.svm import SVC
+
+from skhsi._utils.typing import Floats, Ints
+
+# scikit-learn lifts libsvm's own limit, and a badly scaled problem then never ends.
+_MAX_STEPS = 10_000_000
+
+
+class Machines(NamedTuple):
+    """The binary machines of all pairs of classes."""
+
+    alpha: Floats  # [i, d]: the multiplier of sample i against class d; zero for its own class.
+    intercept: Floats  # [c, d]: that of the machine for c against d; antisymmetric.
+
+    @property
+    def support(self) -> Ints:
+        """The samples that have a multiplier in any machine."""
+        return np.flatnonzero(self.alpha.any(axis=1))
+
+
+def class_blocks(y: Ints, n_classes: int) -> list[slice]:
+    """The rows of each class in sorted ``y``."""
+    return [slice(*ends) for ends in pairwise(np.searchsorted(y, np.arange(n_classes + 1)))]
+
+
+def fit_machines(K: Floats, y: Ints, cost: Floats, tol: float = 1e-3) -> Machines:
+    """Solve every binary problem, with 0 ≤ α ≤ ``cost``. ``K`` is centred in place.
+
+    libsvm keeps kernel values in single precision, which loses those of a wide kernel or of a
+    linear one on raw spectra. Centring changes only the intercepts, and that is undone here.
+    """
+    offset = K.mean(axis=0)
+    offset -= offset.mean() / 2
+    K -= offset
+    K -= offset[:, None]
+    svc = SVC(kernel="precomputed", C=1.0, tol=tol, max_iter=_MAX_STEPS, random_state=0)
+    quick = config_context(assume_finite=True, skip_parameter_validation=True)
+    with quick, warnings.catch_warnings():
+        # With few labels a class, SVC suspects a regression; the caller has checked y.
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        svc.fit(K, y, sample_weight=cost)
+    n_classes = len(svc.classes_)
+    others = np.arange(n_classes - 1)
+    against = others + (others >= y[svc.support_, None])
+    alpha = np.zeros((len(y), n_classes))
+    alpha[svc.support_[:, None], against] = np.abs(svc.dual_coef_.T)
+    intercept = np.zeros((n_classes, n_classes))
+    # SVC's sign favours the first class of a pair, except when there are only two.
+    intercept[np.triu_indices(n_classes, 1)] = svc.intercept_ * (-1 if n_classes == 2 else 1)
+    intercept -= [offset[rows] @ alpha[rows] for rows in class_blocks(y, n_classes)]
+    return Machines(alpha, intercept - intercept.T)
+
+
+def margins(K: Floats, y: Ints, machines: Machines) -> Floats:
+    """By [row, c, d], the decision for class c against d. ``K`` has a column for each of ``y``."""
+    blocks = class_blocks(y, len(machines.intercept))
+    pull = np.stack([K[:, rows] @ machines.alpha[rows] for rows in blocks], axis=1)
+    return pull - pull.transpose(0, 2, 1) + machines.intercept
+
+
+def class_scores(margins: Floats) -> Floats:
+    """Each class's votes, plus less than a third of a vote by its margins to break ties."""
+    confidence = margins.sum(axis=2)
+    return (margins > 0).sum(axis=2) + confidence / (3 * (np.abs(confidence) + 1))
+
+
+def kernel_margins(grams: Floats, y: Ints, alpha: Floats) -> Floats:
+    """By [m, i, d], kernel m's part in the decision at sample i for its own class against d.
+
+    Weighting by ``alpha`` and summing gives q_m = (α∘y)ᵀ K_m (α∘y), over all binary problems.
+    """
+    parts = np.zeros((len(grams), *alpha.shape))
+    for label, rows in enumerate(class_blocks(y, alpha.shape[1])):
+        pull = alpha[rows].T @ grams[:, rows]
+        parts[:, rows] += pull[:, :, rows].transpose(0, 2, 1)
+        parts[:, :, label] -= pull[:, y, np.arange(len(y))]
+    return parts
+
+
+def curvature(K: Floats, y: Ints, cost: Floats, alpha: Floats, parts: Floats) -> Floats:
+    """The Hessian of the machines' optimal objective by the kernel weights.
+
+    As the weights move, the multipliers strictly inside their bounds adjust to keep their samples
+    on the margin. ``K`` is the weighted sum, centred or not, and ``parts`` its kernel margins.
+    """
+    free = (alpha > 0) & (alpha < cost[:, None] * (1 - 1e-9))
+    blocks = class_blocks(y, alpha.shape[1])
+    size = np.trace(K) / len(K) or 1.0
+    hessian = np.zeros((len(parts), len(parts)))
+    for c, d in combinations(range(len(blocks)), 2):
+        first = blocks[c].start + np.flatnonzero(free[blocks[c], d])
+        second = blocks[d].start + np.flatnonzero(free[blocks[d], c])
+        rows = np.concatenate([first, second])
+        if len(rows) < 2:
+            continue
+        # The constant drops out with the constraint Σ α y = 0; the ridge covers a low rank.
+        block = K[np.ix_(rows, rows)] + size
+        block.flat[:: len(rows) + 1] += 1e-8 * size
+        factor, failed = linalg.lapack.dpotrf(block, lower=True)
+        if failed:  # Rounding. Too little curvature costs the solver a step, no more.
+            continue
+        sides = np.vstack([np.hstack([parts[:, first, d], -parts[:, second, c]]), rows * 0 + 1.0])
+        solved = linalg.solve_triangular(factor, sides.T, lower=True, check_finite=False)
+        moves, balance = solved[:, :-1], solved[:, -1]
+        moves = moves - np.outer(balance, balance @ moves / (balance @ balance))
+        hessian += moves.T @ moves
+    return hessian

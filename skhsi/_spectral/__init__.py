@@ -1,0 +1,1 @@
+"""Wavelengths, bands, noise, and the summary of a training set."""

@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of spectra: types, memory, messages and atomic writes."""

@@ -1,0 +1,108 @@
+"""Distances and inner products between spectra: all that an isotropic kernel needs of them."""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from skhsi._utils.typing import Floats
+
+
+class Pairs:
+    """Statistics of every pair of a row of ``X`` and a row of ``Z``, each computed once.
+
+    No statistic depends on a hyperparameter, so one instance serves every kernel on a view and
+    every step of an optimiser. Callers must not write into the arrays that it returns.
+
+    Parameters
+    ----------
+    X : array-like of shape (n, n_features)
+    Z : array-like of shape (m, n_features), optional
+        The training rows. Left out, ``X`` is paired with itself.
+    """
+
+    def __init__(self, X: ArrayLike, Z: ArrayLike | None = None) -> None:
+        self.X: Floats = np.atleast_2d(np.asarray(X, dtype=np.float64))
+        self.Z: Floats | None = None if Z is None else np.atleast_2d(np.asarray(Z, np.float64))
+        if self.Z is not None and self.Z.shape[1] != self.X.shape[1]:
+            raise ValueError(
+                f"Spectra of {self.X.shape[1]} bands cannot be compared with spectra of "
+                f"{self.Z.shape[1]} bands."
+            )
+
+    @cached_property
+    def dot(self) -> Floats:
+        """x·z, of shape (n, m)."""
+        if self.Z is None or "squared_distance" not in vars(self):
+            return self.X @ (self.X if self.Z is None else self.Z).T
+        # Another kernel has paid for the distances, which hold the same matrix product.
+        left, right = self.squared_norms
+        dot = self.squared_distance * -0.5
+        dot += left[:, None] / 2
+        dot += right / 2
+        return dot
+
+    @cached_property
+    def squared_norms(self) -> tuple[Floats, Floats]:
+        """x·x, of shape (n,), and z·z, of shape (m,)."""
+        left = row_squares(self.X)
+        return left, left if self.Z is None else row_squares(self.Z)
+
+    @cached_property
+    def squared_distance(self) -> Floats:
+        """‖x − z‖², of shape (n, m)."""
+        return _squared_distance(self.X, self.Z)
+
+    @cached_property
+    def correlation_distance(self) -> Floats:
+        """One less Pearson's correlation of x and z, of shape (n, m)."""
+        return self._squared_chord(centre=True) / 2
+
+    @cached_property
+    def angle(self) -> Floats:
+        """The angle between x and z in radians, of shape (n, m)."""
+        # The arcsine of the chord keeps the small angles that an arccosine rounds away.
+        return 2 * np.arcsin(np.minimum(np.sqrt(self._squared_chord(centre=False)) / 2, 1))
+
+    def _squared_chord(self, centre: bool) -> Floats:
+        Z = None if self.Z is None else _directions(self.Z, centre)
+        return _squared_distance(_directions(self.X, centre), Z)
+
+
+def row_squares(X: Floats) -> Floats:
+    """The sum of squares of each row."""
+    return np.einsum("ij,ij->i", X, X)
+
+
+def _squared_distance(X: Floats, Z: Floats | None) -> Floats:
+    # Spectra lie far from the origin and close together: expanding the square about their
+    # mean avoids the cancellation.
+    origin = (X if Z is None else Z).mean(axis=0)
+    if Z is None:
+        centred = X - origin
+        distance, squares = centred @ centred.T, row_squares(centred)
+        distance *= -2
+        distance += squares[:, None] + squares
+        np.fill_diagonal(distance, 0)
+    else:
+        # Two more columns make one matrix product of the whole of −2 x·z + ‖x‖² + ‖z‖².
+        left, right = (np.empty((len(A), A.shape[1] + 2)) for A in (X, Z))
+        left[:, -2], left[:, -1] = row_squares(np.subtract(X, origin, out=left[:, :-2])), 1
+        right[:, -2], right[:, -1] = 1, row_squares(np.subtract(Z, origin, out=right[:, :-2]))
+        right[:, :-2] *= -2
+        distance = left @ right.T
+    return np.abs(distance, out=distance)  # Only rounding makes one negative.
+
+
+def _directions(X: Floats, centre: bool) -> Floats:
+    """Unit vectors along the rows, in one more dimension.
+
+    Rows without a direction (all zero, or flat when centred) point along the added axis. They
+    are then alike, at right angles to all others, and kernels stay positive semi-definite.
+    """
+    rounding = 1e-13 * np.sqrt(row_squares(X))
+    if centre:
+        X = X - X.mean(axis=1, keepdims=True)
+    norm = np.sqrt(row_squares(X))
+    flat = norm <= rounding
+    return np.column_stack([X / np.where(flat, np.inf, norm)[:, None], flat])

@@ -1,0 +1,77 @@
+"""Folds that keep what belongs together on one side."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.spatial import KDTree
+from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
+
+from skhsi._utils.log import listed, note
+from skhsi._utils.typing import Ints
+from skhsi.campaigns._training.samples import TrainingSet
+from skhsi.model_selection import SpatialBlockKFold
+
+Folds = list[tuple[Ints, Ints]]
+_LEAST_BUFFER = 2  # Pixels: a sensor's blur mixes neighbours.
+
+
+def honest_folds(training: TrainingSet, n_folds: int, seed: int) -> tuple[Folds, str]:
+    """The folds, and in a few words what they hold out."""
+    places, groups, name = training.coordinates, training.groups, training.grouped_by
+    reach = 0 if training.spatial is None else 2 * training.spatial.halo
+    if places is not None and name is None:
+        return _blocks(training, places, n_folds, max(_LEAST_BUFFER, reach), seed)
+    if groups is not None and (count := len(np.unique(groups))) < n_folds:
+        if count < 2:
+            raise ValueError(f"All samples have the same {name}, so none can be held out.")
+        note(f"There are only {count} groups by {name}, so each is a fold.")
+    folds = split(
+        None if training.has_traits else training.y, len(training.X), groups, n_folds, seed
+    )
+    if groups is not None and not training.has_traits:
+        spread = pd.Series(groups).groupby(training.y).nunique()
+        if lone := spread.index[spread == 1].tolist():
+            note(
+                f"These classes have one {name} each, so they score zero: {listed(map(str, lone))}."
+            )
+    if places is None or not reach:
+        return folds, "random samples" if groups is None else f"by {name}"
+    # Spatial features look into the next plot.
+    apart = [
+        (train[KDTree(places[test]).query(places[train], p=np.inf)[0] > reach], test)
+        for train, test in folds
+    ]
+    return apart, f"by {name}, {reach} pixels apart"
+
+
+def split(classes: Any, n_samples: int, groups: Ints | None, n_folds: int, seed: int) -> Folds:
+    """Up to ``n_folds`` random folds that split no group and spread each class, if given."""
+    if groups is not None and (count := len(np.unique(groups))) == n_samples:
+        groups = None
+    n_folds = min(n_folds, n_samples if groups is None else count)
+    stratify = classes is not None and np.unique(classes, return_counts=True)[1].max() >= n_folds
+    kinds = (KFold, StratifiedKFold) if groups is None else (GroupKFold, StratifiedGroupKFold)
+    splitter = kinds[bool(stratify)](n_folds, shuffle=True, random_state=seed)
+    with warnings.catch_warnings(action="ignore"):  # About a class rarer than the folds.
+        folds = splitter.split(np.empty(n_samples), classes, groups)
+        return [(train, test) for train, test in folds if len(test)]
+
+
+def _blocks(
+    training: TrainingSet, places: Ints, n_folds: int, buffer: int, seed: int
+) -> tuple[Folds, str]:
+    # About four blocks a fold, or smaller ones where the labels are sparse.
+    side = max(int(np.sqrt(np.prod(np.ptp(places, axis=0) + 1.0) / (4 * n_folds))), 1)
+    while side > 1 and len(np.unique(places // side, axis=0)) < 2 * n_folds:
+        side //= 2
+    blocks = SpatialBlockKFold(n_folds, block_size=side, buffer=buffer, random_state=seed)
+    try:
+        folds = list(blocks.split(training.X, training.y, places))
+    except ValueError:
+        raise ValueError(
+            f"The labelled pixels lie too close together for {n_folds} folds of blocks that keep "
+            f"{buffer} pixels between training and test."
+        ) from None
+    return folds, f"blocks of {side} pixels, {buffer} apart"

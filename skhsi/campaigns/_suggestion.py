@@ -1,0 +1,110 @@
+"""Which scanned samples to send to the lab next."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.spatial import KDTree
+
+from skhsi._apply.models import predictor_for
+from skhsi._apply.table import beside, match_table
+from skhsi._estimators.gp.regressor import MultitaskGPRegressor
+from skhsi._spectral.wavelengths import plain
+from skhsi._utils.log import listed, note
+from skhsi._utils.outputs import PathLike
+from skhsi._utils.typing import Floats
+from skhsi.campaigns._training.lab import Join
+from skhsi.io import Sheet, SpectralTable, read_table
+
+
+def suggest(
+    model: Any,
+    scans: PathLike | SpectralTable,
+    n_samples: int = 10,
+    *,
+    target: str | None = None,
+    traits: PathLike | Sheet | None = None,
+    id: str | None = None,
+    traits_id: str | None = None,
+    id_pattern: str | None = None,
+) -> pd.DataFrame:
+    """List the samples whose measurement should most improve a trait's predictions for the rest.
+
+    Each pick allows for the earlier ones, and for other traits known on the same sample. A sample
+    that has the trait is never listed, nor one whose spectrum an exact model learned it from.
+
+    Parameters
+    ----------
+    model : estimator or path
+        A fitted ``MultitaskGPRegressor``, as ``skhsi fit`` gives for traits.
+    scans : path, or the result of :func:`skhsi.io.read_table`
+        Up to 10,000 candidates, matched to the model's bands and scale.
+    n_samples : int, default=10
+    target : str, optional
+        The trait, if the model has several.
+    traits, id, traits_id, id_pattern : optional
+        As in :func:`from_table`.
+
+    Returns
+    -------
+    DataFrame
+        ``rank``, the place in the file, its other columns, and the trait's prediction with its
+        standard deviation. The most useful sample comes first.
+    """
+    predictor, _ = predictor_for(model, None, None, None)
+    gp = predictor.final
+    if not isinstance(gp, MultitaskGPRegressor):
+        raise ValueError(f"Suggestions need a MultitaskGPRegressor; got {predictor.description}.")
+    names = predictor.names(2 * len(gp.task_correlations_))[::2]
+    task = _task(names, target)
+    table = scans if isinstance(scans, SpectralTable) else read_table(scans)
+    join = Join(table, traits, id, traits_id, id_pattern)
+    known = _known(join, join.lab or table, names)
+    table = table if id is None else table.averaged(id, id_pattern)
+    predictor = predictor.for_bands(table.bands)
+    match, whole = match_table(predictor, table, None)
+    rows = np.flatnonzero(whole & np.isnan(known[:, task]))
+    if len(rows):
+        X = predictor.transform(match.for_model(table.spectra[np.ix_(rows, match.bands)]))
+        new = ~_was_learned(gp, np.asarray(X), task)
+        rows, X = rows[new], X[new]
+    if not len(rows):
+        raise ValueError(f"Every sample of {table.path} has its {names[task]} already.")
+    if len(rows) < n_samples:
+        note(f"Only {len(rows)} samples lack {names[task]}.")
+    picks = gp.suggest_samples(X, min(n_samples, len(rows)), task, known[rows])
+    mean, std = (
+        part.reshape(len(rows), -1)[picks, task]
+        for part in gp.predict(X, return_std=True, y_known=known[rows])
+    )
+    columns = table.columns.iloc[rows[picks]]
+    added = {"rank": np.arange(1, len(picks) + 1), str(columns.index.name): columns.index}
+    added |= {names[task]: mean, f"{names[task]}_std": std}
+    result = beside(columns.loc[:, (columns != "").any()], pd.DataFrame(added, columns.index))
+    order = np.arange(result.shape[1])
+    return result.iloc[:, [*order[-4:-2], *order[:-4], *order[-2:]]]
+
+
+def _task(names: list[str], target: str | None) -> int:
+    if target in names:
+        return names.index(target)
+    found = [i for i, name in enumerate(names) if target is None or plain(name) == plain(target)]
+    if len(found) != 1:
+        raise ValueError(f"Choose one of the model's traits with --target: {listed(names, 30)}.")
+    return found[0]
+
+
+def _known(join: Join, sheet: Sheet, names: list[str]) -> Floats:
+    known = pd.DataFrame(np.nan, range(join.owner.max() + 1), names)
+    if given := [name for name in names if sheet.has(name) and any(sheet.column(name))]:
+        known[given] = join.targets(given, classes=False).values
+    return known.to_numpy()
+
+
+def _was_learned(gp: MultitaskGPRegressor, X: Floats, task: int) -> Any:
+    if gp.n_inducing_ is not None:
+        note("A model of this size does not keep its samples. --traits names the measured ones.")
+        return np.zeros(len(X), bool)
+    learned = gp._model.X[~np.isnan(gp._model.Y[:, task])]
+    rounding = 1e-9 * np.abs(learned).max()
+    return np.isfinite(KDTree(learned).query(X, p=np.inf, distance_upper_bound=rounding)[0])

@@ -1,0 +1,79 @@
+"""The bands to train on: an input's good ones, or those of another instrument."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from skhsi._spectral.band_weights import band_weights, spacing
+from skhsi._spectral.excess_noise import excess_noise
+from skhsi._spectral.wavelengths import describe
+from skhsi._utils.log import note
+from skhsi._utils.typing import Floats
+from skhsi.campaigns._training.samples import TrainingSet
+from skhsi.io import Bands, Scene
+from skhsi.resampling import WATER_BANDS, within
+
+# Below these shares of the signal, noise is the rounding of int16; above, it is no sensor's noise.
+_NOISE_SHARES = (2e-4, 0.1)
+
+
+def usable_bands(scene: Scene) -> Bands:
+    """A scene's bands, with the blank ones marked as bad."""
+    if blank := int((scene.bands.good & ~scene.usable.good).sum()):
+        note(f"Left out {blank} bands of {scene.path} that are blank.")
+    return scene.usable
+
+
+def without_water_bands(bands: Bands) -> Bands:
+    """The bands, with those that water vapour absorbs marked as bad."""
+    if bands.wavelengths is None:
+        raise ValueError("Dropping water bands needs wavelengths. Give them with --wavelengths.")
+    good = bands.good & ~within(bands.wavelengths, WATER_BANDS)
+    if not good.any():
+        raise ValueError("Every good band is a water band.")
+    return replace(bands, good=good)
+
+
+def at_bands_of(training: TrainingSet, like: Bands, name: str) -> TrainingSet:
+    """The samples as an instrument with these bands would see them."""
+    own = training.bands
+    if like.wavelengths is None:
+        raise ValueError(f"{name} does not give its wavelengths. Supply them with --wavelengths.")
+    if own.wavelengths is None:
+        raise ValueError("--like needs the wavelengths of the training data, which gives none.")
+    fwhm = spacing(like.wavelengths) if like.fwhm is None else like.fwhm
+    if like.fwhm is None:
+        note(f"{name} gives no FWHM, so bands are taken to be one step wide. --fwhm sets it.")
+    weights, covered = band_weights(
+        own.wavelengths, like.wavelengths, target_fwhm=fwhm, source_fwhm=own.fwhm, good=own.good
+    )
+    good = like.good & covered
+    if good.sum() < 2:
+        raise ValueError(
+            f"The training spectra ({describe(own.wavelengths, own.good)}) and {name} "
+            f"({describe(like.wavelengths, like.good)}) have no bands in common."
+        )
+    if (outside := like.good & ~covered).any():
+        note(f"The training spectra do not cover {describe(like.wavelengths, outside)}: left out.")
+    weights = weights[np.flatnonzero(good)][:, np.flatnonzero(own.good)]
+    X = (training.X.reshape(-1, own.good.sum()) @ weights.T).reshape(len(training.X), -1)
+    return replace(training, X=X, bands=Bands(good, like.wavelengths, fwhm, own.reflectance_scale))
+
+
+def with_noise_of(training: TrainingSet, sample: Floats, name: str, seed: int) -> TrainingSet:
+    """The samples with a scene's noise added. Else the model would rely on detail that it drowns.
+
+    ``sample`` holds spectra of that scene, at all of ``training.bands``.
+    """
+    X, spectra = training.X, sample[:, training.bands.good]
+    spectra = spectra[np.isfinite(spectra).all(axis=1)]
+    if training.spatial is not None or not spectra.any():
+        return training
+    level = np.abs(X).mean()
+    spectra = spectra * (level / np.abs(spectra).mean())  # The two may differ in unit.
+    deviation = np.sqrt(excess_noise(spectra, (X - X.mean(axis=0)) / np.sqrt(len(X))))
+    share = float(np.median(deviation) / level)
+    if not _NOISE_SHARES[0] < share < _NOISE_SHARES[1]:
+        return training
+    note(f"Added the noise of {name}, {share:.2%} of the signal, to the training spectra.")
+    return replace(training, X=X + deviation * np.random.default_rng(seed).normal(size=X.shape))

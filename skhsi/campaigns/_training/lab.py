@@ -1,0 +1,133 @@
+"""Join the results from a lab to scans or plots, by identifier."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skhsi._spectral.wavelengths import plain
+from skhsi._utils.log import listed, note
+from skhsi._utils.outputs import PathLike
+from skhsi._utils.typing import Ints
+from skhsi.campaigns._training.targets import Targets, merged, read_targets
+from skhsi.io import Sheet, read_sheet
+from skhsi.io._tables.sheet import samples_of
+
+_NAMED = 50
+
+
+class Join:
+    """A file of scans or plots, and the sheet that holds their targets, which may be itself.
+
+    Attributes
+    ----------
+    owner : ndarray of shape (n_rows,)
+        The sample that each row of the file belongs to.
+    ids : ndarray of shape (n_samples,) or None
+    """
+
+    def __init__(
+        self,
+        table: Sheet,
+        lab: PathLike | Sheet | None,
+        id: str | None,
+        lab_id: str | None = None,
+        pattern: str | None = None,
+    ) -> None:
+        if id is None and (lab is not None or pattern):
+            raise ValueError(
+                f"Name the column that identifies the samples of {table.path} with --id."
+            )
+        self._table = table
+        self._row_ids = None if id is None else table.identifiers(id, pattern)
+        self.owner = samples_of(self._row_ids, len(table.columns))
+        first = np.unique(self.owner, return_index=True)[1]
+        self.ids = None if self._row_ids is None else self._row_ids[first]
+        self.lab = None
+        if lab is not None and id is not None:
+            with lab_options():
+                self.lab = lab if isinstance(lab, Sheet) else read_sheet(lab, lab_id or id)
+            self._lab_ids = self.lab.identifiers(lab_id or id)
+            self._partner = _partners(table.path, self.ids, self.lab, self._lab_ids)
+
+    def targets(self, names: Sequence[str], classes: bool | None) -> Targets:
+        """The targets of each sample, missing for one without a partner."""
+        if self.lab is None:
+            return read_targets(self._table, names, self._row_ids, classes)
+        with lab_options():
+            found = read_targets(self.lab, names, self._lab_ids, classes)
+        values = found.values.reindex(self._partner).reset_index(drop=True)
+        return replace(found, values=values)
+
+    def groups(self, name: str, wanted: Ints) -> Ints:
+        """The wanted samples, numbered by a column of either file. Each must have a value."""
+        in_lab = self.lab is not None and not self._table.has(name)
+        sheet, ids = (
+            (self.lab, self._lab_ids) if self.lab and in_lab else (self._table, self._row_ids)
+        )
+        cells = pd.DataFrame({name: sheet.identifiers(name)})
+        owner = samples_of(ids, len(cells))
+        samples = self._partner[wanted] if in_lab else wanted
+        values = merged(sheet, cells, owner, ids)[name].iloc[samples]
+        for sample in values.index[values.isna()][:1]:
+            place = sheet.place(int(np.argmax(owner == sample)))
+            raise ValueError(f"{sheet.path}, {place} has no {name}, so it is in no group. Fill it.")
+        return pd.factorize(values)[0]
+
+    @property
+    def files(self) -> list[Path]:
+        return [] if self.lab is None else [self.lab.path]
+
+
+@contextmanager
+def lab_options() -> Iterator[None]:
+    """Have an error about the lab's sheet name the options that describe that file."""
+    try:
+        yield
+    except ValueError as error:
+        message = re.sub("--(sheet|decimal|encoding)", r"--traits-\1", str(error))
+        raise ValueError(message) from None
+
+
+def _partners(source: Path, ids: Any, lab: Sheet, lab_ids: Any) -> Ints:
+    """For each identifier, its sample in the lab's sheet, or -1."""
+    theirs = dict(zip(lab_ids, samples_of(lab_ids, len(lab_ids)).tolist(), strict=True))
+    theirs.pop(None, None)
+    ours = [name for name in ids if name]
+    pairs = {name: name for name in ours if name in theirs}
+    # A spreadsheet turns 007 into 7. That is followed only where it can mean nothing else.
+    own_count, their_count = Counter(map(_loose, ours)), Counter(map(_loose, theirs))
+    alike = {_loose(name): name for name in theirs}
+    loose = {
+        name: alike[key]
+        for name in ours
+        if name not in pairs and own_count[key := _loose(name)] == their_count[key] == 1
+    }
+    if not (pairs := pairs | loose):
+        raise ValueError(
+            f"No identifier of {source} ({listed(ours, 3)}) is in {lab.path} ({listed(theirs, 3)})."
+            " If only a part of each name is the identifier, give --id-pattern."
+        )
+    if loose:
+        spelled = listed((f"{a} = {b}" for a, b in loose.items()), 5)
+        note(f"Joined {len(loose)} identifiers that differ only in case or zeros: {spelled}.")
+    joined = set(pairs.values())
+    for here, there, lone in (
+        (source, lab.path, [name for name in ours if name not in pairs]),
+        (lab.path, source, [name for name in theirs if name not in joined]),
+    ):
+        if lone:
+            note(f"In {here} but not in {there} ({len(lone)}): {listed(lone, _NAMED)}.")
+    if len(unnamed := np.flatnonzero(pd.isna(lab_ids))):
+        note(f"Without an identifier in {lab.path}: {listed(map(lab.place, unnamed))}.")
+    return np.array([theirs[pairs[name]] if name in pairs else -1 for name in ids], dtype=np.intp)
+
+
+def _loose(name: str) -> str:
+    return re.sub(r"^0*(\d+?)(\.0)?$", r"\1", plain(name))

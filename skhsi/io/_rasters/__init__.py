@@ -1,0 +1,1 @@
+"""Images of spectra, label images and maps."""

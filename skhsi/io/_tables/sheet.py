@@ -1,0 +1,196 @@
+"""Named columns of text, as a lab's sheet has them, and the traits and classes in them."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from skhsi._spectral.wavelengths import plain
+from skhsi._utils.outputs import PathLike
+from skhsi._utils.typing import Ints
+from skhsi.io._tables.cells import ENCODING, body, grids
+from skhsi.io._tables.formulas import restored
+from skhsi.io._tables.numbers import check_mark, decimal_mark, is_missing, is_number, numbers
+
+# Not numbers, but no class either: <0.01, 1.5 mg, $2.50, 12%.
+_QUANTITY = re.compile(r"[<>≤≥]=?\s*[.,]?\d|[^\w\s]?\s*\d*[.,]\d|\d+\s*%")
+_SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|mean|average|median|st\.? ?dev):?")
+_WHOLE = re.compile(r"(0|-?[1-9]\d{0,14})([.,]0{1,2})?")
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Columns of text. Get one from :func:`read_sheet`.
+
+    Attributes
+    ----------
+    columns : DataFrame
+        Its index says where each row is in the file, such as on which line.
+    decimal : str or None
+        The decimal mark; None leaves it to the columns that are read as numbers.
+    """
+
+    path: Path
+    columns: pd.DataFrame
+    decimal: str | None
+    separator: str | None
+
+    def has(self, name: str) -> bool:
+        """Whether there is a column of this name, in any letter case."""
+        return plain(name) in map(plain, self.columns.columns)
+
+    def column(self, name: str) -> "pd.Series[str]":
+        """The column of this name, in any letter case unless that is ambiguous."""
+        names = list(self.columns.columns)
+        found = [i for i, own in enumerate(names) if own == name]
+        found = found or [i for i, own in enumerate(names) if plain(own) == plain(name)]
+        if len(found) > 1:
+            raise ValueError(f"{self.path} has {len(found)} columns named {name!r}. Rename one.")
+        if not found:
+            raise ValueError(
+                f"{self.path} has no column {name!r}. To choose from it has: "
+                f"{', '.join(names[:30]) or 'nothing'}."
+            )
+        return self.columns.iloc[:, found[0]]
+
+    def place(self, row: int | np.integer) -> str:
+        """Where the row at this position is in the file, as in "line 7"."""
+        return f"{self.columns.index.name} {self.columns.index[row]}"
+
+    def holds_numbers(self, name: str) -> bool:
+        """Whether a column holds any number or quantity, and so cannot be a list of names."""
+        return any(is_number(cell) or _QUANTITY.match(cell) for cell in self.column(name))
+
+    def traits(self, names: Sequence[str]) -> pd.DataFrame:
+        """These columns as numbers, NaN where not measured. Any other text is an error."""
+        cells = {name: list(self.column(name)) for name in names}
+        every = (cell for column in cells.values() for cell in column)
+        mark = self.decimal or decimal_mark(self.path, every, self.separator) or "."
+
+        def where(name: str) -> Callable[[int], str]:
+            return lambda row: f"{self.path}, {self.place(row)}, column {name}"
+
+        values = {name: numbers(cells[name], mark, where(name)) for name in names}
+        return pd.DataFrame(values, index=self.columns.index)
+
+    def classes(self, name: str) -> NDArray[Any]:
+        """A column as labels, None where there is none. Whole numbers become integers."""
+        cells = self._composed(name)
+        # "None" and "null" are classes that people do use.
+        labels = [None if is_missing(c) and c.lower() not in ("none", "null") else c for c in cells]
+        whole = {label: _WHOLE.fullmatch(label) for label in labels if label}
+        if all(whole.values()):
+            codes = {label: int(match[1]) for label, match in whole.items() if match}
+            return np.array([codes[label] if label else None for label in labels], dtype=object)
+        self._check_spelling(labels, name, "class")
+        return np.array(labels, dtype=object)
+
+    def identifiers(self, name: str, pattern: str | None = None) -> NDArray[Any]:
+        """A column as text, None where it is empty.
+
+        ``pattern`` is a regular expression whose match, or first group, is the identifier.
+        """
+        cells = self._composed(name)
+        try:
+            search = re.compile(pattern or "(?s).+").search
+        except re.error as error:
+            raise ValueError(f"{pattern!r} is not a regular expression: {error}.") from None
+        found = []
+        for row, cell in enumerate(cells):
+            match = search(cell)
+            if cell and not match:
+                raise ValueError(f"{self.path}, {self.place(row)}: {cell!r} lacks {pattern!r}.")
+            found.append((match[min(match.re.groups, 1)] or None) if match else None)
+        self._check_spelling(found, name, "thing")
+        return np.array(found, dtype=object)
+
+    def check_no_summary(self, values: Any) -> None:
+        """Refuse a last row that is named a total or a mean, or that sums the others' values."""
+        values = np.nan_to_num(values)
+        for row in range(max(2, len(values) - 5), len(values)):
+            named = any(_SUMMARY.fullmatch(plain(cell)) for cell in self.columns.iloc[row])
+            sums = values[:row].sum(axis=0)
+            if named or (row > 2 and sums.any() and np.allclose(values[row], sums, 1e-4, 0)):
+                raise ValueError(
+                    f"{self.path}, {self.place(row)} is a total or a mean of the others, not a "
+                    "sample. Delete it."
+                )
+
+    def _composed(self, name: str) -> list[str]:
+        """A Mac writes é as two characters."""
+        return [unicodedata.normalize("NFC", cell) for cell in self.column(name)]
+
+    def _check_spelling(self, labels: Sequence[str | None], name: str, what: str) -> None:
+        spellings: dict[str, str] = {}
+        for label in filter(None, labels):
+            key = " ".join(plain(label).rstrip(".").split())
+            if (first := spellings.setdefault(key, label)) != label:
+                raise ValueError(
+                    f"{self.path}, column {name}: are {first!r} and {label!r} one {what}? "
+                    "Spell them alike, or make them differ by more than case or punctuation."
+                )
+
+
+def read_sheet(
+    path: PathLike,
+    column: str | Sequence[str],
+    *,
+    sheet: str | None = None,
+    decimal: str | None = None,
+    encoding: str = ENCODING,
+) -> Sheet:
+    """Read a CSV or xlsx file without spectra, such as the results from a lab.
+
+    Parameters
+    ----------
+    path : str or path
+    column : str or sequence of str
+        The name of a column, or several of which one is there. The header is the row that has it.
+    sheet, decimal, encoding : optional
+        As in :func:`read_table`.
+    """
+    path, wanted = Path(path), [column] if isinstance(column, str) else list(column)
+    check_mark(decimal)
+    keys, readings = set(map(plain, wanted)), grids(path, sheet, encoding)
+    found = []
+    for grid in readings:
+        # A line above the table, such as "Sample, leaves", is narrower than the header.
+        named = [i for i, (_, cells) in enumerate(grid.top) if keys & set(map(plain, cells))]
+        if named:
+            found.append((grid, max(named, key=grid.width)))
+    if not found:
+        first = [(grid.width(i), grid.top[i][1]) for grid in readings for i in grid.wide[:1]]
+        names = ", ".join(filter(None, max(first, default=(0, []))[1][:30])) or "nothing"
+        raise ValueError(f"{path} has no column {' or '.join(map(repr, wanted))}, only: {names}.")
+    if len(sheets := [grid.sheet for grid, _ in found if grid.sheet]) > 1:
+        raise ValueError(f"{path} has such a table in {', '.join(sheets)}. Choose with --sheet.")
+    grid, position = max(found, key=lambda pair: pair[0].width(pair[1]))
+    header = grid.top[position][1]
+    lines, cells = body(path, grid, position, max(i for i, name in enumerate(header) if name))
+    return Sheet(path, text_columns(header, lines, cells), decimal, grid.separator)
+
+
+def samples_of(ids: Any, n_rows: int) -> Ints:
+    """Number the samples in order of appearance. A row without an identifier is its own."""
+    own = np.arange(n_rows)
+    return own if ids is None else pd.factorize(np.where(pd.isna(ids), own, ids))[0]
+
+
+def text_columns(
+    names: list[str], lines: list[int], cells: list[list[str]], without: Sequence[int] = ()
+) -> pd.DataFrame:
+    """The columns that have a name or a value, except those at the positions ``without``."""
+    kept = sorted(set(range(len(names))) - set(without))
+    kept = [i for i in kept if names[i] or any(row[i] for row in cells)]
+    return pd.DataFrame(
+        [[restored(row[i]) for i in kept] for row in cells],
+        columns=[restored(names[i]) or f"column_{i + 1}" for i in kept],
+        index=pd.Index(lines, name="line"),
+        dtype=object,
+    )

@@ -1,0 +1,65 @@
+"""Spectra with the columns beside them, from whichever kind of file."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skhsi._utils.typing import Bools, Floats
+from skhsi.io._bands import Bands
+from skhsi.io._tables.sheet import Sheet, samples_of
+
+#: The column of the scans' names, for files that give these no heading.
+NAMES = "name"
+
+
+@dataclass(frozen=True)
+class SpectralTable(Sheet):
+    """Spectra, and the columns beside them. Get one from :func:`read_table`.
+
+    Attributes
+    ----------
+    spectra : ndarray of shape (n, n_bands)
+        In the file's order; NaN for an empty cell.
+    bands : Bands
+        A band without any value is bad.
+    columns : DataFrame
+        All else, as text. Its index says where each spectrum is in the file.
+    files : list of Path
+    """
+
+    spectra: Floats
+    bands: Bands
+    files: list[Path]
+
+    @property
+    def scanned(self) -> Bools:
+        """The rows that hold anything but zeros and gaps."""
+        return (np.nan_to_num(self.spectra[:, self.bands.good]) != 0).any(axis=1)
+
+    def identifiers(self, name: str, pattern: str | None = None) -> NDArray[Any]:
+        """As for a sheet. Where the file gives the scans' names no heading, any name finds them."""
+        unheaded = self.columns.index.name != "line" and not self.has(name)
+        return super().identifiers(NAMES if unheaded else name, pattern)
+
+    def averaged(self, id: str, pattern: str | None = None) -> "SpectralTable":
+        """A row for each identifier, with the mean of its scans and the cells that they agree on.
+
+        A row without an identifier stays on its own.
+        """
+        ids = self.identifiers(id, pattern)
+        codes = samples_of(ids, len(ids))
+        first, scanned = np.unique(codes, return_index=True)[1], self.scanned
+        sums = np.zeros((len(first), self.spectra.shape[1]))
+        np.add.at(sums, codes[scanned], self.spectra[scanned])
+        counts = np.bincount(codes[scanned], minlength=len(first))
+        filled = self.columns.mask(self.columns == "").groupby(codes)
+        columns = filled.first().where(filled.nunique() == 1, "").astype(object)
+        columns.index = self.columns.index[first]
+        heading = self.column(id if self.has(id) else NAMES).name
+        columns[heading] = [name or "" for name in ids[first]]
+        columns = columns.rename(columns={heading: heading if self.has(id) else id})
+        spectra = sums / np.where(counts, counts, np.nan)[:, None]
+        return replace(self, columns=columns, spectra=spectra)

@@ -1,0 +1,74 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn import metrics
+
+from skhsi.metrics import accuracy_report, masked_r2_score
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_agrees_with_scikit_learn(weighted):
+    rng = np.random.default_rng(0)
+    truth = rng.choice([2, 5, 11], 200, p=[0.7, 0.2, 0.1])
+    pair = truth, np.where(rng.random(200) < 0.4, rng.permutation(truth), truth)
+    options = {"sample_weight": rng.random(200) if weighted else None}
+    report = accuracy_report(*pair, **options)
+    assert_allclose(report.confusion, metrics.confusion_matrix(*pair, **options))
+    assert_allclose(report.overall, metrics.accuracy_score(*pair, **options))
+    assert_allclose(report.average, metrics.balanced_accuracy_score(*pair, **options))
+    assert_allclose(report.kappa, metrics.cohen_kappa_score(*pair, **options))
+    assert_allclose(report.producers, metrics.recall_score(*pair, average=None, **options))
+    assert_allclose(report.users, metrics.precision_score(*pair, average=None, **options))
+
+
+def test_classes_on_one_side_only():
+    report = accuracy_report([1, 1, 2], [1, 3, 3], class_names=["", "oak", "ash", "elm"])
+    assert_allclose(report.producers, [0.5, 0, np.nan])
+    assert_allclose(report.users, [1, np.nan, 0])
+    assert report.average == 0.25
+    assert str(report).splitlines()[3].split() == ["elm", "0", "-", "0.0%"]
+    assert np.isnan(accuracy_report([1], [1]).kappa)
+
+
+def test_bad_input_names_the_cause():
+    for pair, options, message in [
+        (([], []), {}, "sample"),
+        (([1, 2], [1]), {}, "inconsistent"),
+        (([1, 2], ["1", "2"]), {}, "Mix of label"),
+        (([1, 2], [1, 2]), {"class_names": {1: "oak"}}, "class_names must name"),
+        (([1, 2], [1, 2]), {"sample_weight": [1, -1]}, "sample_weight"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            accuracy_report(*pair, **options)
+
+
+def test_each_trait_is_scored_on_its_measured_cells():
+    truth, predicted, weight = np.random.default_rng(0).uniform(size=(3, 12, 3))
+    weight = weight[:, 0]
+    truth[:5, 0] = truth[1:, 2] = np.nan
+    expected = [
+        metrics.r2_score(truth[5:, 0], predicted[5:, 0], sample_weight=weight[5:]),
+        metrics.r2_score(truth[:, 1], predicted[:, 1], sample_weight=weight),
+    ]
+    raw = masked_r2_score(truth, predicted, sample_weight=weight, multioutput="raw_values")
+    assert_allclose(raw, [*expected, np.nan])
+    nullable = pd.DataFrame(truth).astype("Float64")
+    assert_allclose(masked_r2_score(nullable, predicted, sample_weight=weight), np.mean(expected))
+
+
+@pytest.mark.parametrize(
+    ("truth", "predicted", "message"),
+    [
+        ([1, 2], [np.nan, 2], "NaN"),
+        ([[1, 2], [3, 4]], [1, 2], "2 traits"),
+    ],
+)
+def test_what_cannot_be_scored_is_refused(truth, predicted, message):
+    with pytest.raises(ValueError, match=message):
+        masked_r2_score(truth, predicted)
+
+
+def test_a_fold_without_labels_counts_as_zero():
+    with pytest.warns(UserWarning, match="two measured values"):
+        assert masked_r2_score([np.nan, 1], [1, 2]) == 0
