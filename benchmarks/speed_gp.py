@@ -14,10 +14,10 @@ from timing import run, timed
 from trait_tables import load
 
 from skhsi import MultitaskGPRegressor, predict_image
-from skhsi._compose.views import Views
-from skhsi._estimators.defaults import default_terms
-from skhsi._solvers.gp.objective import Objective, Part
-from skhsi._solvers.gp.settings import Settings
+from skhsi._compose.tuning import TunableKernels
+from skhsi._compose.views import fit_views, resolve_terms
+from skhsi._estimators.defaults import regressor_terms
+from skhsi._solvers.gp.objective import Objective
 from skhsi._solvers.gp.warp import Warp
 from skhsi.kernels import NeuralNetwork, SquaredExponential
 
@@ -68,13 +68,11 @@ def likelihood() -> None:
         sigma = np.cov(rng.normal(size=(cells, 50))) + np.eye(cells)
         repeats = max(3, 10**7 // cells**2)
         floor, _ = timed(lambda s=sigma: lapack.dpotri(lapack.dpotrf(s.T)[0]), repeats)
-        comp = [("", "passthrough", kernel) for kernel in COMP.kernels]
-        for name, model, terms in [
-            ("MTGP-COMP", COMP, comp),
-            ("default", MultitaskGPRegressor(), default_terms(200)),
-        ]:
-            part, kernels = Part(Y, Views(terms, X, Y).training_pairs()), [t[2] for t in terms]
-            objective = Objective(kernels, [part], Warp.straight(Y), Settings.of(model, 2))
+        for name, model in [("MTGP-COMP", COMP), ("default", MultitaskGPRegressor())]:
+            terms = resolve_terms(model.kernels, regressor_terms, 200, None, 0)
+            views, _ = fit_views(terms, X, Y)
+            grams = TunableKernels([t.kernel for t in terms], [views.pairs(views.transform(X))])
+            objective = Objective(grams, [Y], Warp.standardising(Y), model._settings(2))
             seconds, _ = timed(partial(objective, objective.starts()[0]), repeats)
             print(f"{cells} cells, {name}: {1e3 * seconds:.1f} ms, {seconds / floor:.2f}×")
 

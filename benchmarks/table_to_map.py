@@ -54,17 +54,20 @@ def leaf_trial(leaves: pd.DataFrame, seed: int) -> dict[str, np.ndarray]:
         "interleave = bip\nreflectance scale factor = 10000\n"
         f"wavelength = {{{', '.join(map(str, COARSE))}}}\n"
     )
+    covered = {}
     for name, noise in (("map", 0), ("map, noise of 0.2%", 0.2)):
         noisy = percent + np.random.default_rng(seed).normal(0, noise, percent.shape)
         np.rint(100 * noisy).astype("<i2").tofile("scene.img")
         run("predict m.skhsi scene.hdr -o map.tif")
-        predictions[name] = read("map.tif")[::2].reshape(len(TRAITS), -1).T
+        predictions[name], std = read("map.tif").reshape(len(TRAITS), 2, -1).transpose(1, 2, 0)
+        inside = np.abs(predictions[name] - held_out[TRAITS].to_numpy()) < 1.645 * std
+        covered[f"{name}: within 1.645 std"] = inside.mean(axis=0)
     run(f"fit train.csv -t {' -t '.join(TRAITS)} --like scene.hdr -o like.skhsi")
     run("predict like.skhsi scene.hdr -o map.tif")
     predictions["that map, with --like"] = read("map.tif")[::2].reshape(len(TRAITS), -1).T
     interpolated = [np.interp(FINE, COARSE, spectrum) for spectrum in percent]
     predictions["plain interpolation"] = skhsi.load("m.skhsi").predict(interpolated)
-    return {
+    return covered | {
         name: r2_score(held_out[TRAITS], values, multioutput="raw_values")
         for name, values in predictions.items()
     }

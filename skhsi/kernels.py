@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.gaussian_process.kernels import Hyperparameter, Kernel
 
-from skhsi._utils.pairs import Pairs, row_squares
+from skhsi._spectral.pairs import Pairs, row_squares
 from skhsi._utils.typing import Floats
 
 __all__ = [
@@ -94,7 +94,24 @@ class IsotropicKernel(Kernel):
         return float(self.length_scale)
 
 
-class SquaredExponential(IsotropicKernel):
+class RadialKernel(IsotropicKernel):
+    """Base of the kernels that depend on the Euclidean distance alone."""
+
+    @abstractmethod
+    def of_squares(self, squared_distance: Floats) -> Floats:
+        """The kernel's value at each squared distance, as a new array."""
+
+    def gram(self, pairs: Pairs) -> Floats:
+        return self.of_squares(pairs.squared_distance)
+
+    def typical_length_scale(self, pairs: Pairs) -> float:
+        return _typical(pairs.squared_distance) ** 0.5
+
+    def is_stationary(self) -> bool:
+        return True
+
+
+class SquaredExponential(RadialKernel):
     """The RBF kernel, exp(−‖x − z‖² / 2ℓ²).
 
     Examples
@@ -103,44 +120,32 @@ class SquaredExponential(IsotropicKernel):
     array([[0.607]])
     """
 
-    def gram(self, pairs: Pairs) -> Floats:
-        return _decay(pairs.squared_distance, 2 * self._scale**2)
+    def of_squares(self, squared_distance: Floats) -> Floats:
+        return _decay(squared_distance, 2 * self._scale**2)
 
     def gram_gradient(self, pairs: Pairs, gram: Floats) -> Floats:
         return gram * pairs.squared_distance / self._scale**2
 
-    def typical_length_scale(self, pairs: Pairs) -> float:
-        return _typical(pairs.squared_distance) ** 0.5
 
-    def is_stationary(self) -> bool:
-        return True
-
-
-class Matern32(IsotropicKernel):
+class Matern32(RadialKernel):
     """Matérn's kernel of smoothness 3/2, (1 + r) exp(−r) with r = √3 ‖x − z‖ / ℓ.
 
     It equals scikit-learn's ``Matern(nu=1.5)``, and is faster on many bands.
     """
 
-    def gram(self, pairs: Pairs) -> Floats:
-        r = self._radius(pairs)
+    def of_squares(self, squared_distance: Floats) -> Floats:
+        r = self._radius(squared_distance)
         gram = _decay(r, 1)
         r += 1
         gram *= r
         return gram
 
     def gram_gradient(self, pairs: Pairs, gram: Floats) -> Floats:
-        r = self._radius(pairs)
+        r = self._radius(pairs.squared_distance)
         return gram * r**2 / (1 + r)
 
-    def typical_length_scale(self, pairs: Pairs) -> float:
-        return _typical(pairs.squared_distance) ** 0.5
-
-    def is_stationary(self) -> bool:
-        return True
-
-    def _radius(self, pairs: Pairs) -> Floats:
-        squares = pairs.squared_distance * (3 / self._scale**2)
+    def _radius(self, squared_distance: Floats) -> Floats:
+        squares = squared_distance * (3 / self._scale**2)
         return np.sqrt(squares, out=squares)
 
 

@@ -9,7 +9,7 @@ from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.metrics import make_scorer, r2_score
 from sklearn.utils import check_consistent_length
 
-from skhsi._solvers.accuracy import AccuracyReport, accuracy_report
+from skhsi._estimators.accuracy import AccuracyReport, accuracy_report
 from skhsi._utils.targets import as_traits
 from skhsi._utils.typing import Floats
 

@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_array, check_consistent_length
 
+from skhsi._compose.folds import class_strata, outer_folds
 from skhsi._utils.random import own_random_state
 from skhsi._utils.typing import Floats, Ints, Seed
 
@@ -87,9 +88,8 @@ class SpatialBlockKFold(BaseCrossValidator):
                 f"for n_splits={self.n_splits}. Lower block_size or n_splits."
             )
         rng = own_random_state(self.random_state)
-        fold = _deal(block, _strata(y, len(block)), self.n_splits, rng)[block]
-        for number in range(self.n_splits):
-            test = np.flatnonzero(fold == number)
+        folds = outer_folds(class_strata(_strata(y, len(block))), block, self.n_splits, rng)
+        for number, (_, test) in enumerate(folds):
             distance = KDTree(places[test]).query(places, p=np.inf)[0]
             train = np.flatnonzero(distance > self.buffer)
             if not len(train):
@@ -115,14 +115,3 @@ def _strata(y: ArrayLike | None, n_samples: int) -> Ints:
         if 2 * len(classes) <= n_samples:
             return codes
     return np.zeros(n_samples, dtype=np.intp)
-
-
-def _deal(block: Ints, stratum: Ints, n_folds: int, rng: np.random.RandomState) -> Ints:
-    """The fold of each block: in turn, the one that so far has least of the block's classes."""
-    shares = np.zeros((block.max() + 1, stratum.max() + 1))
-    np.add.at(shares, (block, stratum), 1 / np.bincount(stratum)[stratum])
-    held, fold = np.zeros((n_folds, shares.shape[1])), np.empty(len(shares), dtype=np.intp)
-    for number in rng.permutation(len(shares)):
-        fold[number] = np.lexsort((held.sum(axis=1), held @ shares[number]))[0]
-        held[fold[number]] += shares[number]
-    return fold

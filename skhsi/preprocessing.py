@@ -8,23 +8,26 @@ from numpy.typing import ArrayLike
 from scipy.signal import savgol_filter
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags, check_scalar
-from sklearn.utils.validation import validate_data
 
 from skhsi._spectral.corrections import continuum, standard_normal_variate
+from skhsi._spectral.summary import TrainingSummary
 from skhsi._utils.typing import Floats
+from skhsi._utils.validation import validated
 
 __all__ = ["SNV", "ContinuumRemoval", "SavitzkyGolay"]
 
 
 class _RowWise(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Check the parameters and remember the bands; nothing is learned."""
-        self._correct(validate_data(self, X, dtype=np.float64)[:1])
+        """Check the parameters, and keep a summary of ``X`` for maps. Nothing is learned."""
+        spectra = validated(self, X)
+        self._correct(spectra[:1])
+        self.training_summary_ = TrainingSummary.of(spectra)
         return self
 
     def transform(self, X: ArrayLike) -> Floats:
         """Correct spectra of shape (n, n_bands)."""
-        return self._correct(validate_data(self, X, dtype=np.float64, reset=False))
+        return self._correct(validated(self, X, reset=False))
 
     def _correct(self, X: Floats) -> Floats:
         raise NotImplementedError
@@ -39,6 +42,10 @@ class SNV(_RowWise):
     """The standard normal variate: each spectrum less its mean, over its standard deviation.
 
     It removes the gain and offset that scattering adds. A flat spectrum becomes zero.
+
+    References
+    ----------
+    Barnes, Dhanoa and Lister 1989.
 
     Examples
     --------
@@ -64,6 +71,10 @@ class SavitzkyGolay(_RowWise):
         The degree of the polynomials.
     deriv : int, default=0
         The order of the derivative; 0 only smooths.
+
+    References
+    ----------
+    Savitzky and Golay 1964.
 
     Examples
     --------
@@ -104,6 +115,10 @@ class ContinuumRemoval(_RowWise):
     ----------
     wavelengths : array-like of shape (n_bands,), optional
         In any order. Left out, the bands are taken as evenly spaced.
+
+    References
+    ----------
+    Clark and Roush 1984.
 
     Examples
     --------

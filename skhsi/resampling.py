@@ -6,11 +6,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from skhsi._spectral.band_weights import band_weights
+from skhsi._spectral.summary import TrainingSummary
 from skhsi._spectral.wavelengths import band_columns, describe, in_nanometres, nanometres_per_unit
 from skhsi._utils.typing import Bools, Floats
+from skhsi._utils.validation import label_text, validated
 
 __all__ = ["WATER_BANDS", "SpectralResampler", "WaterBandRemover"]
 
@@ -33,7 +36,8 @@ class SpectralResampler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         Their full widths at half maximum, in the same unit. Without it, and for a band narrower
         than 1.5 steps of the source, interpolation is linear.
     wavelengths : array-like of shape (n_bands,), optional
-        The wavelengths of ``X``, in any order. By default its column names give them.
+        The wavelengths of ``X``, in any order, or the first and last of evenly spaced ones. By
+        default its column names give them.
     max_gap : float, optional
         The widest step, in nm, to interpolate across. By default 1.5 times the steps nearby.
 
@@ -41,7 +45,11 @@ class SpectralResampler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     ----------
     wavelengths_, target_ : ndarray
         The source and target wavelengths in nm.
+    fwhm_ : ndarray or None
+        In nm.
     weights_ : sparse array of shape (n_target, n_bands)
+    training_summary_ : TrainingSummary
+        Up to 2,000 training spectra, by which a pipeline that starts here can make a map.
 
     Examples
     --------
@@ -63,8 +71,9 @@ class SpectralResampler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.max_gap = max_gap
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Work out the weights. Only the shape and the column names of ``X`` matter."""
-        source = _wavelengths_of(self, X)
+        """Work out the weights, which depend on the bands of ``X`` and not on its values."""
+        spectra = validated(self, X)
+        source = _wavelengths_of(self)
         target = np.asarray(self.target, dtype=np.float64)
         if target.ndim != 1 or not target.size:
             raise ValueError(f"target must list wavelengths; got {self.target!r}.")
@@ -73,26 +82,28 @@ class SpectralResampler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         if fwhm is not None:
             if fwhm.shape not in ((), target.shape) or not (np.isfinite(fwhm) & (fwhm > 0)).all():
                 raise ValueError("fwhm must be one positive width, or one for each target.")
-            fwhm = np.broadcast_to(fwhm, target.shape)
+            fwhm = np.full(target.shape, fwhm)
         target = np.round(target * unit, 6)
         weights, covered = band_weights(source, target, target_fwhm=fwhm, max_gap=self.max_gap)
         if not covered.all():
             raise ValueError(
-                f"The spectra ({describe(source)}) do not cover {describe(target, ~covered)}. "
-                "Drop those targets or, to interpolate across a gap, set max_gap."
+                f"The {len(source)} feature(s) of X ({describe(source)}) do not cover "
+                f"{describe(target, ~covered)}. Drop those targets or, to interpolate "
+                "across a gap, set max_gap."
             )
         self.wavelengths_, self.target_, self.weights_ = source, target, weights
+        self.fwhm_, self.training_summary_ = fwhm, TrainingSummary.of(spectra)
         return self
 
     def transform(self, X: ArrayLike) -> Floats:
         """The spectra at the target wavelengths, of shape (n_samples, n_target)."""
         check_is_fitted(self)
-        return validate_data(self, X, dtype=np.float64, reset=False) @ self.weights_.T
+        return validated(self, X, reset=False) @ self.weights_.T
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[Any]:
         """The target wavelengths in nm."""
         super().get_feature_names_out(input_features)  # Checks them.
-        return np.array([f"{value:.10g}" for value in self.target_], dtype=object)
+        return np.array([label_text(value) for value in self.target_], dtype=object)
 
 
 class WaterBandRemover(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -103,12 +114,15 @@ class WaterBandRemover(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     ranges : sequence of (low, high), default=WATER_BANDS
         In nm, ends included. The dropped bands may hold NaN.
     wavelengths : array-like of shape (n_bands,), optional
-        The wavelengths of ``X``. By default its column names give them.
+        The wavelengths of ``X``, or the first and last of evenly spaced ones. By default its
+        column names give them.
 
     Attributes
     ----------
     wavelengths_ : ndarray of shape (n_bands,)
     kept_ : ndarray of bool of shape (n_bands,)
+    training_summary_ : TrainingSummary
+        Up to 2,000 training spectra, by which a pipeline that starts here can make a map.
 
     Examples
     --------
@@ -126,23 +140,30 @@ class WaterBandRemover(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.wavelengths = wavelengths
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Find the bands to keep. Only the shape and the column names of ``X`` matter."""
-        wavelengths = _wavelengths_of(self, X)
+        """Find the bands to keep, whatever the values of ``X``."""
+        spectra = validated(self, X, ensure_all_finite=False)
+        wavelengths = _wavelengths_of(self)
         kept = ~within(wavelengths, self.ranges)
         if not kept.any():
             raise ValueError(f"Every band ({describe(wavelengths)}) lies within {self.ranges}.")
         self.wavelengths_, self.kept_ = wavelengths, kept
+        self.training_summary_ = TrainingSummary.of(spectra)
         return self
 
     def transform(self, X: ArrayLike) -> Floats:
         """The kept bands of ``X``."""
         check_is_fitted(self)
-        spectra = validate_data(self, X, dtype=np.float64, reset=False, ensure_all_finite=False)
+        spectra = validated(self, X, reset=False, ensure_all_finite=False)
         return spectra[:, self.kept_]
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[Any]:
         """The names of the kept bands."""
         return super().get_feature_names_out(input_features)[self.kept_]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
 
 
 def within(wavelengths: Floats, ranges: Sequence[tuple[float, float]]) -> Bools:
@@ -154,14 +175,16 @@ def within(wavelengths: Floats, ranges: Sequence[tuple[float, float]]) -> Bools:
     return np.any((low <= wavelengths) & (wavelengths <= high), axis=0)
 
 
-def _wavelengths_of(transformer: Any, X: ArrayLike) -> Floats:
-    n_bands = validate_data(transformer, X, ensure_all_finite=False).shape[1]
+def _wavelengths_of(transformer: Any) -> Floats:
+    n_bands = transformer.n_features_in_
     if transformer.wavelengths is None:
-        bands = band_columns(getattr(X, "columns", []))
+        bands = band_columns(getattr(transformer, "feature_names_in_", []))
         if bands is None or bands.wavelengths is None or len(bands.positions) != n_bands:
             raise ValueError("Set wavelengths, or name every column of X by its wavelength.")
         return bands.wavelengths
     wavelengths = np.asarray(transformer.wavelengths, dtype=np.float64)
+    if wavelengths.shape == (2,):
+        wavelengths = np.linspace(wavelengths[0], wavelengths[1], n_bands)
     if wavelengths.shape != (n_bands,):
         raise ValueError(f"X has {n_bands} bands, but wavelengths has shape {wavelengths.shape}.")
     return in_nanometres(wavelengths)

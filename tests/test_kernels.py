@@ -7,7 +7,7 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.svm import SVC
 
 from skhsi._compose.gram import checked_gram, gram, gram_and_gradients
-from skhsi._utils.pairs import Pairs
+from skhsi._spectral.pairs import Pairs
 from skhsi.kernels import (
     Correlation,
     Linear,

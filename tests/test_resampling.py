@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skhsi.resampling import SpectralResampler, WaterBandRemover
 
@@ -80,3 +81,18 @@ def test_column_names_flow_through_a_pipeline():
 def test_bad_parameters_are_named(transformer, message):
     with pytest.raises(ValueError, match=message):
         transformer.fit([[1, 2]])
+
+
+@parametrize_with_checks(
+    [
+        SpectralResampler([500, 525, 600], wavelengths=(500, 600)),
+        WaterBandRemover(wavelengths=(1000, 1400)),
+    ]
+)
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+def test_two_wavelengths_are_the_ends_of_even_steps():
+    remover = WaterBandRemover(wavelengths=(1.3, 1.5)).fit(np.ones((1, 5)))
+    assert remover.wavelengths_.tolist() == [1300, 1350, 1400, 1450, 1500]

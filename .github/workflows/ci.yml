@@ -17,16 +17,12 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - run: bash .ci/run
-  oldest-scikit-learn:
+  oldest-dependencies:
     runs-on: ubuntu-latest
-    strategy:
-      matrix:
-        python: ["3.11", "3.13"]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: ${{ matrix.python }}
-      - run: pip install --requirement requirements.lock --editable .
-      - run: pip install scikit-learn==1.6.0
-      - run: pytest
+          python-version: "3.11"
+      - run: pip install uv
+      - run: ./dev oldest

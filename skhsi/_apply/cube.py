@@ -1,49 +1,38 @@
 """Predict on an xarray cube, lazily and block by block."""
 
+import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import product
+from math import isqrt
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import dask
 import dask.array as da
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+from rasterio import Affine
+from rasterio.windows import Window
 
 from skhsi._apply.legend import UNLIKE, Legend
-from skhsi._apply.matching import Match, match_bands, match_scale
+from skhsi._apply.matching import Match, match_bands, match_source
 from skhsi._apply.models import predictor_for
-from skhsi._apply.pixels import Patch
+from skhsi._apply.pixels import Greenness, Patch, with_halo
 from skhsi._apply.predictor import Predictor
-from skhsi._utils.typing import Floats
-from skhsi.io import Bands
-from skhsi.io._bands import positive_scale
+from skhsi._apply.source import Source
+from skhsi._apply.workers import check_window_size, in_order, n_workers, progress_bar
+from skhsi._utils.sampling import thinned
+from skhsi._utils.typing import Bools, Floats
+from skhsi.io import Bands, Layer
+from skhsi.io._cubes import NAME, Cube
+from skhsi.io._metadata import Given
+from skhsi.io._rasters.scene import sample_windows
+from skhsi.io._values import Encoding
 
-_NAME = "the cube"
-_SAMPLED_BLOCKS = 8  # Along each of the two middle lines.
-_SAMPLED_PIXELS = 512  # In each block.
-
-
-@dataclass(frozen=True)
-class _Matcher:
-    """Completes a match with what only the cube's values tell."""
-
-    predictor: Predictor
-    bands: Bands
-    by_metadata: Match
-    finds_blanks: bool
-    max_gap: float | None
-
-    def settle(self, samples: list[Floats]) -> Match | None:
-        sample, bands, match = np.concatenate(samples), self.bands, self.by_metadata
-        if not len(sample):
-            return None
-        good = bands.good & np.nan_to_num(sample).any(axis=0)
-        if self.finds_blanks and (good != bands.good).any():
-            match = match_bands(
-                self.predictor, bands, replace(bands, good=good), _NAME, self.max_gap
-            )
-        return match_scale(match, self.predictor, sample, bands.reflectance_scale, None, _NAME)
+_BLOCK_VALUES = 2**22  # 32 MB as float64.
 
 
 def predict_cube(
@@ -51,116 +40,222 @@ def predict_cube(
     cube: xr.DataArray,
     *,
     band_dim: str | None = None,
-    bad_bands: Sequence[int] | None = None,
-    scale: float | None = None,
+    bbox: Sequence[float] | None = None,
+    mask: Any = None,
+    min_ndvi: float | None = None,
     spatial: Any = None,
     target_names: Sequence[str] | None = None,
     model_scale: float | None = None,
     max_gap: float | None = None,
+    wavelengths: ArrayLike | None = None,
+    fwhm: ArrayLike | None = None,
+    bad_bands: Sequence[int] | None = None,
+    scale: float | None = None,
+    nodata: float | None = None,
+    window_size: int | None = None,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
 ) -> xr.Dataset:
     """Map an xarray cube. With a Dask-backed cube nothing is read until the result is computed.
 
-    Bands and scale are matched as in :func:`predict_image`. Scale and blank bands are judged on a
-    few blocks, so a refusal for those comes at the start of the computation.
+    Fill, bands and scale are treated as in :func:`predict_image`. They are judged on a sample of
+    the values, so a refusal for those comes at the start of the computation.
 
     Parameters
     ----------
     model : estimator or path
     cube : DataArray of three dimensions
-        Its coordinates ``wavelength`` and ``fwhm`` describe the bands, if it has them. NaN and
-        all-zero pixels are no data. Undecoded ``_FillValue``, ``scale_factor`` and ``add_offset``
-        attributes are applied.
+        Its coordinates and attributes count as the CF conventions and rioxarray define them.
     band_dim : str, optional
-        By default the dimension of ``wavelength``, or else the one named "band".
-    bad_bands : sequence of int, optional
-        Band numbers, from 1. By default those that a ``good_wavelengths`` coordinate marks as
-        false, and those that are blank.
-    scale : float, optional
-        The value of a perfect reflector in the decoded cube, such as 1 or 10000.
-    spatial, target_names, model_scale, max_gap : optional
+        By default the dimension of the wavelengths, or else the one named "band".
+    bbox : (xmin, ymin, xmax, ymax), optional
+        Map only this box, in the unit of the cube's coordinates.
+    mask : DataArray, array or path, optional
+        On the cube's grid, or a one-band image. Pixels where it is 0 or NaN are left out.
+    min_ndvi, spatial, target_names, model_scale, max_gap : optional
         As in :func:`predict_image`.
+    wavelengths, fwhm, bad_bands, scale, nodata : optional
+        In place of what the cube declares, as in :func:`skhsi.io.open_scene`.
+    window_size : int, optional
+        The side of the blocks, in pixels. By default they are the cube's chunks.
+    n_jobs, progress : optional
+        As in :func:`predict_image`, for a cube without chunks. Dask's scheduler runs the others.
 
     Returns
     -------
     Dataset
-        A float32 variable for each band of the map and for ``unlike_training``, on the cube's
-        other two dimensions, with NaN for no data. ``class`` lists its names in its attributes.
+        A float32 variable for each band of the map and for ``unlike_training``, with the cube's
+        other coordinates and its CRS, and NaN for no data. ``class`` lists its names in its
+        attributes.
     """
-    predictor, _ = predictor_for(model, spatial, target_names, model_scale)
-    scale = None if scale is None else positive_scale(scale, "scale")
-    cube = _bands_last(cube, band_dim)
-    wavelengths, fwhm = (cube.coords.get(name) for name in ("wavelength", "fwhm"))
-    good = np.asarray(cube.coords.get("good_wavelengths", np.ones(cube.shape[2])), dtype=bool)
-    bands = Bands(good, reflectance_scale=scale).corrected(wavelengths, fwhm, bad_bands)
-    predictor = predictor.for_bands(bands)
-    match = match_bands(predictor, bands, bands, _NAME, max_gap)
-    trial = match.observed(np.ones((1, len(match.bands))))
-    legend = Legend(predictor, predictor(np.tile(trial, predictor.n_blocks), trial).values.shape[1])
-    names = legend.layout.names + UNLIKE.names * predictor.marks_unlike
+    predictor, workers = (
+        predictor_for(model, spatial, target_names, model_scale)[0],
+        n_workers(n_jobs),
+    )
+    data = Cube(cube, band_dim, Given(wavelengths, fwhm, bad_bands, scale, nodata))
+    predictor, (height, width, n_bands) = predictor.for_bands(data.bands), data.stored.shape
+    # What the metadata alone rule out is refused here, before anything is computed.
+    match = match_bands(predictor, Source(NAME, data.bands, np.empty((0, n_bands))), max_gap)
+    if min_ndvi is not None:
+        Greenness.of(data.bands, min_ndvi, NAME)
+    legend = Legend(predictor, predictor.n_columns(len(match.bands)))
+    names = [*legend.layout.names, *(UNLIKE.names if predictor.marks_unlike else [])]
+    job = _Job(predictor, data.bands, data.encoding, legend, len(names), min_ndvi, max_gap)
 
-    spectra = da.asarray(cube.data).astype(np.float64).rechunk({2: -1})
-    matcher = _Matcher(predictor, bands, match, bad_bands is None, max_gap)
-    shared = dask.delayed(matcher, traverse=False)
-    settled = dask.delayed(_Matcher.settle)(shared, _samples(spectra))
-    halo = predictor.halo
-    padded = da.overlap.overlap(spectra, {0: halo, 1: halo}, {0: np.nan, 1: np.nan, 2: "none"})
-    inner = [tuple(size - 2 * halo for size in sizes) for sizes in padded.chunks[:2]]
-    layers = padded.map_blocks(
-        _predict_block,
-        shared,
-        settled,
-        legend,
-        halo,
-        chunks=(*inner, (len(names),)),
-        meta=np.empty((0, 0, 0), np.float32),
-    )
-    grid = cube.isel({cube.dims[2]: 0}, drop=True)
-    result = xr.Dataset(
-        {name: (grid.dims, layers[:, :, i]) for i, name in enumerate(names)}, grid.coords
-    )
+    region = Window(0, 0, width, height) if bbox is None else data.grid().window(bbox, NAME)
+    if window_size is not None:
+        check_window_size(window_size)
+    if cube.chunks:
+        layers = _lazily(job, data.stored.data, _wanted(mask, data), window_size)[region.toslices()]
+    else:
+        wanted = np.asarray(_wanted(mask, data))
+        layers = _at_once(job, data.stored, wanted, region, window_size, workers, progress)
+    result = _dataset(layers, names, data, region)
     classes = legend.layout.class_names
-    result[names[0]].attrs = {f"CLASS_{code}": name for code, name in classes.items()}
-    return result if cube.chunks else result.compute()
+    next(iter(result.data_vars.values())).attrs |= {
+        f"CLASS_{c}": name for c, name in classes.items()
+    }
+    return result
 
 
-def _bands_last(cube: Any, band_dim: Any) -> xr.DataArray:
-    if not isinstance(cube, xr.DataArray) or cube.ndim != 3:
-        raise ValueError("cube must be an xarray DataArray with three dimensions.")
-    if band_dim is None:
-        band_dim = cube["wavelength"].dims[0] if "wavelength" in cube.coords else "band"
-    if band_dim not in cube.dims:
-        raise ValueError(f"Say with band_dim which of {cube.dims} holds the bands.")
-    return xr.decode_cf(cube.to_dataset(name="spectra"))["spectra"].transpose(..., band_dim)
+class _Settled(NamedTuple):
+    match: Match
+    green: Greenness | None
+    signed: bool
 
 
-def _samples(spectra: da.Array) -> list[Any]:
-    """Spectra from blocks along both middle lines, of which any flight line crosses one."""
-    blocks = spectra.to_delayed()[:, :, 0]
-    lines = blocks[len(blocks) // 2], blocks[:, blocks.shape[1] // 2]
-    chosen = [block for line in lines for block in line[:: -(-len(line) // _SAMPLED_BLOCKS)]]
-    return [dask.delayed(_some_spectra, pure=True)(block) for block in chosen]
+@dataclass(frozen=True)
+class _Job:
+    """All that a worker needs, beside its block."""
+
+    predictor: Predictor
+    bands: Bands
+    encoding: Encoding
+    legend: Legend
+    n_layers: int
+    min_ndvi: float | None
+    max_gap: float | None
+
+    def settle(self, patches: list[NDArray[Any]]) -> _Settled | None:
+        """What only the cube's values tell. None if these hold no data."""
+        found = [thinned(self.encoding.with_data(patch), 4096) for patch in patches]
+        sample, signed = self.encoding.without_fill(np.concatenate(found))
+        if not len(sample):
+            return None
+        source = Source(NAME, self.bands, sample, self.encoding.stored_scale)
+        green = None if self.min_ndvi is None else Greenness.of(source.usable, self.min_ndvi, NAME)
+        judged = green.among(sample) if green else slice(None)
+        return _Settled(match_source(self.predictor, source, self.max_gap, judged), green, signed)
+
+    def predict(
+        self,
+        settled: _Settled | None,
+        block: NDArray[Any],
+        wanted: Bools,
+        inner: tuple[slice, slice],
+    ) -> NDArray[np.float32]:
+        layers = np.full((*wanted.shape, self.n_layers), np.nan, np.float32)
+        # If the sampled patches were empty, each block with data is judged by itself.
+        if not wanted.any() or not (settled := settled or self.settle([block])):
+            return layers
+        match, green, signed = settled
+
+        def read(bands: Any) -> Floats:
+            return self.encoding.decode(block[:, :, bands], bands, lambda: signed)
+
+        patch = Patch.of(read(match.bands), inner)
+        wanted = wanted & patch.has_data[inner]
+        if green:
+            wanted &= green(read(green.bands)[inner])
+        if wanted.any():
+            values, unlike = patch.predict(wanted, self.predictor, match)
+            layers[wanted, : values.shape[1]] = self.legend.encode(values)
+            if unlike is not None:
+                layers[wanted, -1] = unlike
+        return layers
 
 
-def _some_spectra(block: Floats) -> Floats:
-    found = block[np.nan_to_num(block).any(axis=2)]
-    return found[:: len(found) // _SAMPLED_PIXELS + 1]
+def _lazily(job: _Job, stored: da.Array, wanted: Any, size: int | None) -> da.Array:
+    halo, shared = job.predictor.halo, dask.delayed(job, traverse=False)
+    patches = [stored[window.toslices()] for window in sample_windows(*stored.shape)]
+    settled = dask.delayed(_Job.settle)(shared, patches)
+    stored = stored.rechunk({2: -1} if size is None else (size, size, -1))
+    if halo:
+        stored = da.overlap.overlap(stored.astype(float), (halo, halo, 0), (np.nan, np.nan, "none"))
+    chunks = tuple(tuple(side - 2 * halo for side in sides) for sides in stored.chunks[:2])
+    inner = slice(halo, -halo or None)
+    return da.blockwise(
+        _Job.predict, "yxv", shared, None, settled, None, stored, "yxb",
+        da.asarray(wanted).rechunk(chunks), "yx", inner=(inner, inner),
+        new_axes={"v": job.n_layers}, adjust_chunks=dict(zip("yx", chunks, strict=True)),
+        concatenate=True, align_arrays=False, meta=np.empty((0, 0, 0), np.float32),
+    )  # fmt: skip
 
 
-def _predict_block(
-    block: Floats, matcher: _Matcher, settled: Match | None, legend: Legend, halo: int
+def _at_once(
+    job: _Job,
+    stored: xr.DataArray,
+    wanted: Bools,
+    region: Window,
+    size: int | None,
+    workers: int,
+    progress: bool | None,
 ) -> NDArray[np.float32]:
-    # If the sampled blocks were empty, each block with data is judged by itself.
-    match = settled or matcher.settle([_some_spectra(block)]) or matcher.by_metadata
-    predictor = matcher.predictor
-    spectra = block[:, :, match.bands]
-    has_data: Any = np.isfinite(spectra).all(axis=2) & spectra.any(axis=2)
-    inner = np.s_[halo : len(block) - halo, halo : block.shape[1] - halo]
-    wanted, n_values = has_data[inner], len(legend.layout.names)
-    layers = np.full((*wanted.shape, n_values + predictor.marks_unlike), np.nan, np.float32)
-    if wanted.any():
-        patch = Patch(spectra, has_data, inner)
-        values, unlike = predictor(*patch.features(wanted, match, predictor.spatial))
-        layers[wanted, :n_values] = legend.encode(values)
-        if unlike is not None:
-            layers[wanted, n_values] = unlike
+    (height, width, n_bands), model = stored.shape, job.predictor
+    settled = job.settle([stored[w.toslices()].to_numpy() for w in sample_windows(*stored.shape)])
+    side = size or isqrt(_BLOCK_VALUES // (max(n_bands, model.n_bands or 0) * model.n_blocks)) + 1
+    corners = product(*(range(part.start, part.stop, side) for part in region.toslices()))
+    windows = [Window(left, top, side, side).intersection(region) for top, left in corners]
+
+    def read(window: Window) -> tuple[NDArray[Any], Bools, tuple[slice, slice]]:
+        outer, inner = with_halo(window, model.halo, height, width)
+        return stored[outer.toslices()].to_numpy(), wanted[window.toslices()], inner
+
+    layers = np.empty((region.height, region.width, job.n_layers), np.float32)
+    blocks = in_order(lambda parts: job.predict(settled, *parts), map(read, windows), workers)
+    with progress_bar(region.height * region.width, progress) as bar, closing(blocks):
+        for window, block in zip(windows, blocks, strict=True):
+            top, left = window.row_off - region.row_off, window.col_off - region.col_off
+            layers[top : top + window.height, left : left + window.width] = block
+            bar.update(window.height * window.width)
     return layers
+
+
+def _wanted(mask: Any, cube: Cube) -> Any:
+    """The pixels that a mask leaves, in the order of the cube's dimensions."""
+    height, width, _ = cube.stored.shape
+    if mask is None:
+        return (da if cube.stored.chunks else np).ones((height, width), dtype=bool)
+    if isinstance(mask, str | os.PathLike):
+        with closing(Layer(Path(mask), cube.grid(), NAME)) as layer:
+            return layer.read(Window(0, 0, width, height)) != 0
+    if isinstance(mask, xr.DataArray):
+        dims = cube.stored.dims[:2]
+        mask = mask.squeeze([dim for dim in mask.dims if dim not in dims], drop=True)
+        try:
+            mask = xr.align(mask.transpose(*dims), cube.stored, join="exact")[0].data
+        except ValueError as error:
+            raise ValueError(f"The mask is not on the cube's grid: {error}") from None
+    mask = mask if isinstance(mask, da.Array) else np.asarray(mask)
+    if mask.shape != (height, width):
+        raise ValueError(f"The mask has the shape {mask.shape}, and the cube {height, width}.")
+    return (mask != 0) & (mask == mask)
+
+
+def _dataset(layers: Any, names: list[str], cube: Cube, region: Window) -> xr.Dataset:
+    dims = cube.stored.dims
+    grid = cube.stored[region.toslices()].isel({dims[2]: 0}, drop=True)
+    # A trait without a name is y, as the rows' dimension often is.
+    taken = [str(name) for name in names if name in (*grid.dims, *grid.coords)]
+    for trait in taken:
+        names = [f"predicted_{name}" if name in (trait, f"{trait}_std") else name for name in names]
+    result = xr.Dataset({n: (dims[:2], layers[:, :, i]) for i, n in enumerate(names)}, grid.coords)
+    if crs := cube.grid_mapping():
+        for variable in result.data_vars.values():
+            variable.encoding["grid_mapping"] = crs
+        if place := result[crs].attrs.get("GeoTransform"):
+            start = (region.col_off, region.row_off)[:: -1 if cube.is_transposed else 1]
+            moved = Affine.from_gdal(*map(float, place.split())) @ Affine.translation(*start)
+            own = result[crs].assign_attrs(GeoTransform=" ".join(map(str, moved.to_gdal())))
+            result = result.assign_coords({crs: own.variable})
+    return result

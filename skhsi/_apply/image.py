@@ -1,28 +1,24 @@
 """Stream a scene through a model into a map."""
 
-import sys
-from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from numbers import Integral
-from os import cpu_count
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from rasterio.windows import Window, intersect
-from threadpoolctl import threadpool_limits
-from tqdm import tqdm
 
 from skhsi._apply.legend import UNLIKE, Legend
 from skhsi._apply.map_files import check_map_files, remove_stale, unlike_path_of
-from skhsi._apply.matching import Match, match_bands, match_scale
+from skhsi._apply.matching import Match, match_source
 from skhsi._apply.models import model_tags, predictor_for
 from skhsi._apply.pixels import Greenness, Patch, read_patch
 from skhsi._apply.predictor import Predictor
+from skhsi._apply.source import Source
+from skhsi._apply.workers import check_window_size, in_order, n_workers, progress_bar
 from skhsi._utils.log import note
 from skhsi._utils.outputs import PathLike, replacing
 from skhsi._utils.typing import Bools
@@ -91,6 +87,7 @@ def predict_image(
     ----------
     model : estimator or path
         One that knows its wavelengths is matched to the scene by them, any other by band count.
+        Unless it is or starts with an estimator of skhsi, it needs ``model_scale``.
     scene : path
         An ENVI header or data file, or a GeoTIFF.
     output : path
@@ -122,7 +119,7 @@ def predict_image(
     -------
     MapReport
     """
-    output, workers = Path(output), _workers(n_jobs)
+    output, workers = Path(output), n_workers(n_jobs)
     unlike_path = unlike_path_of(output)
     predictor, inputs = predictor_for(model, spatial, target_names, model_scale)
     tags = model_tags(predictor, inputs) | {"SKHSI_SCENE": Path(scene).name}
@@ -136,25 +133,30 @@ def predict_image(
         layer = None if mask is None else stack.enter_context(open_layer(mask, image))
         inputs += image.files + (layer.files if layer else [])
         check_map_files(output, inputs)
-        name, grid, predictor = str(scene), image.grid, predictor.for_bands(image.usable)
+        source, grid, predictor = Source.of(image), image.grid, predictor.for_bands(image.usable)
+        name = source.name
         region = Window(0, 0, grid.width, grid.height) if bbox is None else grid.window(bbox, name)
         green = None if min_ndvi is None else Greenness.of(image.usable, min_ndvi, name)
-        match, legend = _plan(predictor, image, green, max_gap, name)
+        judged = green.among(source.sample) if green else slice(None)
+        match = match_source(predictor, source, max_gap, judged)
+        legend = Legend(predictor, predictor.n_columns(len(match.bands)))
         counts: Counter[str] = Counter()
         windows = _windows(image, predictor, match, window_size)
         windows = (w.intersection(region) for w in windows if intersect(w, region))
         jobs = (_read(image, w, predictor, match, layer, green, counts) for w in windows)
 
         # Both files are finished and checked before either takes its place.
-        targets = [(output, legend.layout)] + [(unlike_path, UNLIKE)] * predictor.marks_unlike
+        targets = [(output, legend.layout)]
+        if predictor.marks_unlike:
+            targets.append((unlike_path, UNLIKE))
         partials = [stack.enter_context(replacing(path)) for path, _ in targets]
         with ExitStack() as writing:
             writers = [
                 writing.enter_context(map_writer(partial, path, grid.part(region), layout, tags))
                 for partial, (path, layout) in zip(partials, targets, strict=True)
             ]
-            bar = writing.enter_context(_bar(region.height * region.width, progress))
-            results = _in_order(lambda job: _predict(job, predictor, match, legend), jobs, workers)
+            bar = writing.enter_context(progress_bar(region.height * region.width, progress))
+            results = in_order(lambda job: _predict(job, predictor, match, legend), jobs, workers)
             for window, planes in writing.enter_context(closing(results)):
                 left, top = window.col_off - region.col_off, window.row_off - region.row_off
                 for write, values in zip(writers, planes, strict=False):
@@ -185,29 +187,10 @@ def predict_image(
     return report
 
 
-def _plan(
-    predictor: Predictor, image: Scene, green: Greenness | None, max_gap: float | None, name: str
-) -> tuple[Match, Legend]:
-    """Settle bands, scale and layout on a sample, so that a refusal comes before any work."""
-    match = match_bands(predictor, image.bands, image.usable, name, max_gap)
-    sample = image.sample
-    if green and (vegetation := green(sample[:, green.bands])).any():
-        sample = sample[vegetation]
-    stored = 1 / float(np.median(image.gain)) if image.gain.all() else 1.0
-    match = match_scale(match, predictor, sample, image.bands.reflectance_scale, stored, name)
-    spectra = sample[:, match.bands]
-    spectra = spectra[np.isfinite(spectra).all(axis=1)][:2]
-    trial = predictor(
-        np.tile(match.for_model(spectra), predictor.n_blocks), match.observed(spectra)
-    )
-    return match, Legend(predictor, trial.values.shape[1])
-
-
 def _windows(image: Scene, predictor: Predictor, match: Match, size: Any) -> Iterator[Window]:
     depth = max(len(match.bands), predictor.n_bands or 0, 32) * predictor.n_blocks
     if size is not None:
-        if not (isinstance(size, Integral) and int(size) >= 1):
-            raise ValueError(f"window_size must be a positive integer; got {size!r}.")
+        check_window_size(size)
         values = min(int(size), image.grid.height) * min(int(size), image.grid.width) * depth
         if values > _MAX_WINDOW_VALUES:
             raise ValueError(
@@ -251,38 +234,8 @@ def _predict(
 
     planes, marks = blank(legend.layout), blank(UNLIKE)
     if job.patch is not None:
-        values, unlike = predictor(*job.patch.features(job.wanted, match, predictor.spatial))
+        values, unlike = job.patch.predict(job.wanted, predictor, match)
         planes[:, job.wanted] = legend.encode(values).T
         if unlike is not None:
             marks[0, job.wanted] = unlike
     return job.window, [planes, marks]
-
-
-def _in_order(work: Callable[[_Job], Any], jobs: Iterable[_Job], workers: int) -> Any:
-    """Yield results in order, with few windows in memory. Only this thread touches the files."""
-    if workers == 1:
-        yield from map(work, jobs)
-        return
-    with threadpool_limits(1), ThreadPoolExecutor(workers) as pool:
-        pending: deque[Future[Any]] = deque()
-        for job in jobs:
-            pending.append(pool.submit(work, job))
-            if len(pending) > workers:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-
-
-def _workers(n_jobs: Any) -> int:
-    if n_jobs is None:
-        return 1
-    if not isinstance(n_jobs, Integral) or n_jobs == 0:
-        raise ValueError(f"n_jobs must be a number of workers, or -1 for all; got {n_jobs!r}.")
-    return int(n_jobs) if int(n_jobs) > 0 else max((cpu_count() or 1) + 1 + int(n_jobs), 1)
-
-
-def _bar(n_pixels: int, progress: bool | None) -> tqdm:
-    # A notebook or a log gets a bar only for a long run, and few updates.
-    quiet = progress is None and not sys.stderr.isatty()
-    pace = {"delay": 5, "mininterval": 5} if quiet else {}
-    return tqdm(total=n_pixels, unit="px", unit_scale=True, disable=progress is False, **pace)

@@ -40,5 +40,7 @@ def _is_unlike_map(path: Path) -> bool:
 def remove_stale(output: Path, marks_unlike: bool) -> None:
     """An earlier map's statistics, overviews and marks would pass for the new one's."""
     unlike_path = unlike_path_of(output)
-    for path in sidecars(output) + sidecars(unlike_path) + [unlike_path] * (not marks_unlike):
+    for path in sidecars(output) + sidecars(unlike_path):
         path.unlink(missing_ok=True)
+    if not marks_unlike:
+        unlike_path.unlink(missing_ok=True)

@@ -6,13 +6,16 @@ from typing import Any
 import numpy as np
 
 from skhsi._apply.predictor import Predictor
-from skhsi._apply.scale import Levels, check_derivatives, scale_factor
+from skhsi._apply.scale import Levels, scale_factor
+from skhsi._apply.source import Source
 from skhsi._spectral.band_weights import SAME, band_weights, spacing
-from skhsi._spectral.reconstruction import Detail
+from skhsi._spectral.reconstruction import Reconstruction, fit_reconstruction
 from skhsi._spectral.wavelengths import describe
 from skhsi._utils.log import note
-from skhsi._utils.typing import Floats, Ints
+from skhsi._utils.sampling import thinned
+from skhsi._utils.typing import Bools, Floats, Ints
 from skhsi.io import Bands
+from skhsi.io._values import is_flat
 
 # Bands further apart than this, in nm, miss whole absorption features that a finer model uses.
 _WIDEST_STEP = 25.0
@@ -24,9 +27,10 @@ class Match:
 
     bands: Ints
     weights: Any = None  # Sparse, (n_model_bands, len(bands)); None if they are the same bands.
-    coarse: tuple[Floats, Floats] | None = None  # Centres and widths, if detail is to be restored.
-    detail: Detail | None = None
+    coarse: tuple[Floats, Floats] | None = None  # Centres and widths, if they are to be refined.
     factor: float = 1.0
+    reconstruction: Reconstruction | None = None
+    added_variance: Floats | None = None  # Of each trait, from the error of that reconstruction.
 
     def observed(self, spectra: Floats) -> Floats:
         """The spectra at the model's bands and scale, with nothing of the training set in them."""
@@ -35,24 +39,73 @@ class Match:
 
     def for_model(self, spectra: Floats) -> Floats:
         """The best estimate of what the model's instrument would have measured."""
-        return self.observed(spectra) if self.detail is None else self.detail(spectra * self.factor)
+        if self.reconstruction is None:
+            return self.observed(spectra)
+        return self.reconstruction(spectra * self.factor)
 
 
-def match_bands(
+def match_source(
+    model: Predictor, source: Source, max_gap: float | None, judged: Bools | slice = slice(None)
+) -> Match:
+    """Settle bands, scale and noise. The latter two are ``judged`` on some rows of the sample."""
+    match = match_bands(model, source, max_gap)
+    sample = source.sample[judged]
+    spectra = sample[:, match.bands]
+    spectra = spectra[has_data(spectra)]
+    if not len(spectra):
+        empty = np.flatnonzero(~np.isfinite(sample).any(axis=0)) + 1
+        named = f" Bands {', '.join(map(str, empty[:8]))} are empty." if len(empty) else ""
+        raise ValueError(
+            f"No spectrum of {source.name} has data in every band that the model needs.{named} "
+            "Name the bad bands with `bad_bands`, and train without them."
+        )
+    match = replace(match, factor=_factor(model, match, spectra, source))
+    if match.coarse is None or model.summary is None or model.wavelengths is None:
+        return match
+    spectra = spectra * match.factor
+    reconstruction, errors = fit_reconstruction(
+        model.summary.complete, model.wavelengths, *match.coarse, spectra
+    )
+    typical = reconstruction(
+        np.resize(thinned(spectra, len(errors)), (len(errors), len(match.bands)))
+    )
+    added = model.added_variance(typical, errors)
+    return replace(match, reconstruction=reconstruction, added_variance=added)
+
+
+def has_data(spectra: Floats) -> Bools:
+    """Which spectra, along the last axis, have a value in every band and are no fill."""
+    return np.isfinite(spectra).all(axis=-1) & spectra.any(axis=-1) & ~is_flat(spectra)
+
+
+def match_bands(model: Predictor, source: Source, max_gap: float | None) -> Match:
+    """Relate the bands. Without a sample, this goes by the metadata alone."""
+    if model.wavelengths is None:
+        match = Match(_by_count(model, source))
+    else:
+        match = _by_wavelength(model, source.bands, _usable(model, source), source.name, max_gap)
+    if model.summary is None and not (model.reflectance_scale or model.ignores_scale):
+        raise ValueError(
+            f"This model ({model.description}) keeps no record of its training spectra, so a wrong "
+            "scale would go unnoticed. Fit it inside skhsi.SpectralModel, or give the value that "
+            "meant 100% reflectance in its training data with `model_scale`, such as 1 or 100."
+        )
+    return match
+
+
+def _by_wavelength(
     model: Predictor, declared: Bands, usable: Bands, name: str, max_gap: float | None
 ) -> Match:
-    """Relate the bands. ``usable`` also leaves out blank bands that nothing declares bad."""
-    if model.wavelengths is None:
-        return Match(_by_count(model, declared, usable, name))
     source, target = usable.wavelengths, model.wavelengths
+    assert target is not None
     if source is None:
         raise ValueError(
             f"The model needs {describe(target)}, but {name} does not give its wavelengths. "
-            "Supply them with --wavelengths."
+            "Supply them with `wavelengths`."
         )
     for bands in (np.flatnonzero(usable.good), np.arange(len(source))):
         same = len(bands) == len(target) and np.abs(source[bands] - target).max() <= SAME
-        if same and (usable.good[bands] | declared.good[bands] & _blank_in_training(model)).all():
+        if same and usable.good[bands].all():
             return Match(bands)
     own_step = float(np.median(spacing(target)))
     # An unknown width at the model's own step is most likely the model's own width.
@@ -67,11 +120,11 @@ def match_bands(
         good=usable.good,
         max_gap=max_gap,
     )
-    remedy = f"Train on its good bands with: skhsi fit ... --like {name}"
+    remedy = f"Train on its good bands with `like={name!r}`."
     if not covered.all():
-        blank = " If a blank band is real, list the bad ones with --bad-bands." * bool(
-            (declared.good & ~usable.good).any()
-        )
+        blank = ""
+        if (declared.good & ~usable.good).any():
+            blank = " If a blank band is real, list the bad ones with `bad_bands`."
         raise ValueError(
             f"{name} lacks good bands at {describe(target, ~covered)}, which the model needs."
             f"{blank} {remedy}"
@@ -93,7 +146,7 @@ def match_bands(
     )
     if step < 1.5 * own_step:
         return Match(bands, matrix)
-    if model.training is None:
+    if model.summary is None:
         note(
             "Interpolation cannot restore the detail that this model may rely on, and can bias it. "
             "Fit it inside skhsi.SpectralModel, or on spectra resampled to these bands."
@@ -102,66 +155,69 @@ def match_bands(
     return Match(bands, matrix, (source[bands], width[bands]))
 
 
-def match_scale(
-    match: Match,
-    model: Predictor,
-    sample: Floats,
-    scale: float | None,
-    stored_scale: float | None,
-    name: str,
-) -> Match:
-    """Add what only a sample of the source's spectra can tell: their scale and their noise."""
-    spectra = sample[:, match.bands]
-    whole = np.isfinite(spectra).all(axis=1)
-    if not whole.any():
-        empty = np.flatnonzero(~np.isfinite(sample).any(axis=0)) + 1
-        named = f" Bands {', '.join(map(str, empty[:8]))} are empty." if len(empty) else ""
-        raise ValueError(
-            f"No spectrum of {name} has data in every band that the model needs.{named} Name the "
-            "bad bands with --bad-bands, and train without them."
-        )
-    factor = _factor(model, match.observed(spectra[whole]), scale, stored_scale, name)
-    if match.coarse is None or model.training is None or model.wavelengths is None:
-        return replace(match, factor=factor)
-    detail = Detail.fit(model.training, model.wavelengths, *match.coarse, spectra[whole] * factor)
-    return replace(match, factor=factor, detail=detail)
+def _factor(model: Predictor, match: Match, spectra: Floats, source: Source) -> float:
+    trained = None if model.summary is None else Levels.of(model.summary.complete)
+    new = Levels.of(match.observed(spectra))._replace(are_bytes=Levels.of(spectra).are_bytes)
+    if not model.ignores_scale:
+        return scale_factor(trained, model.reflectance_scale, new, source)
+    # Any factor gives the same prediction. The novelty score still wants about the right one.
+    return 1.0 if trained is None else _unit_ratio(trained.typical, new.typical)
 
 
-def _factor(
-    model: Predictor, spectra: Floats, scale: float | None, stored_scale: float | None, name: str
-) -> float:
-    if model.ignores_scale and model.levels is None:
-        return 1.0
-    declared = model.reflectance_scale and scale
-    if not declared and (ratio := model.derivative_ratio(spectra / (scale or 1))) is not None:
-        check_derivatives(ratio, name)
-        return 1 / (scale or 1)
-    levels = Levels.of(spectra)
-    return scale_factor(model.levels, model.reflectance_scale, levels, scale, stored_scale, name)
+def _unit_ratio(trained: float, new: float) -> float:
+    """The ratio of two levels, as the power of ten that it is near, if there is one."""
+    exponent = float(np.log10(trained / new)) if trained and new else 0.0
+    return 10.0 ** (round(exponent) if abs(exponent - round(exponent)) < 0.3 else exponent)
 
 
-def _blank_in_training(model: Predictor) -> Any:
-    return model.training is not None and model.training.mean == 0
+def _usable(model: Predictor, source: Source) -> Bands:
+    """The source's bands, less the blank ones that were not like that in training."""
+    usable, own = source.usable, source.bands.wavelengths
+    blank = np.flatnonzero(source.bands.good & ~usable.good)
+    if own is None or model.wavelengths is None or not len(blank):
+        return usable
+    distance = np.abs(own[blank, None] - model.wavelengths)
+    nearest = distance.argmin(axis=1)
+    within = distance.min(axis=1) <= spacing(model.wavelengths)[nearest] / 2 + SAME
+    good = usable.good.copy()
+    good[blank] = within & _as_in_training(model, source, blank, nearest)
+    return replace(usable, good=good)
 
 
-def _by_count(model: Predictor, declared: Bands, usable: Bands, name: str) -> Ints:
-    if model.band_mask is not None:
-        if len(model.band_mask) == len(declared):
-            choices = [model.band_mask]
-        else:
-            choices = [np.ones(len(declared), bool)]
-    else:
-        choices = [np.ones(len(declared), bool), declared.good, usable.good]
-    for chosen in choices:
-        if model.n_bands in (None, chosen.sum()):
-            if (bad := int((chosen & ~declared.good).sum())) and model.n_bands:
-                raise ValueError(
-                    f"The model takes {bad} bands that {name} marks as bad. Fit it without them "
-                    "or, if it was fitted on them, override the list with --bad-bands none."
-                )
-            return np.flatnonzero(chosen)
-    raise ValueError(
-        f"The model takes {model.n_bands} bands and does not know their wavelengths, but {name} "
-        f"has {len(declared)} bands, {declared.good.sum()} of them good. Fit it on a data frame "
-        "whose column names are the wavelengths as text, or inside skhsi.SpectralModel."
+def _as_in_training(model: Predictor, source: Source, blank: Ints, counterparts: Ints) -> Bools:
+    """Whether constant bands hold a value that their counterparts had in training."""
+    others = np.abs(source.sample[:, source.usable.good])
+    if model.summary is None or not np.isfinite(others).any():
+        return np.zeros(len(blank), bool)
+    training = model.summary.complete
+    typical = Levels.of(training).typical
+    value = np.fmax.reduce(source.sample[:, blank]) * _unit_ratio(
+        typical, float(np.nanmean(others))
     )
+    low, high = np.quantile(training[:, counterparts], [0.02, 0.98], axis=0)
+    return (low - 0.01 * typical <= value) & (value <= high + 0.01 * typical)
+
+
+def _by_count(model: Predictor, source: Source) -> Ints:
+    declared, usable, name = source.bands, source.usable, source.name
+    everything = np.ones(len(declared), bool)
+    if model.band_mask is None:
+        choices = [everything, declared.good, usable.good]
+    else:
+        choices = [model.band_mask if len(model.band_mask) == len(declared) else everything]
+    chosen = next((mask for mask in choices if model.n_bands in (None, mask.sum())), None)
+    if chosen is None:
+        raise ValueError(
+            f"The model takes {model.n_bands} bands and does not know their wavelengths, but "
+            f"{name} has {len(declared)} bands, {declared.good.sum()} of them good. Fit it on a "
+            "data frame whose columns are named by wavelength, or inside skhsi.SpectralModel."
+        )
+    bands = np.flatnonzero(chosen)
+    blank = np.flatnonzero((declared.good & ~usable.good)[bands])
+    real = _as_in_training(model, source, bands[blank], blank).sum() if len(blank) else 0
+    if (bad := (chosen & ~usable.good).sum() - real) and model.n_bands:
+        raise ValueError(
+            f"The model takes {bad} bands that are blank or marked as bad in {name}. Fit it "
+            "without them or, if they are real, say so with `bad_bands=[]`."
+        )
+    return bands

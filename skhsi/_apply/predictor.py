@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Sequence
 from copy import copy
-from itertools import takewhile
+from itertools import dropwhile
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,16 +12,17 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from skhsi._apply import traces
-from skhsi._apply.scale import Levels
 from skhsi._estimators.mkl.classifier import LpMKLClassifier
 from skhsi._estimators.spectral_model import declared_spatial, wavelengths_in
-from skhsi._estimators.wrappers import unwrap
+from skhsi._estimators.wrappers import entry_summary, unwrap
 from skhsi._spectral.band_weights import SAME
-from skhsi._spectral.wavelengths import nanometres_per_unit
+from skhsi._spectral.summary import TrainingSummary
 from skhsi._utils.typing import Bools, Floats
 from skhsi.io import Bands
-from skhsi.resampling import SpectralResampler
+from skhsi.preprocessing import SNV, ContinuumRemoval, SavitzkyGolay
+from skhsi.resampling import SpectralResampler, WaterBandRemover
+
+_CHANGES_BANDS = SpectralResampler | WaterBandRemover
 
 
 class Prediction(NamedTuple):
@@ -45,9 +46,9 @@ class Predictor:
     wavelengths, fwhm : ndarray of shape (n_bands,)
     band_mask : ndarray of bool
     reflectance_scale : float
-    training : Novelty
-        The distribution of the training spectra.
-    levels : Levels
+    summary : TrainingSummary
+    ignores_scale : bool
+        Whether each spectrum is divided by its own size before anything is learned from it.
     spatial : LocalMeans
     classes : ndarray
     class_names, class_colours : dict
@@ -85,11 +86,13 @@ class Predictor:
         self.reflectance_scale = getattr(known, "reflectance_scale", None)
         self.class_names = dict(getattr(known, "class_names", None) or {})
         self.class_colours = dict(getattr(known, "class_colours", None) or {})
-        self.training = traces.remembered(known or first, self.n_bands)
-        self.levels: Levels | None = traces.training_levels(self.training, first, self.n_bands)
-        if self.levels is None and self.spatial is None:
-            self.levels = traces.inner_levels([*self._steps, self.final])
-        self.ignores_scale = traces.ignores_scale([*self._steps, self.final])
+        summary = entry_summary(model)
+        self.summary = summary and summary.at(slice(self.n_bands))
+        self._present: Bools | None = None
+        past_linear = dropwhile(
+            lambda s: isinstance(s, _CHANGES_BANDS | SavitzkyGolay), self._steps
+        )
+        self.ignores_scale = isinstance(next(past_linear, None), SNV | ContinuumRemoval)
         self.classes = getattr(self.final, "classes_", None)
         if isinstance(self.classes, list):
             raise ValueError("A classifier with several outputs cannot be mapped.")
@@ -97,36 +100,50 @@ class Predictor:
         self.target_names = named if target_names is None else target_names
         last = unwrap(self.final)[1]
         self._has_std = "return_std" in inspect.signature(last.predict).parameters
-        self.marks_unlike = self.training is not None or hasattr(self.final, "novelty_score")
+
+    @property
+    def marks_unlike(self) -> bool:
+        return self.summary is not None or hasattr(self.final, "novelty_score")
 
     def for_bands(self, bands: Bands) -> Self:
-        """For another instrument, the model past the steps that resample or drop bands.
+        """The model for a source with these bands, asking for none that it has no use for.
 
-        It then needs only the bands that those steps leave, and they are not blurred twice.
+        It starts past any first steps that drop bands, or that resample bands which the source
+        lacks. A source then needs only what those steps leave, and is not blurred twice.
         """
-        skipped = list(takewhile(traces.changes_bands, self._steps))
-        if not skipped or self.training is not None or self.spatial or bands.wavelengths is None:
-            return self
-        held, centres = bands.wavelengths[bands.good], skipped[0].wavelengths_
-        if all(np.abs(held - centre).min() <= SAME for centre in centres):
-            return self
-        rest = copy(self)
-        for step in skipped:
-            if isinstance(step, SpectralResampler):
-                unit = nanometres_per_unit(_array(step.target, float))
-                widths = np.full(len(step.target_), unit)
-                centres = step.target_
-                rest.fwhm = None if step.fwhm is None else widths * _array(step.fwhm, float)
-            else:
-                centres = centres[step.kept_]
-                rest.fwhm = None if rest.fwhm is None else rest.fwhm[step.kept_]
-        rest.wavelengths, rest.n_bands = centres, len(centres)
-        rest._steps = self._steps[len(skipped) :]
+        model = self
+        while model._steps and not self.spatial and isinstance(model._steps[0], _CHANGES_BANDS):
+            if bands.wavelengths is None or _is_fed_by(model._steps[0], bands):
+                break
+            model = model._past_first_step()
+        if model.summary is None or model.summary.measured.all():
+            return model
+        present, model = model.summary.measured, copy(model)  # The others were NaN in training.
+        model._present, model.summary = present, model.summary and model.summary.at(present)
+        model.wavelengths, model.fwhm = _at(model.wavelengths, present), _at(model.fwhm, present)
+        mask = np.ones(len(present), bool) if model.band_mask is None else model.band_mask.copy()
+        mask[mask] = present
+        model.band_mask, model.n_bands = mask, int(present.sum())
+        return model
+
+    def _past_first_step(self) -> Self:
+        step, rest = self._steps[0], copy(self)
+        rest._steps = self._steps[1:]
         first = [*rest._steps, self.final][0]
         rest._columns = getattr(first, "feature_names_in_", None)
-        rest.training = traces.remembered(first, rest.n_bands)
-        rest.marks_unlike |= rest.training is not None
+        if isinstance(step, SpectralResampler):
+            rest.wavelengths, rest.fwhm = step.target_, step.fwhm_
+            rest.summary = self.summary and TrainingSummary(self.summary.spectra @ step.weights_.T)
+        else:
+            rest.wavelengths, rest.fwhm = step.wavelengths_[step.kept_], _at(self.fwhm, step.kept_)
+            rest.summary = self.summary and self.summary.at(step.kept_)
+        rest.summary, rest.n_bands = rest.summary or entry_summary(first), len(rest.wavelengths)
         return rest
+
+    def n_columns(self, n_bands: int) -> int:
+        """The number of values in a prediction, found by making one."""
+        trial = np.ones((1, n_bands)) if self.summary is None else self.summary.complete[:1]
+        return self._values(self.transform(np.tile(trial, self.n_blocks))).shape[1]
 
     def names(self, n_columns: int) -> list[str]:
         """The name of each column of a prediction's values."""
@@ -143,40 +160,55 @@ class Predictor:
         if len(set(names)) < len(names):
             raise ValueError(
                 f"Two of the outputs {', '.join(names)} have one name. Name the traits anew with "
-                "target_names (--target)."
+                "`target_names`."
             )
         return names
 
-    def __call__(self, features: Floats, observed: Floats) -> Prediction:
+    def __call__(
+        self, features: Floats, observed: Floats, added_variance: Floats | None = None
+    ) -> Prediction:
         """Predict from ``features``, and judge the ``observed`` spectra that they came from."""
-        unlike = None if self.training is None else self.training.score(observed) > 1
-        X = self.transform(features)
-        if unlike is None and self.marks_unlike:
+        X, unlike = self.transform(features), None
+        # A model that ignores brightness is the better judge of what is new to it.
+        if hasattr(self.final, "novelty_score") and (self.ignores_scale or self.summary is None):
             unlike = self.final.novelty_score(X) > 1
-        if self.classes is not None:
-            return Prediction(self._classify(X, self.classes), unlike)
-        parts = self.final.predict(X, return_std=True) if self._has_std else [self.final.predict(X)]
-        columns = [np.asarray(part, np.float64).reshape(len(features), -1) for part in parts]
-        values = np.stack(np.broadcast_arrays(*columns), axis=2)
-        return Prediction(values.reshape(len(features), -1), unlike)
+        elif self.summary is not None:
+            unlike = self.summary.novelty_score(observed) > 1
+        values = self._values(X)
+        if added_variance is not None:
+            values[:, 1::2] = np.sqrt(values[:, 1::2] ** 2 + added_variance)
+        return Prediction(values, unlike)
+
+    def added_variance(self, spectra: Floats, errors: Floats) -> Floats | None:
+        """What such errors in these spectra add to each trait's variance, if there is one."""
+        if self.classes is not None or not self._has_std:
+            return None
+        given, true = (
+            self._values(self.transform(np.tile(X, self.n_blocks)))
+            for X in (spectra, spectra + errors)
+        )
+        # The law of total variance, less the part that the model reports by itself.
+        moved, wider = (true[:, ::2] - given[:, ::2]) ** 2, true[:, 1::2] ** 2 - given[:, 1::2] ** 2
+        return np.maximum(np.mean(moved + wider, axis=0), 0)
 
     def transform(self, features: Floats) -> Any:
         """The features as the last estimator takes them."""
-        X = self._named(features)
+        X: Any = features
+        if self._present is not None:
+            X = np.full((len(features), len(self._present) * self.n_blocks), np.nan)
+            X[:, np.tile(self._present, self.n_blocks)] = features
+        if self._columns is not None:
+            X = pd.DataFrame(X, columns=self._columns, copy=False)
         for step in self._steps:
             X = step.transform(X)
         return X
 
-    def derivative_ratio(self, spectra: Floats) -> float | None:
-        """The size of their derivatives over those in training, if the model kept only those."""
-        if self.levels or self.spatial:
-            return None
-        return traces.derivative_ratio([*self._steps, self.final], self._named(spectra))
-
-    def _named(self, features: Floats) -> Any:
-        if self._columns is None:
-            return features
-        return pd.DataFrame(features, columns=self._columns, copy=False)
+    def _values(self, X: Any) -> Floats:
+        if self.classes is not None:
+            return self._classify(X, self.classes)
+        parts = self.final.predict(X, return_std=True) if self._has_std else [self.final.predict(X)]
+        columns = [np.asarray(part, np.float64).reshape(X.shape[0], -1) for part in parts]
+        return np.stack(np.broadcast_arrays(*columns), axis=2).reshape(X.shape[0], -1)
 
     def _classify(self, X: Any, classes: NDArray[Any]) -> Floats:
         if isinstance(self.final, LpMKLClassifier) and self.final.probability:
@@ -188,6 +220,17 @@ class Predictor:
             return position[:, None].astype(np.float64)
         chance = np.asarray(self.final.predict_proba(X))[np.arange(len(position)), position]
         return np.column_stack([position, chance])
+
+
+def _is_fed_by(step: Any, bands: Bands) -> bool:
+    """Whether a step is a resampler whose input bands are all among these."""
+    held = _at(bands.wavelengths, bands.good)
+    resamples = isinstance(step, SpectralResampler)
+    return resamples and all(np.abs(held - centre).min() <= SAME for centre in step.wavelengths_)
+
+
+def _at(values: Any, kept: Bools) -> Any:
+    return None if values is None else values[kept]
 
 
 def _array(values: Any, dtype: type) -> Any:

@@ -1,107 +1,139 @@
-"""Tell whether new spectra are on the scale of a model's training spectra."""
+"""The scale check: whether new spectra are on the scale of a model's training spectra.
+
+A scale is the value of a perfect reflector. One that nothing declares is inferred only if no other
+usual scale explains the values as well.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from skhsi._apply.source import Source
 from skhsi._utils.log import note
 from skhsi._utils.typing import Floats
 
-# Shade, water and canopies differ from leaves by up to this; units differ by ten or more.
+# Shade, water and canopies differ from leaves by up to this; most units differ by ten or more.
 _TOLERANCE = 4.0
 _DECLARED_TOLERANCE = 20.0
 _MOST_REFLECTANCE = 1.5
-_REMEDY = (
-    "If both are reflectance, give the value that means 100% in {name} with --scale (such as 1, "
-    "100 or 10000), and in the training data with --model-scale."
-)
+_BYTES_PER_PERCENT = 2.55  # The one pair of usual scales that lies well within the tolerance.
+_HIGH_PERCENT, _PAST_PERCENT = 65.0, 110.0  # Few typical spectra peak above the first.
 
 
 class Levels(NamedTuple):
-    """The mean absolute value of a dark, a typical and a bright spectrum."""
+    """The mean absolute value of a dark, a typical and a bright spectrum, and the typical peak."""
 
     dark: float
     typical: float
     bright: float
+    peak: float
+    are_bytes: bool  # Whole numbers from 0 to 255.
 
     @classmethod
     def of(cls, spectra: Floats) -> "Levels":
-        return cls(*np.quantile(np.abs(spectra).mean(axis=1), [0.02, 0.5, 0.98]).tolist())
+        dark, typical, bright = np.quantile(np.abs(spectra).mean(axis=1), [0.02, 0.5, 0.98])
+        peak = np.quantile(np.median(spectra, axis=0), 0.98)
+        are_bytes = 0 <= spectra.min() <= spectra.max() <= 255 and not (spectra % 1).any()
+        return cls(dark, typical, bright, float(peak), bool(are_bytes))
 
-    def admit(self, new: "Levels", factor: float, tolerance: float = _TOLERANCE) -> bool:
+    def compatible(self, new: "Levels", factor: float, tolerance: float = _TOLERANCE) -> bool:
         """Whether new spectra times ``factor`` could be on this scale."""
         not_too_bright = new.typical * factor <= self.bright * tolerance
         return not_too_bright and new.bright * factor >= self.dark / tolerance
 
+    def prefers(self, new: "Levels", rival: float, factor: float) -> bool:
+        """Whether new spectra are nearer to these times ``rival`` than times ``factor``."""
+        return (new.typical**2 * rival * factor < self.typical**2) == (rival > factor)
+
+    @property
     def could_be_percent(self) -> bool:
         return _MOST_REFLECTANCE < self.typical <= 100
+
+    @property
+    def could_be_bytes(self) -> bool:
+        """Whether values that could be percent are as likely to run from 0 to 255."""
+        return self.are_bytes or self.peak > _PAST_PERCENT
 
     def __str__(self) -> str:
         return f"about {self.typical:.3g}"
 
 
 def scale_factor(
-    trained: Levels | None,
-    trained_scale: float | None,
-    new: Levels,
-    new_scale: float | None,
-    stored_scale: float | None,
-    name: str,
+    trained: Levels | None, trained_scale: float | None, new: Levels, source: Source
 ) -> float:
-    """What to multiply the new spectra by, if that is clear. Otherwise an error.
-
-    A scale is the declared value of a perfect reflector. ``stored_scale`` is that of a scene's
-    stored values, on which a model may have been fitted directly.
-    """
-    if trained_scale and new_scale:
-        factor = trained_scale / new_scale
-        # A scale that gives no reflectance is itself in doubt: a gain may lead to percent.
-        brightest = max(new.typical / new_scale, trained.typical / trained_scale if trained else 0)
-        tolerance = _DECLARED_TOLERANCE if brightest <= _MOST_REFLECTANCE else _TOLERANCE
-        if trained is None or trained.admit(new, factor, tolerance):
-            return _converted(factor, name, new_scale, trained_scale)
-    elif trained is None:
-        if new_scale:
-            note(
-                f"The model does not record its scale, so it is given {name} as reflectance from "
-                "0 to 1. If it was fitted on percent or counts, set model_scale (--model-scale)."
-            )
-        return 1 / (new_scale or 1)
-    elif new_scale and new.typical / new_scale <= _MOST_REFLECTANCE:
-        # The model's spectra are fractions, percent, or counts as this scene stores them.
-        guess = 100.0 if trained.could_be_percent() else 1.0
-        guess = stored_scale or new_scale if trained.typical > 100 else guess
-        if trained.admit(new, guess / new_scale):
-            return _converted(guess / new_scale, name, new_scale, guess)
-    elif trained.admit(new, 1):
-        return 1.0
-    elif trained_scale and not stored_scale and new.could_be_percent():
-        # A table in percent against a model from a scene that declared its scale.
-        factor = trained_scale / 100
-        if trained.admit(new, factor):
-            return _converted(factor, name, 100, trained_scale)
-    declared = " once its declared scale is applied" if new_scale and stored_scale else ""
-    raise ValueError(
-        f"The scales disagree: the model was fitted on values of {trained}, and {name} has values "
-        f"of {new}{declared}. {_REMEDY.format(name=name)}"
-    )
-
-
-def check_derivatives(ratio: float, name: str) -> None:
-    """Refuse spectra whose derivatives are ``ratio`` times the size of the training spectra's.
-
-    Derivatives differ too much between surfaces to tell the unit, so nothing is converted.
-    """
-    if not 1 / _DECLARED_TOLERANCE <= ratio <= _DECLARED_TOLERANCE:
+    """What to multiply the source's spectra by, if that is clear. Otherwise an error."""
+    scales = _scales(trained, trained_scale, new, source)
+    if isinstance(scales, str):
+        fitted = f"values of {trained}" if trained else f"a scale of {trained_scale:g}"
+        applied = " once its declared scale is applied" if source.stored_scale != 1 else ""
         raise ValueError(
-            f"The scales disagree: the derivatives of {name} are {ratio:.2g} times the size of "
-            f"those that the model was fitted on. {_REMEDY.format(name=name)}"
+            f"The scales {scales}: the model was fitted on {fitted}, and {source.name} has values "
+            f"of {new}{applied}. Give the value that means 100% reflectance in {source.name} with "
+            "`scale` (such as 1, 100, 255 or 10000), and in the training data with `model_scale`."
         )
+    if not np.isclose(*scales):
+        old, to = ({1.0: "a fraction", 100.0: "percent"}.get(s, f"0 to {s:g}") for s in scales)
+        note(f"Converted the reflectance of {source.name} from {old} to {to}, the model's scale.")
+    return scales[1] / scales[0]
 
 
-def _converted(factor: float, name: str, source: float, target: float) -> float:
-    units = {1.0: "a fraction", 100.0: "percent"}
-    if not np.isclose(factor, 1):
-        old, new = (units.get(scale, f"0 to {scale:g}") for scale in (source, target))
-        note(f"Converted the reflectance of {name} from {old} to {new}, the model's scale.")
-    return factor
+_DISAGREE = "disagree"
+_AMBIGUOUS = "could be read in two ways, such as percent and 0 to 255"
+_Scales = tuple[float, float] | str
+
+
+def _scales(
+    trained: Levels | None, trained_scale: float | None, new: Levels, source: Source
+) -> _Scales:
+    """The scale of the source and that of the model, or what is wrong with them."""
+    new_scale = source.bands.reflectance_scale
+    if trained is None:
+        assert trained_scale
+        return _by_statement(trained_scale, new, source)
+    if trained_scale and new_scale:
+        # A scale that gives no reflectance is itself in doubt: a gain may lead to percent.
+        brightest = max(new.typical / new_scale, trained.typical / trained_scale)
+        tolerance = _DECLARED_TOLERANCE if brightest <= _MOST_REFLECTANCE else _TOLERANCE
+        compatible = trained.compatible(new, trained_scale / new_scale, tolerance)
+        return (new_scale, trained_scale) if compatible else _DISAGREE
+    if new_scale and new.typical / new_scale <= _MOST_REFLECTANCE:
+        return _inferred_for_model(trained, new, new_scale, new_scale * source.stored_scale)
+    if trained.compatible(new, 1):
+        return _AMBIGUOUS if _one_may_be_bytes(trained, new) else (1, 1)
+    if trained_scale and new.could_be_percent and trained.compatible(new, trained_scale / 100):
+        doubtful = trained.prefers(new, trained_scale / 255, trained_scale / 100)
+        return _AMBIGUOUS if doubtful or new.could_be_bytes else (100, trained_scale)
+    return _DISAGREE
+
+
+def _by_statement(scale: float, new: Levels, source: Source) -> _Scales:
+    """For a model of which only the scale is known."""
+    if declared := source.bands.reflectance_scale:
+        in_doubt = source.stored_scale != 1 and new.typical / declared > _MOST_REFLECTANCE
+        return _DISAGREE if in_doubt else (declared, scale)
+    if not _MOST_REFLECTANCE / 100 < new.bright / scale <= _MOST_REFLECTANCE:
+        return _DISAGREE
+    return _AMBIGUOUS if scale == 100 and new.could_be_bytes else (1, 1)
+
+
+def _inferred_for_model(trained: Levels, new: Levels, scale: float, stored: float) -> _Scales:
+    """The model's spectra are fractions, percent, or counts as the source stores them."""
+    guess = 1.0 if trained.typical <= _MOST_REFLECTANCE else stored
+    if trained.could_be_percent:
+        as_bytes = trained.prefers(new, 255 / scale, 100 / scale)
+        if not (trained.could_be_bytes or (as_bytes and trained.peak > _HIGH_PERCENT)):
+            guess = 100.0
+        elif not (as_bytes and np.isclose(stored, 255)):
+            return _AMBIGUOUS
+    return (scale, guess) if trained.compatible(new, guess / scale) else _DISAGREE
+
+
+def _one_may_be_bytes(trained: Levels, new: Levels) -> bool:
+    """Whether, of what looks like one scale, one side may be percent and one 0 to 255."""
+    if trained.are_bytes and new.are_bytes:
+        return False
+    if trained.could_be_percent and trained.prefers(new, 1 / _BYTES_PER_PERCENT, 1):
+        fits = trained.dark / 1.1 <= new.typical / _BYTES_PER_PERCENT <= trained.bright * 1.1
+        return new.could_be_bytes or trained.are_bytes or (fits and new.typical > trained.bright)
+    as_bytes = trained.peak <= 255 and trained.could_be_bytes and new.could_be_percent
+    return as_bytes and trained.prefers(new, _BYTES_PER_PERCENT, 1)

@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skhsi._apply.matching import Match, match_bands, match_scale
+from skhsi._apply.matching import Match, has_data, match_source
 from skhsi._apply.models import predictor_for
 from skhsi._apply.predictor import Predictor
+from skhsi._apply.source import Source
 from skhsi._spectral.wavelengths import plain
 from skhsi._utils.log import listed, note
 from skhsi._utils.outputs import PathLike, check_output
 from skhsi._utils.typing import Bools
 from skhsi.io import SpectralTable, read_table, write_table
+from skhsi.io._tables.frame import frame_bands
 from skhsi.io._tables.writer import check_table_name
 
 _ROWS_AT_ONCE = 2048
@@ -21,7 +23,7 @@ _ROWS_AT_ONCE = 2048
 
 def predict_table(
     model: Any,
-    table: PathLike,
+    table: PathLike | pd.DataFrame,
     output: PathLike | None = None,
     *,
     id: str | None = None,
@@ -31,12 +33,12 @@ def predict_table(
     max_gap: float | None = None,
     **reading: Any,
 ) -> pd.DataFrame:
-    """Predict from a CSV or xlsx file, matching bands and scale as :func:`predict_image` does.
+    """Predict from a table, matching bands and scale as :func:`predict_image` does.
 
     Parameters
     ----------
     model : estimator or path
-    table : path
+    table : path or DataFrame
     output : path, optional
         A ``.csv`` or ``.xlsx`` file to write the result to.
     id, id_pattern : str, optional
@@ -50,7 +52,8 @@ def predict_table(
     -------
     DataFrame
         The table's other columns as text, then the predictions and ``unlike_training``. A column
-        named like a prediction gets the ending ``_measured``.
+        named like a prediction gets the ending ``_measured``. A data frame's columns and index
+        stay as they are, unless its scans are averaged.
     """
     predictor, inputs = predictor_for(model, None, target_names, model_scale)
     data = read_table(table, **reading)
@@ -58,13 +61,13 @@ def predict_table(
         check_output(output, inputs + data.files)
         check_table_name(output)
     if id_pattern and id is None:
-        raise ValueError("--id-pattern needs --id.")
+        raise ValueError("`id_pattern` needs `id`.")
     data = data if id is None else data.averaged(id, id_pattern)
-    predictor = predictor.for_bands(data.bands)
+    predictor = predictor.for_bands(data.usable)
     match, whole = match_table(predictor, data, max_gap)
     spectra = data.spectra[:, match.bands]
     parts = [
-        predictor(match.for_model(rows), match.observed(rows))
+        predictor(match.for_model(rows), match.observed(rows), match.added_variance)
         for rows in np.array_split(spectra[whole], whole.sum() // _ROWS_AT_ONCE + 1)
     ]
     values = np.concatenate([part.values for part in parts])
@@ -76,9 +79,14 @@ def predict_table(
         unlike = np.concatenate([np.asarray(part.unlike) for part in parts])
         result["unlike_training"] = pd.array(unlike, dtype="Int64")
         note(f"{unlike.sum()} of {len(unlike)} spectra are unlike the training spectra.")
-    result = beside(data.columns, result)
+    if isinstance(table, pd.DataFrame) and id is None and reading.get("bands_in") != "rows":
+        others = table.iloc[:, np.delete(np.arange(table.shape[1]), frame_bands(table).positions)]
+        result = beside(others.set_axis(data.columns.index), result).set_axis(table.index)
+    else:
+        result = beside(data.columns, result)
     if output is not None:
-        write_table(result, output)
+        named = [name for name in result.index.names if name is not None and name not in result]
+        write_table(result.reset_index(named), output)
     return result
 
 
@@ -88,14 +96,11 @@ def match_table(
     """How a table's spectra become the model's, and which rows have all that it needs."""
     if predictor.spatial is not None:
         raise ValueError("This model uses each pixel's surroundings, so it needs an image.")
-    bands, name = table.bands, str(table.path)
-    match = match_bands(predictor, bands, bands, name, max_gap)
-    match = match_scale(match, predictor, table.spectra, bands.reflectance_scale, None, name)
-    spectra = table.spectra[:, match.bands]
-    whole = np.all(np.isfinite(spectra), axis=1) & np.any(spectra, axis=1)
+    match = match_source(predictor, Source.of(table), max_gap)
+    whole = has_data(table.spectra[:, match.bands])
     if not whole.all():
         places = listed(map(table.place, np.flatnonzero(~whole)))
-        note(f"No prediction for {(~whole).sum()} spectra with gaps or only zeros: {places}.")
+        note(f"No prediction for {(~whole).sum()} spectra with gaps or only fill: {places}.")
     return match, whole
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import linalg
 from sklearn.gaussian_process.kernels import Kernel, Product, Sum
 
-from skhsi._utils.pairs import Pairs
+from skhsi._spectral.pairs import Pairs
 from skhsi._utils.typing import Floats
 from skhsi.kernels import IsotropicKernel
 

@@ -1,142 +1,160 @@
-"""The transformer behind every default view: band groups, rescaled so that distances matter."""
+"""The steps of a default view that learn from data. Each gives one of the fixed maps.
 
-from copy import copy
-from typing import Any, Self
+``fit(F, y, noise)`` takes the features so far and the variance of their noise, which is None until
+a step has estimated it. It returns the map, and the noise after it.
+"""
+
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import linalg
-from sklearn.base import BaseEstimator, TransformerMixin
 
-from skhsi._estimators.band_groups import BandGroupTransformer
-from skhsi._solvers.bands.features import mean_and_scale
+from skhsi._compose.maps import Affine, Map, Whitening
+from skhsi._solvers.bands.partition import partition
+from skhsi._solvers.bands.proximities import dissimilarity
 from skhsi._spectral.noise import noise_variance
-from skhsi._utils.pairs import Pairs, row_squares
-from skhsi._utils.typing import Floats, Ints
+from skhsi._spectral.pairs import Pairs
+from skhsi._spectral.scaling import band_scales, principal_axes
+from skhsi._utils.sampling import thinned
+from skhsi._utils.typing import Floats
 
-# Of the total variance: keeps the whitening finite where spectra have next to no noise.
-_RIDGE = 1e-4
-# Of the usual brightness: keeps the shape of a black pixel finite.
-_DARK = 0.01
-_ROWS_FOR_WIDTH = 300
+_RIDGE = 1e-4  # Of the total variance: keeps a whitening finite where there is next to no noise.
+_ROWS_FOR_DISTANCE = 300
 
 
-class SpectralView(TransformerMixin, BaseEstimator):
-    """Band groups, optionally whitened, at a scale where the typical distance is one.
+@dataclass(frozen=True)
+class Whiten:
+    """Scale each principal axis by 1 / √(λ + shrinkage · trace).
 
-    Whitening multiplies by (S + d·N)^(−1/2), with S the covariance of the d features within the
-    classes and N that of their noise. Small differences in the signal then count as much as large
-    ones, while all the directions of mere noise together count as one.
+    Directions outside the training set's span are kept, as axes with λ = 0, so that a strange
+    spectrum stays far from the others. The training rows come out with a mean square norm of 1.
 
-    Parameters
+    Its axes are as large as the spectra, so model files hold this rule and learn them again. What
+    it computes for given fields must therefore never change.
+
+    Attributes
     ----------
-    n_groups : int
-        The most groups, which are of nearly equal size. Within one, bands are weighted by the
-        inverse of their noise.
-    proximity : str
-        As in ``BandGroupTransformer``.
-    brightness : {"mixed", "apart", "dropped"}
-        Leave it in the groups, or divide them by it and keep its logarithm or not.
-    whiten : {None, "within", "discriminant"}
-        "discriminant" whitens, and keeps only the directions in which the class means differ.
-    block, n_blocks : int
-        The columns of ``X`` are ``n_blocks`` spectra side by side, and the view sees one.
+    shrinkage : float
+    standardise : bool
+        First scale each band to unit variance.
+    n_windows : int
+        Whiten this many runs of bands apart, and give each the same weight.
+    least_scale : float
+        Standardise no band by less than this share of the median band's deviation.
     """
 
-    def __init__(
-        self,
-        n_groups: int,
-        proximity: str,
-        brightness: str = "mixed",
-        whiten: str | None = None,
-        block: int = 0,
-        n_blocks: int = 1,
-    ) -> None:
-        self.n_groups = n_groups
-        self.proximity = proximity
-        self.brightness = brightness
-        self.whiten = whiten
-        self.block = block
-        self.n_blocks = n_blocks
+    shrinkage: float
+    standardise: bool = True
+    n_windows: int = 1
+    least_scale: float = 0.0
+    supervised = False
 
-    @property
-    def supervised(self) -> bool:
-        """Whether the features depend on the training labels."""
-        return self.whiten is not None
+    def fit(self, F: Floats, y: Any, noise: Any) -> tuple[Map, None]:
+        centre, scale = F.mean(axis=0), np.ones(F.shape[1])
+        if self.standardise:
+            scale = band_scales(F)
+            scale = np.maximum(scale, self.least_scale * np.median(scale))
+        rounding = 1e-24 * np.sum((F / scale) ** 2)
+        # Cuts that mirror each other make the order of the bands irrelevant, up to one band.
+        cuts = np.round(np.linspace(0, F.shape[1], self.n_windows + 1)[1:-1]).astype(int)
+        axes, gains = [], []
+        for window in np.split((F - centre) / scale, cuts, axis=1):
+            values, vectors = principal_axes(window)
+            kept = 1 / (1 + values / (self.shrinkage * values.sum()))
+            axes.append(vectors * np.sqrt(1 - np.sqrt(kept)))
+            size = self.n_windows * (values @ kept) / len(F)
+            gains.append(float(size**-0.5) if values.sum() > rounding else 0.0)
+        return Whitening(centre, scale, axes, gains), None
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        spectra = self._spectra(X)
-        n_bands = spectra.shape[1]
+
+@dataclass(frozen=True)
+class GroupMeans:
+    """The means of up to ``n_groups`` band groups of nearly equal size, each of unit brightness.
+
+    Within a group, bands are weighted by the inverse of their noise.
+    """
+
+    n_groups: int
+    proximity: str
+    supervised = False
+
+    def fit(self, F: Floats, y: Any, noise: Any) -> tuple[Map, Floats]:
+        n_bands = F.shape[1]
         n_groups = min(n_bands, self.n_groups)
         size = max(1, round(0.8 * n_bands / n_groups - 0.25))
-        groups = BandGroupTransformer(n_groups, self.proximity, min_size=size).fit(spectra)
-        noise = noise_variance(spectra)
+        one_stretch = np.zeros(n_bands, dtype=np.intp)
+        labels = partition(dissimilarity(F, self.proximity), one_stretch, n_groups, size, None)
+        noise = noise_variance(F)
         # A band that never varies would otherwise pass for the cleanest and take all the weight.
         typical = np.median(noise[noise > 0]) if noise.any() else 1.0
-        varies = np.ptp(spectra, axis=0) > 0
-        weights = groups.components_ * np.where(varies, 1, 1e-9) / np.maximum(noise, 1e-3 * typical)
-        weights /= weights.sum(axis=1, keepdims=True)
-        noise = weights**2 @ noise
+        precision = np.where(np.ptp(F, axis=0) > 0, 1, 1e-9) / np.maximum(noise, 1e-3 * typical)
+        weights = (labels[:, None] == np.arange(n_groups)) * precision[:, None]
+        weights /= weights.sum(axis=0)
+        noise = noise @ weights**2
         # Each group counts equally in the brightness, unless it is mostly noise.
-        level = np.mean((spectra @ weights.T) ** 2, axis=0) + n_groups * noise
+        level = np.mean((F @ weights) ** 2, axis=0) + n_groups * noise
         level[level == 0] = 1
-        self.components_, noise = weights / np.sqrt(level)[:, None], noise / level
-        if self.brightness == "apart":
-            noise = np.append(noise, noise.mean() / n_groups)
-        self.mean_, self.scale_ = mean_and_scale(self._groups(X))
-        self.noise_ = noise / self.scale_**2
-        return self._fit_projection(X, y)
+        return Affine(0.0, weights / np.sqrt(level)), noise / level
 
-    def refitted(self, X: Floats, y: Any) -> Self:
-        """A copy that keeps the groups, which saw no label, and learns the rest from these rows."""
-        return copy(self)._fit_projection(X, y)
 
-    def transform(self, X: ArrayLike) -> Floats:
-        return (self._groups(X) - self.mean_) / self.scale_ @ self.projection_
+@dataclass(frozen=True)
+class Standardise:
+    """Give each feature zero mean and unit variance."""
 
-    def _fit_projection(self, X: ArrayLike, y: Any) -> Self:
-        Z = (self._groups(X) - self.mean_) / self.scale_
-        n_samples, n_features = Z.shape
-        projection, codes = np.eye(n_features), None
+    supervised = False
+
+    def fit(self, F: Floats, y: Any, noise: Any) -> tuple[Map, Any]:
+        scale = band_scales(F)
+        return Affine(F.mean(axis=0), 1 / scale), None if noise is None else noise / scale**2
+
+
+@dataclass(frozen=True)
+class WhitenWithinClasses:
+    """Multiply the d features by (S + d·N)^(−1/2): S is their covariance within the classes.
+
+    N is that of their noise. Small differences in the signal then count as much as large ones,
+    while all the directions of mere noise together count as one. ``discriminant`` keeps only the
+    directions in which the class means differ.
+    """
+
+    discriminant: bool = False
+    supervised = True
+
+    def fit(self, F: Floats, y: Any, noise: Floats) -> tuple[Map, None]:
+        codes = np.unique(y, return_inverse=True)[1]
+        means = np.array([F[codes == code].mean(axis=0) for code in range(codes.max() + 1)])
+        residuals = F - means[codes]
+        scatter = residuals.T @ residuals / len(F)
+        ridge = max(_RIDGE * np.trace(scatter), 1e-9)
+        variances, axes = linalg.eigh(scatter + np.diag(F.shape[1] * noise + ridge))
+        projection = axes / np.sqrt(variances)
+        if self.discriminant:
+            spread = (means - means.mean(axis=0)) @ projection
+            directions = linalg.svd(spread, full_matrices=False)[2]
+            projection = projection @ directions[: len(means) - 1].T
+        return Affine(0.0, projection), None
+
+
+@dataclass(frozen=True)
+class UnitDistance:
+    """Scale the features so that the median distance between rows is one.
+
+    If ``supervised``, that is between rows of different classes, with each class counted alike. One
+    large, tight class would otherwise make a kernel too narrow for all the others.
+    """
+
+    supervised: bool = False
+
+    def fit(self, F: Floats, y: Any, noise: Any) -> tuple[Map, None]:
         if self.supervised:
             codes = np.unique(y, return_inverse=True)[1]
-            means = np.array([Z[codes == code].mean(axis=0) for code in range(codes.max() + 1)])
-            residuals = Z - means[codes]
-            scatter = residuals.T @ residuals / n_samples
-            ridge = max(_RIDGE * np.trace(scatter), 1e-9)
-            variances, axes = linalg.eigh(scatter + np.diag(n_features * self.noise_ + ridge))
-            projection = axes / np.sqrt(variances)
-            if self.whiten == "discriminant":
-                spread = (means - means.mean(axis=0)) @ projection
-                directions = linalg.svd(spread, full_matrices=False)[2]
-                projection = projection @ directions[: len(means) - 1].T
-        self.projection_ = projection / _median_distance(Z @ projection, codes)
-        return self
-
-    def _groups(self, X: ArrayLike) -> Floats:
-        Z = self._spectra(X) @ self.components_.T
-        if self.brightness == "mixed":
-            return Z
-        brightness = np.sqrt(row_squares(Z) / Z.shape[1])[:, None] + _DARK
-        Z /= brightness
-        return np.hstack([Z, np.log(brightness)]) if self.brightness == "apart" else Z
-
-    def _spectra(self, X: ArrayLike) -> Floats:
-        return np.hsplit(np.asarray(X, dtype=np.float64), self.n_blocks)[self.block]
-
-
-def _median_distance(Z: Floats, codes: Ints | None) -> float:
-    """Between rows or, given classes, between rows of different classes, each class alike.
-
-    One large, tight class would otherwise make the kernel too narrow for all the others.
-    """
-    if codes is None:
-        rows = owner = np.arange(0, len(Z), -(-len(Z) // _ROWS_FOR_WIDTH))
-    else:
-        members = [np.flatnonzero(codes == code) for code in range(codes.max() + 1)]
-        n_each = max(1, min(_ROWS_FOR_WIDTH // len(members), max(map(len, members))))
-        rows = np.concatenate([m[np.arange(n_each) * len(m) // n_each] for m in members])
-        owner = codes[rows]
-    squares = Pairs(Z[rows]).squared_distance[owner[:, None] != owner]
-    apart = squares[squares > 1e-12 * squares.max(initial=0)]
-    return float(np.median(apart)) ** 0.5 if apart.size else 1.0
+            members = [np.flatnonzero(codes == code) for code in range(codes.max() + 1)]
+            n_each = max(1, min(_ROWS_FOR_DISTANCE // len(members), max(map(len, members))))
+            rows = np.concatenate([m[np.arange(n_each) * len(m) // n_each] for m in members])
+            owner = codes[rows]
+        else:
+            rows = owner = thinned(np.arange(len(F)), _ROWS_FOR_DISTANCE)
+        squares = Pairs(F[rows]).squared_distance[owner[:, None] != owner]
+        apart = squares[squares > 1e-12 * squares.max(initial=0)]
+        return Affine(0.0, float(np.median(apart)) ** -0.5 if apart.size else 1.0), None

@@ -1,59 +1,64 @@
-"""Features of the training rows from transformers that have not seen their labels.
+"""Views that learn from ``y``: finding them, and features from fits that have not seen a row.
 
-A view fitted to the labels separates its own training rows better than it will separate new ones.
-Judged on those rows it would draw the kernel weights, and make any C look safe and any margin sure.
+A view fitted to the labels suits its own training rows better than it will suit new ones. Judged on
+those rows it would draw the kernel weights, narrow the intervals and make any margin look sure.
 """
 
+import warnings
 from collections.abc import Sequence
-from copy import copy
 from typing import Any
 
 import numpy as np
-from scipy import linalg
-from sklearn.base import clone
+from scipy import linalg, sparse
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils import get_tags
 
+from skhsi._compose.chain import Chain
 from skhsi._compose.folds import Fold
-from skhsi._compose.steps import SpectralView
-from skhsi._compose.views import OnColumns, Views, dense_features
-from skhsi._solvers.mkl.samples import Samples
+from skhsi._compose.maps import Columns
 from skhsi._utils.typing import Floats
 
 
-def supervised_views(views: Views, samples: Samples) -> set[int]:
-    """The positions of the views whose features depend on the labels.
+def features_of(view: Any, X: Floats) -> Floats:
+    """The features of a fitted view, as a dense array."""
+    if isinstance(view, np.ndarray):
+        return Columns(view)(X)
+    features = view.transform(_input(view, X))
+    dense = features.toarray() if sparse.issparse(features) else features
+    return np.ascontiguousarray(dense, dtype=np.float64)
 
-    Transformers need not declare it, and pipelines do not, so each is tried on shuffled labels.
+
+def fit_view(name: str, view: Any, X: Floats, y: Any) -> tuple[Any, bool]:
+    """A fitted copy of a view, and whether it learns from ``y``.
+
+    One that does is fitted to the rows where ``y`` has no NaN. Transformers need not declare it,
+    and pipelines do not, so each is also tried on shuffled labels.
     """
-    shuffled = np.random.default_rng(0).permutation(samples.classes[samples.y])
-    found = set()
-    for position, (view, Z) in enumerate(zip(views.transformers, views.training, strict=True)):
-        if isinstance(view, SpectralView):
-            depends = view.supervised
-        elif isinstance(view, np.ndarray):
-            depends = False
-        else:
-            other = dense_features(clone(view).fit(samples.X.copy(), shuffled), samples.X)
-            depends = other.shape != Z.shape or np.abs(other - Z).max() > 1e-9 * np.abs(Z).max()
-        if depends:
-            found.add(position)
-    return found
+    if isinstance(view, np.ndarray):
+        return view, False
+    if isinstance(view, Chain):
+        return _fitted(view, X, y), view.supervised
+    gaps = np.isnan(y) if y.dtype.kind == "f" else np.zeros(y.shape, dtype=bool)
+    if not _declares_supervision(view):
+        filled = np.where(gaps, np.nanmean(y, axis=0), y) if gaps.any() else y
+        fitted = _fitted(view, X, filled)
+        supervised = _depends_on_labels(fitted, view, X, filled)
+        if not (supervised and gaps.any()):
+            return fitted, supervised
+    complete = ~gaps.reshape(len(y), -1).any(axis=1)
+    if not complete.any():
+        raise ValueError(f"View {name!r} learns from y, but no row has a value of every trait.")
+    return _fitted(view, X[complete], y[complete]), True
 
 
-def fold_features(view: Any, samples: Samples, folds: Sequence[Fold]) -> list[Floats]:
+def fold_features(view: Any, X: Floats, y: Any, folds: Sequence[Fold]) -> list[Floats]:
     """For each fold, the features of all rows from the view refitted on its training rows."""
     features = []
     for train, _ in folds:
-        X, y = samples.X[train], samples.classes[samples.y[train]]
-        features.append(dense_features(_refitted(view, X, y), samples.X))
+        rows = X[train], y[train]
+        refitted = view.refitted(*rows) if isinstance(view, Chain) else _fitted(view, *rows)
+        features.append(features_of(refitted, X))
     return features
-
-
-def _refitted(view: Any, X: Floats, y: Any) -> Any:
-    if isinstance(view, OnColumns):
-        outer = copy(view)
-        outer.transformer_ = _refitted(view.transformer_, X[:, view.columns], y)
-        return outer
-    return view.refitted(X, y) if isinstance(view, SpectralView) else clone(view).fit(X, y)
 
 
 def cross_fitted(final: Floats, by_fold: Sequence[Floats], folds: Sequence[Fold]) -> Floats:
@@ -70,3 +75,31 @@ def cross_fitted(final: Floats, by_fold: Sequence[Floats], folds: Sequence[Fold]
         scale = linalg.norm(target) / (linalg.norm(source[train]) or 1.0)
         result[test] = centre + scale * source[test] @ left @ right
     return result
+
+
+def _fitted(view: Any, X: Floats, y: Any) -> Any:
+    fitted = clone(view)
+    fitted.fit(_input(view, X), y.copy())
+    return fitted
+
+
+def _input(view: Any, X: Floats) -> Floats:
+    """A copy for other people's transformers, which with copy=False write into their input."""
+    return X if isinstance(view, Chain) else X.copy()
+
+
+def _declares_supervision(view: Any) -> bool:
+    parts = [view, *view.get_params().values()]
+    tags = [get_tags(part) for part in parts if isinstance(part, BaseEstimator)]
+    return any(tag.target_tags.required or tag.estimator_type == "regressor" for tag in tags)
+
+
+def _depends_on_labels(fitted: Any, view: Any, X: Floats, y: Any) -> bool:
+    features, rng = features_of(fitted, X), np.random.default_rng(0)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            other = features_of(_fitted(view, X, rng.permutation(y)), X)
+    except ValueError:  # It found nothing to keep in labels that mean nothing.
+        return True
+    rounding = 1e-9 * np.abs(features).max(initial=0)
+    return other.shape != features.shape or not np.allclose(other, features, 0, rounding, True)

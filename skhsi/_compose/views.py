@@ -1,137 +1,146 @@
 """Views: the features that each kernel term sees."""
 
+import io
+import pickle
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from dataclasses import dataclass
+from types import FunctionType
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
-from sklearn.base import BaseEstimator, TransformerMixin, clone
-from sklearn.utils import get_tags
+from sklearn.base import clone
 
+from skhsi._compose.chain import Chain
+from skhsi._compose.maps import Columns
+from skhsi._compose.supervision import features_of, fit_view
 from skhsi._compose.terms import Term, parse_terms
-from skhsi._utils.pairs import Pairs
-from skhsi._utils.typing import Floats, Ints
+from skhsi._spectral.pairs import Pairs
+from skhsi._utils.random import own_random_state
+from skhsi._utils.typing import Floats, Ints, Seed
 
 
+@dataclass(frozen=True)
 class Views:
-    """The fitted views of some terms. Terms that name the same transformer share one view.
-
-    Parameters
-    ----------
-    terms : sequence of Term
-    X : ndarray of shape (n, n_bands)
-    y : ndarray or None
-        Passed to each transformer's ``fit``. One that needs it gets the rows without NaN.
-    feature_names : ndarray of str, optional
-        Lets a view select columns by name.
+    """The fitted views of some terms.
 
     Attributes
     ----------
+    names : list of str
+        For each distinct view, the first term that has it.
     transformers : list
         For each distinct view, a fitted transformer or an array of column indices.
-    training : list of ndarray
-        For each distinct view, the features of the training rows.
     index : list of int
         For each term, the position of its view in those two lists.
     """
 
-    def __init__(self, terms: Sequence[Term], X: Floats, y: Any, feature_names: Any = None) -> None:
-        self.names: list[str] = []
-        self.transformers: list[Any] = []
-        self.training: list[Floats] = []
-        self.index: list[int] = []
-        positions: dict[Any, int] = {}
-        for name, view, _ in terms:
-            fits = hasattr(view, "fit") and hasattr(view, "transform")
-            key = id(view) if fits else _columns(name, view, X.shape[1], feature_names)
-            if key not in positions:
-                positions[key] = len(self.transformers)
-                fitted: Any = clone(view) if fits else np.array(key)
-                if fits:
-                    rows = _labelled(y) if needs_labels(view) else slice(None)
-                    fitted.fit(X[rows].copy(), None if y is None else y[rows])
-                features = dense_features(fitted, X) if fits else X[:, fitted]
-                self.names.append(name)
-                self.transformers.append(fitted)
-                self.training.append(_checked(name, features))
-            self.index.append(positions[key])
+    names: list[str]
+    transformers: list[Any]
+    index: list[int]
 
     def transform(self, X: Floats) -> list[Floats]:
         """The features of ``X`` in each distinct view."""
-        return [
-            _select(X, view)
-            if isinstance(view, np.ndarray)
-            else _checked(name, dense_features(view, X))
-            for name, view in zip(self.names, self.transformers, strict=True)
-        ]
-
-    def training_pairs(self) -> list[Pairs]:
-        """For each term, the training rows paired with themselves."""
-        return self.per_term([Pairs(Z) for Z in self.training])
-
-    def pairs_with_training(self, features: Sequence[Floats]) -> list[Pairs]:
-        """For each term, the result of :meth:`transform` paired with the training rows."""
-        return self.per_term([Pairs(F, Z) for F, Z in zip(features, self.training, strict=True)])
+        features = []
+        for name, view in zip(self.names, self.transformers, strict=True):
+            features.append(features_of(view, X))
+            if not np.isfinite(features[-1]).all():
+                raise ValueError(f"View {name!r} gives NaN or infinite features.")
+        return features
 
     def per_term(self, per_view: Sequence[Any]) -> list[Any]:
         """Repeat one item for each distinct view into one for each term."""
         return [per_view[position] for position in self.index]
 
+    def pairs(self, left: Sequence[Floats], right: Sequence[Floats] | None = None) -> list[Pairs]:
+        """For each term, rows paired with others or with themselves, given their features."""
+        others = [None] * len(left) if right is None else right
+        return self.per_term([Pairs(F, Z) for F, Z in zip(left, others, strict=True)])
 
-class OnColumns(TransformerMixin, BaseEstimator):
-    """A transformer that sees only some columns."""
+    def of_terms(self, index: Sequence[int]) -> "Views":
+        """Only the views at these positions, for terms that have one each."""
+        used = sorted(set(index))
+        return Views(
+            [self.names[view] for view in used],
+            [self.transformers[view] for view in used],
+            [used.index(view) for view in index],
+        )
 
-    def __init__(self, columns: Ints, transformer: Any) -> None:
-        self.columns = columns
-        self.transformer = transformer
 
-    def fit(self, X: Floats, y: Any = None) -> Self:
-        self.transformer_ = clone(self.transformer).fit(X[:, self.columns], y)
-        return self
+class Basis(NamedTuple):
+    """The rows that a fitted model compares new ones with: their features, and their spectra."""
 
-    def transform(self, X: Floats) -> Floats:
-        return self.transformer_.transform(X[:, self.columns])
+    views: Views
+    features: list[Floats]
+    spectra: Floats | None = None
+
+    @classmethod
+    def of(cls, views: Views, spectra: Floats) -> "Basis":
+        return cls(views, views.transform(spectra), spectra)
 
 
 def resolve_terms(
-    kernels: Any, defaults: Callable[[int], list[Term]], n_columns: int, feature_names: Any
+    kernels: Any, defaults: Callable[[int], list[Term]], n_columns: int, names: Any, seed: Seed
 ) -> list[Term]:
-    """The terms that ``kernels`` stands for. ``defaults`` gives those for a number of columns."""
-    if kernels is None:
-        return defaults(n_columns)
+    """The terms that ``kernels`` stands for. ``defaults`` gives those for a number of columns.
+
+    Each term's view becomes column positions or a seeded copy of its transformer. Equal views
+    become one object. Identity could not say that, as a clone or a grid search copies each apart.
+    """
     terms = []
-    for term in parse_terms(kernels):
-        if not isinstance(term.kernel, str):
-            terms.append(term)
-            continue
-        if hasattr(term.transformer, "fit"):
-            raise ValueError(f"View {term.name!r} must be columns, for its kernel to be 'default'.")
-        columns = np.array(_columns(term.name, term.transformer, n_columns, feature_names))
-        own = defaults(len(columns))
-        views = {id(view): OnColumns(columns, view) for _, view, _ in own}
-        terms += [Term(f"{term.name}:{name}", views[id(view)], k) for name, view, k in own]
-    return terms
+    for name, view, kernel in defaults(n_columns) if kernels is None else parse_terms(kernels):
+        transforms = hasattr(view, "fit") and hasattr(view, "transform")
+        if transforms and isinstance(kernel, str):
+            raise ValueError(f"View {name!r} must be columns, for its kernel to be 'default'.")
+        view = clone(view) if transforms else _columns(name, view, n_columns, names)
+        if isinstance(kernel, str):
+            for own in defaults(len(view)):
+                chain = Chain([Columns(view), *own.transformer.steps])
+                terms.append(Term(f"{name}:{own.name}", chain, own.kernel))
+        else:
+            terms.append(Term(name, view, kernel))
+    keys, rng = [_fingerprint(term.transformer) for term in terms], own_random_state(seed)
+    shared: dict[bytes, Any] = {}
+    for key, term in zip(keys, terms, strict=True):
+        if key not in shared:
+            shared[key] = _seeded(term.transformer, rng)
+    return [term._replace(transformer=shared[key]) for key, term in zip(keys, terms, strict=True)]
 
 
-def dense_features(transformer: Any, X: Floats) -> Floats:
-    """A fitted transformer's features. It gets a copy, as with copy=False it writes into it."""
-    features = transformer.transform(X.copy())
-    return np.asarray(features.toarray() if sparse.issparse(features) else features, np.float64)
+def fit_views(terms: Sequence[Term], X: Floats, y: Any) -> tuple[Views, set[int]]:
+    """Fit each view of resolved terms once. Also returns the positions of those that used ``y``."""
+    first: dict[int, Term] = {}
+    for term in terms:
+        first.setdefault(id(term.transformer), term)
+    fitted = [fit_view(name, view, X, y) for name, view, _ in first.values()]
+    views = Views(
+        [term.name for term in first.values()],
+        [view for view, _ in fitted],
+        [list(first).index(id(term.transformer)) for term in terms],
+    )
+    return views, {position for position, (_, supervised) in enumerate(fitted) if supervised}
 
 
-def needs_labels(view: Any) -> bool:
-    """Whether a view, or any step inside it, declares that it learns from ``y``."""
-    parts = [view, *view.get_params().values()] if isinstance(view, BaseEstimator) else []
-    tags = [get_tags(part) for part in parts if isinstance(part, BaseEstimator)]
-    return any(tag.target_tags.required or tag.estimator_type == "regressor" for tag in tags)
+class _Fingerprinter(pickle.Pickler):
+    def persistent_id(self, value: Any) -> int | None:
+        return id(value) if isinstance(value, type | FunctionType) else None  # Lambdas too.
 
 
-def _labelled(y: Any) -> Any:
-    gaps = y is not None and y.dtype.kind == "f"
-    return ~np.isnan(y.reshape(len(y), -1)).any(axis=1) if gaps else slice(None)
+def _fingerprint(view: Any) -> bytes:
+    """Equal for unfitted views of one class and the same parameters."""
+    _Fingerprinter(content := io.BytesIO()).dump(view)
+    return content.getvalue()
 
 
-def _columns(name: str, selection: Any, n_columns: int, feature_names: Any) -> tuple[int, ...]:
+def _seeded(view: Any, rng: np.random.RandomState) -> Any:
+    """The view, with a seed wherever it would use the global generator."""
+    if isinstance(view, np.ndarray):
+        return view
+    unset = [key for key, value in view.get_params().items() if value is None]
+    if seeds := {key: rng.randint(2**31 - 1) for key in unset if key.endswith("random_state")}:
+        view.set_params(**seeds)
+    return view
+
+
+def _columns(name: str, selection: Any, n_columns: int, feature_names: Any) -> Ints:
     if isinstance(selection, str) and selection == "passthrough":
         selection = slice(None)
     if not isinstance(selection, slice):
@@ -150,16 +159,4 @@ def _columns(name: str, selection: Any, n_columns: int, feature_names: Any) -> t
         ) from None
     if not columns.size:
         raise ValueError(f"View {name!r} selects no column of X.")
-    return tuple(columns.tolist())
-
-
-def _select(X: Floats, columns: Ints) -> Floats:
-    everything = np.array_equal(columns, np.arange(X.shape[1]))
-    return X if everything else X.take(columns, axis=1)
-
-
-def _checked(name: str, features: Floats) -> Floats:
-    dense = np.ascontiguousarray(features, dtype=np.float64)
-    if not np.isfinite(dense).all():
-        raise ValueError(f"View {name!r} gives NaN or infinite features.")
-    return dense
+    return columns.copy()

@@ -8,14 +8,14 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin, clone
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from skhsi._compose.folds import inner_folds
 from skhsi._estimators.band_groups import BandGroupTransformer
 from skhsi._estimators.mkl.classifier import LpMKLClassifier
+from skhsi._estimators.mkl.samples import Samples, distinct_samples
 from skhsi._solvers.bands.ranking import backward_ranking
-from skhsi._solvers.mkl.samples import Samples, distinct_samples
 from skhsi._utils.typing import Floats, Seed
+from skhsi._utils.validation import validated
 
 _CANDIDATES = 25
 _N_FOLDS = 3
@@ -59,6 +59,13 @@ class BandGroupSelector(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         The shortest and longest wavelength of each.
     scores_ : dict of int to float
         The held-out accuracy of each number of groups that "auto" tried.
+    training_summary_ : TrainingSummary
+        Up to 2,000 training spectra, by which a pipeline that starts here can make a map.
+
+    References
+    ----------
+    Islam, Anderson, Ball and Younan, Fusion of diverse features and kernels using ℓp-norm based
+    multiple kernel learning in hyperspectral image processing, which proposes selecting groups.
 
     Examples
     --------
@@ -93,7 +100,7 @@ class BandGroupSelector(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         automatic = isinstance(self.n_kept, str) and self.n_kept == "auto"
         if not (automatic or (isinstance(self.n_kept, Integral) and int(self.n_kept) >= 1)):
             raise ValueError(f"n_kept must be a positive integer or 'auto'; got {self.n_kept!r}.")
-        spectra, labels = validate_data(self, X, y, dtype=np.float64)
+        spectra, labels = validated(self, X, y)
         check_classification_targets(labels)
         samples = distinct_samples(spectra, labels, None, None, groups)
         self.band_groups_ = self._candidates(1 if automatic else int(self.n_kept))
@@ -113,12 +120,13 @@ class BandGroupSelector(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.band_ranges_ = np.column_stack([edges[kept], edges[kept + 1] - 1])
         ranges = self.band_groups_.wavelength_ranges_
         self.wavelength_ranges_ = None if ranges is None else ranges[kept]
+        self.training_summary_ = self.band_groups_.training_summary_
         return self
 
     def transform(self, X: ArrayLike) -> Floats:
         """The features of the kept groups, of shape (n_samples, n_kept), in band order."""
         check_is_fitted(self, "support_")
-        spectra = validate_data(self, X, dtype=np.float64, reset=False)
+        spectra = validated(self, X, reset=False)
         return np.asarray(self.band_groups_.transform(spectra))[:, self.support_]
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[Any]:
@@ -152,14 +160,14 @@ class BandGroupSelector(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """How many groups to keep (all, if nothing can be held out), and the accuracies."""
         n_groups = len(self.ranking_)
         rng = check_random_state(0 if self.random_state is None else self.random_state)
-        folds = inner_folds(samples.y, samples.groups, _N_FOLDS, rng)
+        folds = samples.folds(_N_FOLDS, rng)
         if not folds:
             return n_groups, {}
         judge = self.estimator
         if judge is None:
             judge = LpMKLClassifier(p=np.inf, C=10, probability=False)
         counts = np.unique(np.geomspace(1, n_groups, _N_COUNTS).round().astype(int))
-        right, labels = np.zeros(len(counts)), samples.classes[samples.y]
+        right, labels = np.zeros(len(counts)), samples.labels
         for train, test in folds:
             candidates = clone(self.band_groups_).fit(samples.X[train], samples.y[train])
             Z = np.asarray(candidates.transform(samples.X))

@@ -10,16 +10,18 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from skhsi._solvers.bands.features import (
     discriminant_direction,
-    mean_and_scale,
     representative_weights,
 )
 from skhsi._solvers.bands.partition import partition, stretches
 from skhsi._solvers.bands.proximities import Proximity, dissimilarity
+from skhsi._spectral.scaling import band_scales
+from skhsi._spectral.summary import TrainingSummary
 from skhsi._utils.typing import Floats, Ints
+from skhsi._utils.validation import validated
 
 _FEATURES = ("mean", "weighted_mean", "discriminant")
 
@@ -68,6 +70,13 @@ class BandGroupTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator
         0 and 1 unless ``standardize`` is set.
     wavelength_ranges_ : ndarray of shape (n_groups, 2) or None
         The shortest and longest wavelength of each group.
+    training_summary_ : TrainingSummary
+        Up to 2,000 training spectra, by which a pipeline that starts here can make a map.
+
+    References
+    ----------
+    Islam, Anderson, Ball and Younan, Fusion of diverse features and kernels using ℓp-norm based
+    multiple kernel learning in hyperspectral image processing.
 
     Examples
     --------
@@ -127,17 +136,19 @@ class BandGroupTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator
                 component[bands] = 1 / (bands.stop - bands.start)
         self.mean_, self.scale_ = np.zeros(self.n_groups_), np.ones(self.n_groups_)
         if self.standardize:
-            self.mean_, self.scale_ = mean_and_scale(spectra @ self.components_.T)
+            features = spectra @ self.components_.T
+            self.mean_, self.scale_ = features.mean(axis=0), band_scales(features)
         self.wavelength_ranges_ = None
         if wavelengths is not None:
             ranges = [np.sort(wavelengths[bands])[[0, -1]] for bands in self._groups()]
             self.wavelength_ranges_ = np.array(ranges)
+        self.training_summary_ = TrainingSummary.of(spectra)
         return self
 
     def transform(self, X: ArrayLike) -> Floats:
         """The features of ``X``, of shape (n_samples, n_groups)."""
         check_is_fitted(self, "components_")
-        spectra = validate_data(self, X, dtype=np.float64, reset=False)
+        spectra = validated(self, X, reset=False)
         return (spectra @ self.components_.T - self.mean_) / self.scale_
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[Any]:
@@ -164,8 +175,8 @@ class BandGroupTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator
 
     def _training_data(self, X: ArrayLike, y: ArrayLike | None) -> tuple[Floats, Ints]:
         if self.feature != "discriminant":
-            return validate_data(self, X, dtype=np.float64), np.empty(0, dtype=np.intp)
-        spectra, labels = validate_data(self, X, y, dtype=np.float64)
+            return validated(self, X), np.empty(0, dtype=np.intp)
+        spectra, labels = validated(self, X, y)
         check_classification_targets(labels)
         classes, codes = np.unique(labels, return_inverse=True)
         if len(classes) < 2:

@@ -5,23 +5,26 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn import get_config
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.utils import Tags, get_tags
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from skhsi._spectral.novelty import Novelty
+from skhsi._spectral.summary import TrainingSummary
 from skhsi._spectral.wavelengths import band_columns, in_nanometres
 from skhsi._utils.targets import trait_names
 from skhsi._utils.typing import Floats
+from skhsi._utils.validation import labelled, validated
 
-_NOVELTY_SAMPLES = 5000
+_ROUTED = ("fit", "predict", "predict_proba", "decision_function", "score")
 
 
 def _delegate(name: str) -> Any:
     def method(self: "SpectralModel", X: ArrayLike, *args: Any, **options: Any) -> Any:
         spectra = self._spectra(X)
-        return getattr(self.estimator_, name)(spectra, *args, **options)
+        return getattr(self.estimator_, name)(spectra, *args, **self._routed(name, options))
 
     def has(self: "SpectralModel") -> bool:
         return hasattr(getattr(self, "estimator_", self.estimator), name)
@@ -61,6 +64,8 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
     target_names_ : ndarray of str
         Only if ``y`` had names.
     n_samples_ : int
+    training_summary_ : TrainingSummary
+        Up to 2,000 training spectra. A band may be NaN, if the estimator drops or fills it.
     training_places_ : dict
         Only if skhsi took the samples from a scene: their ``"xy"``, and the ``"plots"`` that they
         lie in as WKT, both in ``"crs"``.
@@ -75,6 +80,7 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
     array([500., 600.])
     """
 
+    training_summary_: TrainingSummary
     training_places_: dict[str, Any]
 
     predict: Callable[..., Any] = _delegate("predict")
@@ -105,13 +111,15 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
 
     def fit(self, X: ArrayLike, y: Any, **params: Any) -> Self:
         """Fit a clone of the estimator, to which ``params`` go."""
-        features = validate_data(self, X, dtype=np.float64)
+        features = validated(self, X, ensure_all_finite="allow-nan")
         spatial = declared_spatial(self)
         n_bands = features.shape[1] // (1 if spatial is None else spatial.n_blocks)
-        wavelengths = self._wavelengths(X, n_bands)
-        self.estimator_ = clone(self.estimator).fit(self._passed_on(X, features), y, **params)
+        wavelengths, spectra = self._wavelengths(n_bands), self._passed_on(X, features)
+        self.estimator_ = clone(self.estimator).fit(spectra, y, **self._routed("fit", params))
         self.wavelengths_, self.n_samples_ = wavelengths, len(features)
-        self.novelty_ = Novelty.fit(features[:: len(features) // _NOVELTY_SAMPLES + 1, :n_bands])
+        inner: Any = getattr(self.estimator_, "training_summary_", None)
+        shared = inner is not None and inner.n_bands == n_bands
+        self.training_summary_ = inner if shared else TrainingSummary.of(features[:, :n_bands])
         for stale in ("target_names_", "training_places_"):
             self.__dict__.pop(stale, None)
         if names := trait_names(y):
@@ -122,12 +130,20 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
     def score(self, X: ArrayLike, y: Any, **options: Any) -> float:
         """The fitted estimator's score."""
         spectra = self._spectra(X)
-        return self.estimator_.score(spectra, y, **options)
+        return self.estimator_.score(spectra, y, **self._routed("score", options))
 
     def novelty_score(self, X: ArrayLike) -> Floats:
         """How far each spectrum lies outside the training set. Above 1 means unlike it."""
-        spectra = np.asarray(self._spectra(X), dtype=np.float64)
-        return self.novelty_.score(spectra[:, : len(self.novelty_.mean)])
+        return self.training_summary_.novelty_score(self._features(X))
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Metadata goes to the estimator's method of the same name."""
+        mapping = MethodMapping()
+        for method in _ROUTED:
+            mapping.add(caller=method, callee=method)
+        return MetadataRouter(type(self).__name__).add(
+            estimator=self.estimator, method_mapping=mapping
+        )
 
     @property
     def classes_(self) -> Any:
@@ -138,22 +154,32 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
         tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
         tags.estimator_type, tags.target_tags = inner.estimator_type, inner.target_tags
         tags.classifier_tags, tags.regressor_tags = inner.classifier_tags, inner.regressor_tags
+        tags.input_tags.allow_nan = inner.input_tags.allow_nan
         return tags
 
-    def _spectra(self, X: ArrayLike) -> Any:
+    def _features(self, X: ArrayLike) -> Floats:
         check_is_fitted(self, "estimator_")
-        return self._passed_on(X, validate_data(self, X, dtype=np.float64, reset=False))
+        return validated(self, X, reset=False, ensure_all_finite="allow-nan")
+
+    def _spectra(self, X: ArrayLike) -> Any:
+        return self._passed_on(X, self._features(X))
 
     def _passed_on(self, X: ArrayLike, features: Floats) -> Any:
         # A view or a resampler inside may need the column names.
-        return X if hasattr(self, "feature_names_in_") else features
+        return labelled(self, X, reset=False) if hasattr(self, "feature_names_in_") else features
 
-    def _wavelengths(self, X: ArrayLike, n_bands: int) -> Floats | None:
+    def _routed(self, method: str, params: dict[str, Any]) -> dict[str, Any]:
+        """With routing on, metadata comes under the names that the estimator asked for."""
+        if method not in _ROUTED or not get_config()["enable_metadata_routing"]:
+            return params
+        return process_routing(self, method, **params)["estimator"][method]
+
+    def _wavelengths(self, n_bands: int) -> Floats | None:
         for name in ("wavelengths", "fwhm"):
             if (value := getattr(self, name)) is not None and np.shape(value) != (n_bands,):
                 raise ValueError(f"X has {n_bands} bands, but {name} has shape {np.shape(value)}.")
         if self.wavelengths is None:
-            return wavelengths_in(list(getattr(X, "columns", []))[:n_bands])
+            return wavelengths_in(list(getattr(self, "feature_names_in_", []))[:n_bands])
         values = np.asarray(self.wavelengths, dtype=np.float64)
         return in_nanometres(values)
 

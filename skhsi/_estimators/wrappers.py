@@ -5,6 +5,7 @@ from typing import Any
 from sklearn.pipeline import Pipeline
 
 from skhsi._estimators.spectral_model import SpectralModel
+from skhsi._spectral.summary import TrainingSummary
 
 
 def unwrap(model: Any) -> tuple[list[Any], Any, SpectralModel | None]:
@@ -14,10 +15,16 @@ def unwrap(model: Any) -> tuple[list[Any], Any, SpectralModel | None]:
     while True:
         if hasattr(model, "best_estimator_"):
             model = model.best_estimator_
-        elif isinstance(model, SpectralModel) and not steps:
+        elif isinstance(model, SpectralModel) and hasattr(model, "estimator_") and not steps:
             model, known = model.estimator_, known or model
         elif isinstance(model, Pipeline):
             steps += [step for _, step in model.steps[:-1] if hasattr(step, "transform")]
             model = model.steps[-1][1]
         else:
             return steps, model, known
+
+
+def entry_summary(model: Any) -> TrainingSummary | None:
+    """The summary of the spectra that a model takes: its wrapper's, or else its first step's."""
+    steps, final, known = unwrap(model)
+    return getattr(known or [*steps, final][0], "training_summary_", None)

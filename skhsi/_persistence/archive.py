@@ -12,11 +12,12 @@ from typing import Any
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from skhsi._estimators.wrappers import entry_summary
 from skhsi._persistence.check import make_check, repeats
-from skhsi._persistence.classes import FORMAT_VERSION
 from skhsi._persistence.codec import Decoder, Encoder
 from skhsi._utils.outputs import PathLike, replacing
 
+FORMAT_VERSION = 2
 _FORMAT = "skhsi model"
 _MANIFEST = "model.json"
 #: The most that a model file may hold once unpacked.
@@ -42,19 +43,24 @@ def save(model: Any, path: PathLike) -> None:
     model = getattr(model, "best_estimator_", model)
     if not hasattr(model, "get_params"):
         raise TypeError(f"save takes an estimator, then a path; got {type(model).__name__} first.")
-    encoder = Encoder()
+    summary = entry_summary(model)
+    encoder = Encoder(summary)
+    encoded = encoder.encode(model, "model")
+    check = make_check(model, summary, encoder.arrays)
     manifest = {
         "format": _FORMAT,
         "format_version": FORMAT_VERSION,
         "versions": _versions(),
-        "model": encoder.encode(model, "model"),
-        "check": encoder.encode(make_check(model), "check"),
+        "model": encoded,
+        "check": encoder.encode(check, "check"),
     }
+    arrays = {str(number): array for number, array in enumerate(encoder.arrays)}
+    arrays |= {f"spectra{width}": rows for width, rows in encoder.spectra().items()}
     with replacing(path) as partial:
         with zipfile.ZipFile(partial, "w") as archive:
             archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest), zipfile.ZIP_DEFLATED)
-            for number, array in enumerate(encoder.arrays):
-                with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
+            for name, array in arrays.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     npy.write_array(member, array, allow_pickle=False)
         try:
             load(partial)
@@ -67,10 +73,11 @@ def load(path: PathLike) -> Any:
     """Load a model that :func:`save` or ``skhsi fit`` wrote.
 
     Only classes on a fixed list are built, from plain arrays and JSON. The model then has to
-    repeat a few predictions that were stored with it, so that no upgrade changes it unnoticed.
+    repeat its stored answers for a few spectra like its training ones, so that no upgrade changes
+    it unnoticed.
     """
     with _opened(path) as (archive, manifest):
-        decoder = Decoder(lambda number: _array(archive, number), manifest["format_version"])
+        decoder = Decoder(lambda name: _array(archive, name), manifest["format_version"])
         model, check = decoder.decode(manifest["model"]), decoder.decode(manifest["check"])
         if check is not None and not repeats(model, *check):
             then, now = (
@@ -120,8 +127,8 @@ def _manifest(archive: zipfile.ZipFile) -> dict[str, Any]:
     return manifest
 
 
-def _array(archive: zipfile.ZipFile, number: int) -> NDArray[Any]:
-    info = archive.getinfo(f"{number}.npy")
+def _array(archive: zipfile.ZipFile, name: int | str) -> NDArray[Any]:
+    info = archive.getinfo(f"{name}.npy")
     with archive.open(info) as member:
         npy.read_magic(member)
         shape, _, dtype = npy.read_array_header_1_0(member)

@@ -1,25 +1,41 @@
 """Objects as JSON and plain arrays. Every value is a JSON scalar, or a dict that names its kind."""
 
-import inspect
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from skhsi._persistence import classes
+from skhsi._persistence import foreign, format1
+from skhsi._persistence.layouts import LAYOUTS, NAMES
+from skhsi._persistence.values import Spectra
+from skhsi._spectral.summary import TrainingSummary
+from skhsi._utils.typing import Floats
 
 _SEQUENCES = {"list": list, "tuple": tuple, "set": set}
+_OURS = "skhsi."
 
 
 class Encoder:
-    """Turns a model into JSON, and gathers its arrays."""
+    """Turns a model into JSON, and gathers its arrays.
 
-    def __init__(self) -> None:
+    ``summary`` is that of the model's input. Transformers further in are stored without theirs.
+    """
+
+    def __init__(self, summary: TrainingSummary | None) -> None:
         self.arrays: list[NDArray[Any]] = []
-        # Terms share a view by sharing one object, so identity has to survive.
-        self._seen: dict[int, tuple[Any, int]] = {}
+        self._summary = summary
+        self._seen: dict[int, tuple[Any, int]] = {}  # So that an object is stored once.
+        self._spectra: dict[int, dict[bytes, int]] = {}  # By width, each row's position.
+
+    def spectra(self) -> dict[int, Floats]:
+        """The distinct spectra of each width."""
+        return {
+            width: np.frombuffer(b"".join(rows)).reshape(len(rows), width)
+            for width, rows in self._spectra.items()
+        }
 
     def encode(self, value: Any, where: str) -> Any:
         """``where`` names the value in a refusal."""
@@ -28,6 +44,8 @@ class Encoder:
             return value
         if id(value) in self._seen:
             return {"same": self._seen[id(value)][1]}
+        if kind is Spectra:
+            return self._rows(value.rows)
         if kind in _SEQUENCES.values():
             return {kind.__name__: [self.encode(v, f"{where}[{i}]") for i, v in enumerate(value)]}
         if kind is dict:
@@ -36,7 +54,7 @@ class Encoder:
             return {kind.__name__: self.encode([value.start, value.stop, value.step], where)}
         if isinstance(value, np.generic):
             return {"scalar": self.encode(np.asarray(value), where)}
-        if isinstance(value, np.dtype) or any(value is known for known in classes.TYPES):
+        if isinstance(value, np.dtype) or any(value is known for known in foreign.TYPES):
             return {"dtype" if isinstance(value, np.dtype) else "type": np.dtype(value).str}
         if kind is sparse.csr_array:
             parts = (value.data, value.indices, value.indptr, value.shape)
@@ -45,7 +63,7 @@ class Encoder:
             return {"random": self.encode(value.get_state(), where)}
         if kind.__module__.startswith("pandas") and np.ndim(value) == 1:
             return self.encode(np.asarray(value), where)  # Wavelengths, as columns or a column.
-        if name := classes.function_name(value):
+        if name := foreign.function_name(value):
             return {"function": name}
         number = len(self._seen)
         self._seen[id(value)] = value, number
@@ -59,32 +77,40 @@ class Encoder:
         self.arrays.append(array)
         return {"array": len(self.arrays) - 1}
 
+    def _rows(self, spectra: Floats) -> dict[str, Any]:
+        table = self._spectra.setdefault(spectra.shape[1], {})
+        rows = [table.setdefault(row.tobytes(), len(table)) for row in spectra]
+        return {"spectra": spectra.shape[1], "rows": rows}
+
     def _object(self, value: Any, where: str) -> dict[str, Any]:
-        name = classes.name_of(type(value))
-        if name is None:
+        if type(value) in NAMES:
+            name, layout = _OURS + NAMES[type(value)], LAYOUTS[NAMES[type(value)]]
+            state = layout.write(value)
+            if not layout.needs_summary and state.get("summary") is not self._summary:
+                state.pop("summary", None)
+        elif name := foreign.name_of(type(value)) or "":
+            state = foreign.attributes_of(value)
+        else:
             what = getattr(value, "__qualname__", type(value).__qualname__)
             raise ValueError(
                 f"{what} (at {where}) cannot be saved: a model file holds only the estimators and "
                 "steps that skhsi can load without running code. The manual's page on model files "
                 "lists them."
             )
-        state = {k: self.encode(v, f"{where}.{k}") for k, v in state_of(value).items()}
-        return {"object": name, "state": state}
-
-
-def state_of(value: Any) -> dict[str, Any]:
-    """The attributes that are stored for an object."""
-    if isinstance(value, tuple):
-        return value._asdict()  # type: ignore[attr-defined]
-    return {key: item for key, item in vars(value).items() if key not in classes.NOT_STORED}
+        return {
+            "object": name,
+            "state": {k: self.encode(v, f"{where}.{k}") for k, v in state.items()},
+        }
 
 
 class Decoder:
-    """Builds a model from its JSON, with ``array`` to fetch each array by number."""
+    """Builds a model from its JSON, with ``array`` to fetch each array by its name."""
 
-    def __init__(self, array: Callable[[int], NDArray[Any]], format_version: int) -> None:
+    def __init__(self, array: Callable[[Any], NDArray[Any]], format_version: int) -> None:
         self._fetch, self._version = array, format_version
         self._seen: dict[int, Any] = {}
+        self._spectra = cache(lambda width: array(f"spectra{width}"))
+        self._rows = cache(lambda width, rows: self._spectra(width)[list(rows)])
 
     def decode(self, node: Any) -> Any:
         if not isinstance(node, dict):
@@ -119,31 +145,22 @@ class Decoder:
                 generator.set_state(self.decode(content))
                 return generator
             case "function":
-                return classes.function_named(content)
+                return foreign.function_named(content)
             case "array":
                 return self._fetch(content)
+            case "spectra":
+                return self._rows(content, tuple(node["rows"]))
             case "objects":
                 return np.fromiter(self.decode(content), dtype=object).reshape(node["shape"])
             case "object":
                 state = {key: self.decode(item) for key, item in node["state"].items()}
-                return _instance(*classes.migrated(content, state, self._version))
+                return self._instance(content, state)
         raise ValueError(f"it holds an unknown kind of value, {kind!r}.")
 
-
-def _instance(name: str, state: dict[str, Any]) -> Any:
-    kind = classes.class_named(name)
-    if issubclass(kind, tuple):
-        return kind(**state)
-    # Data must not stand in for a method, or a file could choose what gets called.
-    for key in state:
-        if key.startswith("__") or inspect.isroutine(inspect.getattr_static(kind, key, None)):
-            raise ValueError(f"it sets {name}.{key}, which is not data.")
-    instance: Any = object.__new__(kind)
-    if name.startswith("sklearn."):
-        # A parameter that a later scikit-learn adds takes its default.
-        for parameter in inspect.signature(kind).parameters.values():
-            if parameter.default is not parameter.empty:
-                vars(instance)[parameter.name] = parameter.default
-    vars(instance).update(state)
-    classes.complete(name, instance)
-    return instance
+    def _instance(self, name: str, state: dict[str, Any]) -> Any:
+        own = name.removeprefix(_OURS)
+        if name != own and self._version == 1:
+            return format1.migrated(own, state)
+        if name != own and own in LAYOUTS:
+            return LAYOUTS[own].read(state)
+        return foreign.from_attributes(name, state)

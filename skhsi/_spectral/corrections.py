@@ -22,8 +22,10 @@ def continuum(X: Floats, wavelengths: Floats) -> Floats:
     peaks = np.maximum.reduceat(X[:, order], starts, axis=1)
     steps = np.diff(knots)
     hull = peaks.copy()
+    if not len(steps):
+        return hull[:, knot_of_band]
     # The hull's slopes are the closest falling sequence to the spectrum's own.
-    for row, slopes in zip(hull, np.diff(peaks, axis=1) / steps, strict=True) if len(steps) else ():
+    for row, slopes in zip(hull, np.diff(peaks, axis=1) / steps, strict=True):
         corners = isotonic_regression(slopes, weights=steps, increasing=False).blocks
         row[:] = np.interp(knots, knots[corners], row[corners])
     return hull[:, knot_of_band[np.argsort(order)]]

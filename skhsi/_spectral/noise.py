@@ -2,11 +2,17 @@
 
 import numpy as np
 from scipy import linalg
+from scipy.ndimage import median_filter
+from scipy.stats import chi2
 
-from skhsi._solvers.bands.features import mean_and_scale
+from skhsi._spectral.scaling import band_scales
 from skhsi._utils.typing import Floats
 
 _COMPONENTS = 4
+_ORDER = 4
+_GAIN = 70  # A fourth difference multiplies white noise's variance by 1 + 16 + 36 + 16 + 1.
+_LEAST = 20  # Spectra, and bands.
+_WINDOW = 15
 
 
 def noise_variance(X: Floats) -> Floats:
@@ -17,8 +23,8 @@ def noise_variance(X: Floats) -> Floats:
     the lesser of its two differences, so that a noisy neighbour does not count against it.
     """
     n_samples, n_bands = X.shape
-    mean, scale = mean_and_scale(X)
-    Z = (X - mean) / scale
+    scale = band_scales(X)
+    Z = (X - X.mean(axis=0)) / scale
     variance = Z.var(axis=0) * scale**2
     if n_bands == 1:
         return variance
@@ -29,3 +35,24 @@ def noise_variance(X: Floats) -> Floats:
         tall -= tall @ axes @ axes.T
     steps = np.pad(np.diff(Z * scale, axis=1).var(axis=0) / 2, 1, mode="edge")
     return np.minimum(np.minimum(steps[:-1], steps[1:]), variance)
+
+
+def excess_noise(spectra: Floats, training: Floats) -> Floats:
+    """The variance, in each band, of the white noise that ``spectra`` have and ``training`` lacks.
+
+    Spectra are smooth, so what varies in their fourth differences is mostly noise.
+    """
+    if spectra.shape[1] < _LEAST:
+        return np.zeros(spectra.shape[1])
+    new, known = np.diff(spectra, _ORDER), np.diff(training, _ORDER)
+    # The median passes over edges and gaps.
+    expected = median_filter(known.var(axis=0), _WINDOW, mode="mirror")
+    if len(new) >= _LEAST:
+        found = median_filter(new.var(axis=0), _WINDOW, mode="mirror")
+    else:  # Too few to have a spread of their own.
+        squares = np.mean((new - known.mean(axis=0)) ** 2, axis=0)
+        found = (
+            median_filter(squares, 3 * _WINDOW, mode="mirror") * len(new) / chi2.median(len(new))
+        )
+    # The factor 2 passes over what sampling alone would give.
+    return np.pad(np.maximum(found - 2 * expected, 0) / _GAIN, _ORDER // 2, mode="edge")

@@ -110,4 +110,4 @@ def describe(wavelengths: Floats, chosen: Any = None) -> str:
     edges = np.flatnonzero(np.diff(marked, prepend=False, append=False)).reshape(-1, 2)
     ends = [(wavelengths[order[start]], wavelengths[order[stop - 1]]) for start, stop in edges]
     runs = [f"{low:g}" if low == high else f"{low:g}–{high:g}" for low, high in ends]
-    return ", ".join(runs[:6] + ["..."] * (len(runs) > 6)) + " nm"
+    return ", ".join([*runs[:6], "..."] if len(runs) > 6 else runs) + " nm"

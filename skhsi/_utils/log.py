@@ -9,4 +9,5 @@ note = logging.getLogger("skhsi").warning
 def listed(names: Iterable[str], most: int = 10) -> str:
     """The first few names, and how many more there are."""
     names = list(names)
-    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+    shown = ", ".join(names[:most])
+    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown

@@ -29,7 +29,8 @@ def trait_names(y: Any) -> list[str] | None:
 
 def require_values(Y: Floats, names: list[str] | None) -> None:
     """Refuse a task that was never measured."""
-    for task in np.flatnonzero(np.isnan(Y).all(axis=0)):
+    if (empty := np.isnan(Y).all(axis=0)).any():
+        task = int(empty.argmax())
         label = repr(names[task]) if names else task
         raise ValueError(f"Task {label} has no measured value: its column of y is all NaN.")
 

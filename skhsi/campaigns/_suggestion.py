@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.spatial import KDTree
 
 from skhsi._apply.models import predictor_for
 from skhsi._apply.table import beside, match_table
@@ -14,12 +13,13 @@ from skhsi._utils.log import listed, note
 from skhsi._utils.outputs import PathLike
 from skhsi._utils.typing import Floats
 from skhsi.campaigns._training.lab import Join
-from skhsi.io import Sheet, SpectralTable, read_table
+from skhsi.io import Sheet, SpectralTable
+from skhsi.io._tables.reader import as_table
 
 
 def suggest(
     model: Any,
-    scans: PathLike | SpectralTable,
+    scans: PathLike | pd.DataFrame | SpectralTable,
     n_samples: int = 10,
     *,
     target: str | None = None,
@@ -37,7 +37,7 @@ def suggest(
     ----------
     model : estimator or path
         A fitted ``MultitaskGPRegressor``, as ``skhsi fit`` gives for traits.
-    scans : path, or the result of :func:`skhsi.io.read_table`
+    scans : path, DataFrame, or the result of :func:`skhsi.io.read_table`
         Up to 10,000 candidates, matched to the model's bands and scale.
     n_samples : int, default=10
     target : str, optional
@@ -57,17 +57,22 @@ def suggest(
         raise ValueError(f"Suggestions need a MultitaskGPRegressor; got {predictor.description}.")
     names = predictor.names(2 * len(gp.task_correlations_))[::2]
     task = _task(names, target)
-    table = scans if isinstance(scans, SpectralTable) else read_table(scans)
+    table = as_table(scans)
     join = Join(table, traits, id, traits_id, id_pattern)
     known = _known(join, join.lab or table, names)
     table = table if id is None else table.averaged(id, id_pattern)
-    predictor = predictor.for_bands(table.bands)
+    predictor = predictor.for_bands(table.usable)
     match, whole = match_table(predictor, table, None)
     rows = np.flatnonzero(whole & np.isnan(known[:, task]))
     if len(rows):
         X = predictor.transform(match.for_model(table.spectra[np.ix_(rows, match.bands)]))
-        new = ~_was_learned(gp, np.asarray(X), task)
-        rows, X = rows[new], X[new]
+        if gp.n_inducing_ is None:
+            new = ~gp.was_trained_on(X, task)
+            rows, X = rows[new], X[new]
+        else:
+            note(
+                "A model of this size does not keep its samples. `traits` names the measured ones."
+            )
     if not len(rows):
         raise ValueError(f"Every sample of {table.path} has its {names[task]} already.")
     if len(rows) < n_samples:
@@ -77,6 +82,8 @@ def suggest(
         part.reshape(len(rows), -1)[picks, task]
         for part in gp.predict(X, return_std=True, y_known=known[rows])
     )
+    if match.added_variance is not None:
+        std = np.sqrt(std**2 + match.added_variance[task])
     columns = table.columns.iloc[rows[picks]]
     added = {"rank": np.arange(1, len(picks) + 1), str(columns.index.name): columns.index}
     added |= {names[task]: mean, f"{names[task]}_std": std}
@@ -90,7 +97,7 @@ def _task(names: list[str], target: str | None) -> int:
         return names.index(target)
     found = [i for i, name in enumerate(names) if target is None or plain(name) == plain(target)]
     if len(found) != 1:
-        raise ValueError(f"Choose one of the model's traits with --target: {listed(names, 30)}.")
+        raise ValueError(f"Choose one of the model's traits with `target`: {listed(names, 30)}.")
     return found[0]
 
 
@@ -99,12 +106,3 @@ def _known(join: Join, sheet: Sheet, names: list[str]) -> Floats:
     if given := [name for name in names if sheet.has(name) and any(sheet.column(name))]:
         known[given] = join.targets(given, classes=False).values
     return known.to_numpy()
-
-
-def _was_learned(gp: MultitaskGPRegressor, X: Floats, task: int) -> Any:
-    if gp.n_inducing_ is not None:
-        note("A model of this size does not keep its samples. --traits names the measured ones.")
-        return np.zeros(len(X), bool)
-    learned = gp._model.X[~np.isnan(gp._model.Y[:, task])]
-    rounding = 1e-9 * np.abs(learned).max()
-    return np.isfinite(KDTree(learned).query(X, p=np.inf, distance_upper_bound=rounding)[0])

@@ -9,6 +9,7 @@ from importlib import import_module
 
 from skhsi._utils.extras import needing
 from skhsi._utils.log import note
+from skhsi.cli._messages import notes_with_flags, with_flags
 
 __all__ = ["main"]
 
@@ -27,7 +28,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # As an exception, so that partial outputs are removed on the way out.
     previous = signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), notes_with_flags():
             warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
             return skhsi.main(arguments, prog_name="skhsi", standalone_mode=False) or 0
     except click.exceptions.NoArgsIsHelpError as error:
@@ -46,7 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if os.environ.get("SKHSI_TRACEBACK"):
             raise
         if isinstance(error, ValueError | ImportError):
-            return _fail(str(error))
+            return _fail(with_flags(str(error)))
         return _fail(f"Unexpected {error!r}. Set SKHSI_TRACEBACK=1 to see where.")
     finally:
         signal.signal(signal.SIGTERM, previous)

@@ -8,8 +8,8 @@ from typing import Any
 import click
 import numpy as np
 
+from skhsi.io._metadata import is_count
 from skhsi.io._rasters.raster import MAX_BANDS
-from skhsi.io._rasters.scene import is_count
 
 
 def numbers_for_bands(context: click.Context, option: click.Parameter, value: str | None) -> Any:

@@ -85,7 +85,7 @@ def fit(output: Path, **options: Any) -> None:
 @training_options
 @click.option("--folds", type=click.IntRange(2), default=5, metavar="N", help="[default: 5]")
 @click.option(
-    "--compare-random", is_flag=True, help="Also show how much folds that ignore groups flatter."
+    "--compare-random", is_flag=True, help="Also show how optimistic ungrouped folds are."
 )
 @result_options
 def evaluate(folds: int, compare_random: bool, **options: Any) -> None:

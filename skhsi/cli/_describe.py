@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from skhsi._apply.predictor import Predictor
+from skhsi._apply.scale import Levels
 from skhsi._persistence import load, read_manifest
 from skhsi._spectral.wavelengths import describe
 from skhsi._utils.typing import Floats
@@ -17,7 +18,7 @@ def file(path: Path, options: dict[str, Any]) -> dict[str, Any]:
     """The facts about a table, an image or a model, whichever the file is."""
     if is_table(path):
         table = read_table(path, **options)
-        facts = {"table": f"{len(table.spectra):,} samples"} | _bands(table.bands, table.spectra)
+        facts = {"table": f"{len(table.spectra):,} samples"} | _bands(table.usable, table.spectra)
         return facts | {"columns": _filled(table) or "none beside the spectra"}
     with path.open("rb") as opened:
         is_archive = opened.read(2) == b"PK" and not header_of(path)
@@ -69,8 +70,8 @@ def model(fitted: Any) -> dict[str, Any]:
     facts["bands"] = f"{known.n_bands}, {where}"
     if known.spatial is not None:
         facts["spatial"] = known.spatial
-    if known.levels:
-        facts["values"] = known.levels
+    if known.summary:
+        facts["values"] = Levels.of(known.summary.complete)
     return facts | {"scale": _scale(known.reflectance_scale)}
 
 

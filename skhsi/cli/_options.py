@@ -12,8 +12,8 @@ from skhsi.io import is_table
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 OUTPUT = click.Path(dir_okay=False, path_type=Path)
 TEXT_OPTIONS = ("sheet", "decimal", "encoding")
-_TABLE_ONLY, _IMAGE_ONLY = (*TEXT_OPTIONS, "bands_in"), ("nodata",)
-_METADATA = ("wavelengths", "fwhm", "bad_bands", "scale")
+_TABLE_ONLY = (*TEXT_OPTIONS, "bands_in")
+_METADATA = ("wavelengths", "fwhm", "bad_bands", "scale", "nodata")
 
 
 def _together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -56,7 +56,7 @@ input_options = _together(
     click.option(
         "--scale", type=float, help="The value that means 100% reflectance, such as 100 or 10000."
     ),
-    click.option("--nodata", type=float, help="An image's stored value for no data."),
+    click.option("--nodata", type=float, help="The stored value for no data."),
     text_options,
     click.option(
         "--bands-in",
@@ -168,10 +168,9 @@ def given(options: dict[str, Any], *names: str) -> dict[str, Any]:
 def reading(path: Path, options: dict[str, Any]) -> dict[str, Any]:
     """The given options as arguments of the reader for ``path``."""
     if is_table(path):
-        refuse("a table", given(options, *_IMAGE_ONLY))
         return given(options, *_TABLE_ONLY, *_METADATA)
     refuse("an image", given(options, *_TABLE_ONLY))
-    return given(options, *_IMAGE_ONLY, *_METADATA)
+    return given(options, *_METADATA)
 
 
 def refuse(kind: str, options: dict[str, Any]) -> None:

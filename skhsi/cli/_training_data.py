@@ -1,20 +1,12 @@
 """Turn options into a training set, plots or a lab's sheet."""
 
-from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
 from skhsi.campaigns import TrainingSet, from_scene, from_table
-from skhsi.campaigns._training.bands import (
-    at_bands_of,
-    usable_bands,
-    with_noise_of,
-    without_water_bands,
-)
-from skhsi.campaigns._training.lab import lab_options
+from skhsi.cli._messages import about_lab_sheet
 from skhsi.cli._options import TEXT_OPTIONS, given, reading, refuse
 from skhsi.io import Plots, is_table, open_scene, read_plots, read_sheet, read_table
 from skhsi.io._tables.cells import WORKBOOKS
@@ -27,21 +19,14 @@ _OF_PLOTS = ("crs", "layer", "xy")
 
 def training_set(options: dict[str, Any]) -> TrainingSet:
     """Read the inputs of ``fit`` and ``evaluate``."""
-    like, seed = options["like"], options["seed"]
-    if not like:
+    if not (like := options["like"]):
         return _samples(options)
     described = reading(like, given(options, *_OF_THE_LIKE))
-    with ExitStack() as stack:
-        if is_table(like):
-            rows = read_table(like, **described)
-            bands, sample, files = rows.bands, rows.spectra, rows.files
-        else:
-            scene = stack.enter_context(open_scene(like, **described))
-            bands, sample, files = usable_bands(scene), scene.sample, scene.files
-    bands = without_water_bands(bands) if options["drop_water_bands"] else bands
-    training = _samples(options | dict.fromkeys([*_OF_THE_LIKE, "drop_water_bands"]))
-    training = with_noise_of(at_bands_of(training, bands, str(like)), sample, str(like), seed)
-    return replace(training, files=training.files + files)
+    options = options | dict.fromkeys(_OF_THE_LIKE)
+    if is_table(like):
+        return _samples(options | {"like": read_table(like, **described)})
+    with open_scene(like, **described) as scene:
+        return _samples(options | {"like": scene})
 
 
 def joining(options: dict[str, Any], beside: Path) -> dict[str, Any]:
@@ -52,15 +37,15 @@ def joining(options: dict[str, Any], beside: Path) -> dict[str, Any]:
         for k, v in given(options, *(f"traits_{name}" for name in TEXT_OPTIONS)).items()
     }
     if options["traits"] is None:
-        for name in [*described, *["id"] * ("traits_id" in arguments)]:
-            raise click.UsageError(f"--traits-{name} needs --traits.")
+        if stray := given(options, "traits_id", *(f"traits_{name}" for name in TEXT_OPTIONS)):
+            raise click.UsageError(f"--{next(iter(stray)).replace('_', '-')} needs --traits.")
         return arguments
     if options["id"] is None:
         raise click.UsageError("--traits needs --id, the column of identifiers in both files.")
     if beside.suffix.lower() not in WORKBOOKS:
         described = given(options, "sheet") | described
-    with lab_options():
-        lab = read_sheet(options["traits"], options["traits_id"] or options["id"], **described)
+    click.get_current_context().with_resource(about_lab_sheet(options["traits"]))
+    lab = read_sheet(options["traits"], options["traits_id"] or options["id"], **described)
     return arguments | {"traits": lab}
 
 
@@ -73,7 +58,9 @@ def plots(options: dict[str, Any]) -> Plots:
 
 def _samples(options: dict[str, Any]) -> TrainingSet:
     data, labels = options["data"], options["labels"]
-    shared = given(options, "targets", "group", "classes", "drop_water_bands", "max_samples")
+    shared = given(
+        options, "targets", "group", "classes", "like", "drop_water_bands", "max_samples"
+    )
     shared = {"targets": (), "random_state": options["seed"]} | shared
     if is_table(data):
         refuse("a table", given(options, "labels", "spatial", *_OF_PLOTS))

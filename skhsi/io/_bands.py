@@ -22,12 +22,15 @@ class Bands:
         In nm.
     reflectance_scale : float or None
         The value, as read, of a perfect reflector; None if nothing declares it.
+    listed_by_user : bool
+        Whether the user named the bad bands, so that no further ones are sought.
     """
 
     good: Bools
     wavelengths: Floats | None = None
     fwhm: Floats | None = None
     reflectance_scale: float | None = None
+    listed_by_user: bool = False
 
     def __len__(self) -> int:
         return len(self.good)
@@ -50,9 +53,10 @@ class Bands:
             numbers = np.asarray(bad_bands)
             if numbers.dtype == bool or not np.isin(numbers, np.arange(len(self)) + 1).all():
                 raise ValueError(f"Bad bands must be band numbers from 1 to {len(self)}.")
-            bands = replace(bands, good=~np.isin(np.arange(len(self)) + 1, numbers))
+            good = ~np.isin(np.arange(len(self)) + 1, numbers)
+            bands = replace(bands, good=good, listed_by_user=True)
         if not bands.good.any():
-            raise ValueError("Every band is marked as bad. Correct the list with --bad-bands.")
+            raise ValueError("Every band is marked as bad. Correct the list with `bad_bands`.")
         return bands
 
 
@@ -72,7 +76,7 @@ def per_band(what: str, values: ArrayLike, n_bands: int) -> Floats:
 def widths_in_nm(fwhm: Floats) -> Floats | None:
     """Widths in nm. Headers mix units, but no imager's bands are all narrower than 0.2 nm."""
     if (fwhm < 0).any():
-        raise ValueError("A band's FWHM is negative. Give the widths with --fwhm.")
+        raise ValueError("A band's FWHM is negative. Give the widths with `fwhm`.")
     if not fwhm.any():
         return None
     return fwhm * 1000 if np.median(fwhm) < 0.2 else fwhm

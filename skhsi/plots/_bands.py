@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
-from sklearn.utils.validation import validate_data
 
 from skhsi._estimators.band_groups import BandGroupTransformer
 from skhsi._estimators.gp.regressor import MultitaskGPRegressor
@@ -14,6 +13,7 @@ from skhsi._solvers.bands.partition import stretches
 from skhsi._solvers.bands.proximities import dissimilarity
 from skhsi._spectral.wavelengths import band_columns, in_nanometres
 from skhsi._utils.typing import Floats, Ints
+from skhsi._utils.validation import validated
 from skhsi.plots._display import Display, trait_labels, transformed, unwrap
 
 
@@ -119,7 +119,7 @@ class BandRelevanceDisplay(Display):
 
 def _groups_and_spectra(model: Any, X: ArrayLike) -> tuple[BandGroupTransformer, Floats]:
     steps, groups = unwrap(model, BandGroupTransformer)
-    return groups, validate_data(groups, transformed(steps, X), dtype=np.float64, reset=False)
+    return groups, validated(groups, transformed(steps, X), reset=False)
 
 
 def _wavelengths(given: ArrayLike | None, estimator: Any) -> Floats | None:

@@ -6,13 +6,15 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
+import rasterio
+import rioxarray
 import xarray as xr
 from distributed import Client, LocalCluster
 from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import GridSearchCV
 
-from skhsi import LpMKLClassifier, MultitaskGPRegressor, predict_cube
+from skhsi import LpMKLClassifier, MultitaskGPRegressor, predict_cube, predict_image
 from skhsi.spatial import LocalMeans, cube_to_samples
 
 NM = np.arange(500, 620, 10)
@@ -133,3 +135,91 @@ def test_the_map_survives_a_workers_death(client, gp, tmp_path):
     result = predict_cube(gp, cube_of(lazy)).compute()
     assert int(death.read_text()) != os.getpid()
     xr.testing.assert_allclose(result, predict_cube(gp, cube_of(VALUES)), rtol=1e-6)
+
+
+@pytest.fixture(scope="module")
+def expected(gp):
+    return predict_cube(gp, cube_of(VALUES)).N
+
+
+@pytest.mark.parametrize("decoded", [True, False])
+@pytest.mark.parametrize(
+    "declared",
+    [
+        {"valid_range": np.array([-2000, 9000], "i2")},
+        {"valid_max": np.int16(9000)},
+        {"valid_range": np.array([0.0, 1.0])},
+        {"missing_value": np.int16(12_000)},
+    ],
+)
+def test_what_cf_declares_invalid_is_no_data(gp, expected, declared, decoded):
+    counts = np.nan_to_num(1e4 * VALUES - 1000, nan=-9999).round().astype("i2")
+    counts[9, 9, 3] = 12_000
+    cube = cube_of(counts, scale_factor=1e-4, add_offset=0.1, **declared)
+    cube = xr.decode_cf(cube.to_dataset(name="r")).r if decoded else cube
+    assert_allclose(
+        predict_cube(gp, cube).N[4:], expected.where(counts[:, :, 3] < 12_000)[4:], atol=0.005
+    )
+
+
+@pytest.mark.filterwarnings("ignore:.*differ across bands")
+@pytest.mark.parametrize("options", [{}, {"masked": True}, {"mask_and_scale": True}, {"chunks": 5}])
+def test_a_cube_from_rioxarray_equals_its_image_and_keeps_its_place(gp, envi, read_map, options):
+    gain = np.linspace(1, 2, len(NM) + 1)
+    values = np.dstack([VALUES[:, :, :5], rng.random((13, 11)), VALUES[:, :, 5:]])
+    counts = np.nan_to_num(1e4 * values / gain, nan=77).round().astype("i2")
+    envi(
+        counts,
+        wavelength=np.insert(NM, 5, 540) / 1000,
+        wavelength_units="Micrometers",
+        bbl=(np.arange(13) != 5) * 1,
+        data_gain_values=gain,
+        data_ignore_value=77,
+        reflectance_scale_factor=10_000,
+        map_info="{UTM, 1, 1, 500000, 4500000, 20, 20, 16, North, WGS-84}",
+    )
+    mask = envi((np.indices((13, 11, 1))[1] != 6).astype("u1"), "mask")
+    part = {"bbox": (500_030, 4_499_800, 500_170, 4_499_950), "mask": mask}
+    predict_image(gp, "scene.hdr", "map.tif", **part)
+    with rioxarray.open_rasterio("scene.img", **options) as cube:
+        result = predict_cube(gp, cube[::-1], **part).compute(scheduler="sync")
+    assert_allclose(np.dstack([result.N, result.N_std]), read_map()[:, :, :2], rtol=1e-4)
+    result.to_netcdf("map.nc", engine="scipy")
+    with xr.open_dataset("map.nc", decode_coords="all") as saved, rasterio.open("map.tif") as image:
+        assert (saved.N.rio.crs, saved.N.rio.transform()) == (image.crs, image.transform)
+        assert saved.spatial_ref.GeoTransform.split()[::3] == ["500020.0", "4499960.0"]
+
+
+@pytest.mark.parametrize("name", ["wavelengths", "wl"])
+def test_other_names_and_units(gp, expected, name):
+    cube = cube_of(100 * VALUES, units="%").drop_vars("wavelength")
+    cube = cube.assign_coords({name: ("band", NM / 1000, {"units": "um"})})
+    assert_allclose(predict_cube(gp, cube).N, expected, rtol=1e-5)
+
+
+def test_the_options_of_an_image(leaves, envi, read_map, capsys):
+    nm = np.arange(600, 1000, 20)
+    X, traits = leaves(13 * 11, nm)
+    model = MultitaskGPRegressor().fit(pd.DataFrame(X[:30], columns=nm), traits.N[:30].to_numpy())
+    values, mask = 1e4 * X.reshape(13, 11, -1), rng.random((13, 11)) > 0.2
+    values[2], values[3, :, 4] = np.linspace(2000, 3000, len(nm)), 7
+    options = {"wavelengths": nm, "fwhm": 20, "scale": 1e4, "nodata": 7, "min_ndvi": 0.3}
+    options |= {"window_size": 4, "n_jobs": 2, "progress": True, "bbox": (1, 1, 9, 12)}
+    predict_image(
+        model, envi(values), "map.tif", mask=envi(mask[:, :, None].astype("u1"), "m"), **options
+    )
+    capsys.readouterr()
+    cube = xr.DataArray(values, dims=("y", "x", "band"))
+    for form in (mask, xr.DataArray(mask.T, dims=("x", "y"))):
+        result = predict_cube(model, cube, mask=form, **options)
+        assert_allclose(
+            np.dstack([result.predicted_y, result.predicted_y_std]), read_map(), rtol=1e-6
+        )
+    assert "88.0/88.0" in capsys.readouterr().err
+    with pytest.raises(ValueError, match="mask has the shape"):
+        predict_cube(model, cube, mask=mask.T, **options)
+
+
+def test_a_box_of_a_cube_with_x_first(gp, expected):
+    part = predict_cube(gp, cube_of(VALUES).transpose("x", "y", "band"), bbox=(4.6, 6.6, 8.4, 9.4))
+    assert_allclose(part.N.T, expected[7:10, 5:9], rtol=1e-6)

@@ -8,18 +8,26 @@ import pandas as pd
 import pytest
 import rasterio
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.ensemble import RandomForestRegressor, VotingRegressor
-from sklearn.linear_model import BayesianRidge, LinearRegression, Ridge
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import Normalizer, StandardScaler
 from sklearn.svm import SVC, SVR
 
 import skhsi
-from skhsi import LpMKLClassifier, MultitaskGPRegressor, SpectralModel, predict_image
+from skhsi import (
+    BandGroupTransformer,
+    LpMKLClassifier,
+    MultitaskGPRegressor,
+    SpectralModel,
+    predict_image,
+)
 from skhsi.preprocessing import SNV, SavitzkyGolay
 from skhsi.resampling import SpectralResampler, WaterBandRemover
 from skhsi.spatial import LocalMeans
@@ -53,7 +61,7 @@ def gp(training):
 
 @pytest.fixture(scope="module")
 def pls(training):
-    return PLSRegression(3).fit(named(training[0]), training[1])
+    return make_pipeline(SavitzkyGolay(3), PLSRegression(3)).fit(named(training[0]), training[1])
 
 
 def expected(model, cube):
@@ -88,12 +96,21 @@ def test_spatial_features_cross_window_edges(envi, geotiff, read_map, cube, size
     if declared:
         model = make_pipeline(LpMKLClassifier(spatial=spatial, random_state=0))
     else:
-        model = LinearRegression()
+        model = SpectralModel(LinearRegression(), spatial=spatial)
     model.fit(features[valid][::2], classes[valid][::2] if declared else features[valid][::2, 90])
     mask = geotiff((np.indices(SHAPE)[1] != 6).astype("u1"), "mask.tif")
-    given = None if declared else spatial
+    given = None
+    if not declared:
+        model, given = model.estimator_, spatial
     predict_image(
-        model, envi(holed), "map.tif", mask=mask, spatial=given, window_size=size, n_jobs=jobs
+        model,
+        envi(holed),
+        "map.tif",
+        mask=mask,
+        spatial=given,
+        model_scale=1,
+        window_size=size,
+        n_jobs=jobs,
     )
     valid[:, 6] = False
     assert_allclose(read_map()[valid][:, 0], model.predict(features[valid]), rtol=1e-6)
@@ -106,13 +123,18 @@ def test_any_estimator_is_matched_by_names_or_by_count(envi, read_map, training,
     envi(wider, wavelength=np.append(NM[shuffled], 2000) / 1000)
     search = GridSearchCV(make_pipeline(StandardScaler(), Ridge()), {"ridge__alpha": [1, 2]}, cv=2)
     for model in (pls, search.fit(named(X), Y)):
-        assert predict_image(model, "scene.hdr", "map.tif").band_names == ["y1", "y2"]
+        assert predict_image(model, "scene.hdr", "map.tif", model_scale=1).band_names == [
+            "y1",
+            "y2",
+        ]
         assert_allclose(read_map(), expected(model, cube), rtol=1e-6)
     bare = Ridge(1e-3).fit(X, Y.N)
     with pytest.raises(ValueError, match=r"takes 40 bands.*has 41"):
         predict_image(bare, "scene.hdr", "map.tif")
     envi(np.dstack([cube[:, :, :1], cube]), bbl=[0] + [1] * 40)
-    assert predict_image(bare, "scene.hdr", "map.tif", target_names=["N"]).band_names == ["N"]
+    assert predict_image(
+        bare, "scene.hdr", "map.tif", target_names=["N"], model_scale=1
+    ).band_names == ["N"]
     assert_allclose(read_map().ravel(), bare.predict(cube.reshape(-1, 40)), rtol=1e-6)
 
 
@@ -125,11 +147,11 @@ def test_a_model_with_other_features_is_refused(envi, training, cube):
 @pytest.mark.parametrize(
     ("entries", "message"),
     [
-        ({"wavelength": NM + 30}, "lacks good bands at 600–620 nm.*--like scene.hdr"),
+        ({"wavelength": NM + 30}, "lacks good bands at 600–620 nm.*`like='scene.hdr'`"),
         ({"wavelength": NM, "bbl": (NM != 700) * 1}, "lacks good bands at 700 nm"),
         ({"wavelength": NM + 50 * (NM > 800)}, "lacks good bands at 810–850 nm"),
         ({"wavelength": np.arange(40) * 50 + 400}, "too coarse"),
-        ({}, "--wavelengths"),
+        ({}, "`wavelengths`"),
     ],
 )
 def test_missing_bands_are_refused(envi, gp, cube, entries, message):
@@ -140,7 +162,7 @@ def test_missing_bands_are_refused(envi, gp, cube, entries, message):
 
 def test_a_blank_band_is_refused_unless_a_gap_is_allowed(envi, read_map, pls, cube):
     envi(cube * (NM != 800), wavelength=NM)
-    with pytest.raises(ValueError, match=r"at 800 nm.*--bad-bands"):
+    with pytest.raises(ValueError, match=r"at 800 nm.*`bad_bands`"):
         predict_image(pls, "scene.hdr", "map.tif")
     predict_image(pls, "scene.hdr", "map.tif", max_gap=20)
     bridged = cube.copy()
@@ -148,18 +170,40 @@ def test_a_blank_band_is_refused_unless_a_gap_is_allowed(envi, read_map, pls, cu
     assert_allclose(read_map(), expected(pls, bridged), rtol=1e-6)
 
 
+FOREIGN = [
+    Ridge(1e-3),
+    PLSRegression(3),
+    make_pipeline(StandardScaler(), MultitaskGPRegressor()),
+    make_pipeline(Normalizer(), Ridge(1e-3)),
+    RandomForestRegressor(5, random_state=0),
+    MultiOutputRegressor(VotingRegressor([("ridge", Ridge()), ("svr", SVR(epsilon=0.01))])),
+]
+
+
+@pytest.mark.parametrize("estimator", FOREIGN)
+def test_another_model_is_refused_until_its_scale_is_stated(
+    envi, read_map, training, cube, estimator
+):
+    model = clone(estimator).fit(named(training[0] * 100), training[1])
+    envi(cube * 1e4, wavelength=NM, reflectance_scale_factor=1e4)
+    envi(cube * 100, "percent", wavelength=NM)
+    for scene in ("scene.hdr", "percent.hdr"):
+        with pytest.raises(ValueError, match=r"no record.*SpectralModel.*`model_scale`"):
+            predict_image(model, scene, "map.tif")
+        predict_image(model, scene, "map.tif", model_scale=100)
+        assert_allclose(read_map()[:, :, :1], expected(model, cube * 100)[:, :, :1], rtol=1e-6)
+    with pytest.raises(ValueError, match="scales disagree"):
+        predict_image(model, envi(cube, wavelength=NM), "map.tif", model_scale=100)
+
+
 @pytest.mark.parametrize(
     "estimator",
     [
-        SpectralModel(Ridge()),
-        PLSRegression(3),
-        make_pipeline(StandardScaler(), Ridge()),
-        RandomForestRegressor(5, random_state=0),
+        *map(SpectralModel, FOREIGN[:2] + FOREIGN[3:]),
         make_pipeline(WaterBandRemover([(700, 720)]), MultiOutputRegressor(PLSRegression(3))),
-        make_pipeline(SavitzkyGolay(5), PLSRegression(3)),
-        KNeighborsRegressor(3),
-        MultiOutputRegressor(BayesianRidge()),
-        MultiOutputRegressor(VotingRegressor([("ridge", Ridge()), ("svr", SVR(epsilon=0.01))])),
+        make_pipeline(SavitzkyGolay(5, deriv=1), Ridge(1e-6)),
+        make_pipeline(BandGroupTransformer(8), KNeighborsRegressor(3)),
+        make_pipeline(SpectralResampler(NM[1:-1:2]), Ridge(1e-3)),
     ],
 )
 @pytest.mark.parametrize("unit", [1, 100, 10_000])
@@ -175,7 +219,7 @@ def test_a_declared_scale_is_converted(envi, read_map, training, cube, caplog, e
 def test_an_undeclared_scale_is_refused_and_named(envi, read_map, training, cube, factor):
     model = SpectralModel(Ridge()).fit(named(training[0] * 100), training[1])
     envi(cube * factor, wavelength=NM)
-    with pytest.raises(ValueError, match=r"fitted on values of about 3\d.*--scale"):
+    with pytest.raises(ValueError, match=r"fitted on values of about 3\d.*`scale`"):
         predict_image(model, "scene.hdr", "map.tif")
     predict_image(model, "scene.hdr", "map.tif", scale=factor)
     assert_allclose(read_map(), expected(model, cube * 100), rtol=1e-6)
@@ -200,29 +244,16 @@ def test_a_scale_applied_twice_is_refused(envi, gp, cube):
         predict_image(gp, envi(cube, wavelength=NM, reflectance_scale_factor=1e4), "map.tif")
 
 
-def test_a_model_that_keeps_no_scale_takes_model_scale(envi, read_map, training, cube):
-    model = Ridge().fit(named(training[0] * 100), training[1])
-    envi(cube * 1e4, wavelength=NM, reflectance_scale_factor=1e4)
-    predict_image(model, "scene.hdr", "map.tif", model_scale=100)
-    assert_allclose(read_map(), expected(model, cube * 100), rtol=1e-6)
-
-
-def test_a_linear_model_gets_a_declared_scale_as_fractions(envi, read_map, training, cube, caplog):
-    model = Ridge(1e-3).fit(named(training[0]), training[1])
-    predict_image(model, envi(cube * 1e4, wavelength=NM, reflectance_scale_factor=1e4), "map.tif")
-    assert_allclose(read_map(), expected(model, cube), rtol=1e-6)
-    assert "does not record its scale" in caplog.text
-
-
 @pytest.mark.parametrize("last", [PLSRegression(3), MultitaskGPRegressor(random_state=0)])
 @pytest.mark.parametrize("deriv", [1, 2])
 def test_a_model_of_derivatives_refuses_another_scale(envi, read_map, training, cube, last, deriv):
     model, (X, Y) = make_pipeline(SavitzkyGolay(5, deriv=deriv), last), training
     envi(cube * 1e4, wavelength=NM, reflectance_scale_factor=1e4)
     envi(cube * 100, "percent", wavelength=NM)
-    for unit, wrong, options in ((1, "percent.hdr", {}), (100, "scene.hdr", {"model_scale": 100})):
+    envi(cube, "bare", wavelength=NM)
+    for unit, wrong, options in ((1, "percent.hdr", {}), (100, "bare.hdr", {"model_scale": 100})):
         model.fit(named(X * unit), Y.N)
-        with pytest.raises(ValueError, match=r"scales disagree: the derivatives.*--model-scale"):
+        with pytest.raises(ValueError, match=r"scales disagree.*`model_scale`"):
             predict_image(model, wrong, "map.tif")
         predict_image(model, "scene.hdr", "map.tif", **options)
         assert_allclose(read_map()[:, :, :1], expected(model, cube * unit), rtol=1e-6)
@@ -282,14 +313,16 @@ def test_a_class_map_has_names_colours_and_confidence(envi, training, cube, labe
         assert_allclose(result.read(2).ravel(), 100 * model.predict_proba(pixels).max(1), atol=0.5)
         assert [result.tags(1)[f"CLASS_{code}"] for code in codes] == list(map(str, labels))
         assert result.colormap(1)[codes[0]] != result.colormap(1)[codes[1]]
-    assert predict_image(SVC().fit(training[0], y), "scene.hdr", "map.tif").band_names == ["class"]
+    assert predict_image(
+        SpectralModel(SVC()).fit(training[0], y), "scene.hdr", "map.tif"
+    ).band_names == ["class"]
 
 
-def test_nothing_of_an_earlier_map_is_inherited(envi, gp, pls, cube):
+def test_nothing_of_an_earlier_map_is_inherited(envi, gp, training, cube):
     predict_image(gp, envi(cube, wavelength=NM), "map.tif")
     for name in ("map.tif.aux.xml", "map.tif.ovr"):
         Path(name).write_text("stale")
-    predict_image(pls, "scene.hdr", "map.tif")
+    predict_image(Ridge().fit(*training), "scene.hdr", "map.tif", model_scale=1)
     assert sorted(os.listdir()) == ["map.tif", "scene.hdr", "scene.img"]
 
 
@@ -332,7 +365,9 @@ def test_an_interrupted_run_leaves_the_earlier_map(envi, gp, cube, jobs):
     predict_image(gp, envi(cube, wavelength=NM), "map.tif")
     before = contents()
     with pytest.raises(KeyboardInterrupt):
-        predict_image(Interrupted(), "scene.hdr", "map.tif", window_size=4, n_jobs=jobs)
+        predict_image(
+            Interrupted(), "scene.hdr", "map.tif", model_scale=1, window_size=4, n_jobs=jobs
+        )
     assert contents() == before
 
 
@@ -389,3 +424,16 @@ def test_a_declared_scale_that_gives_no_reflectance_is_not_trusted(envi, read_ma
     assert_allclose(read_map(), expected(model, cube * 100), rtol=1e-6)
     with pytest.raises(ValueError, match="scales disagree"):
         predict_image(model.fit(named(X), training[1]), "scene.hdr", "map.tif", scale=1000)
+
+
+@pytest.mark.parametrize("first", [WaterBandRemover([(745, 775)], wavelengths=NM), SimpleImputer()])
+@pytest.mark.filterwarnings("ignore:Skipping features")
+def test_a_wrapped_pipeline_needs_no_band_that_was_nan(envi, read_map, training, cube, first):
+    water = (NM > 745) & (NM < 775)
+    X, holed = (np.where(water, np.nan, spectra) for spectra in (training[0], cube))
+    model = SpectralModel(make_pipeline(first, PLSRegression(3)), wavelengths=NM).fit(
+        X, training[1]
+    )
+    for scene in envi(holed, wavelength=NM), envi(cube[:, :, ~water], "cut", wavelength=NM[~water]):
+        assert predict_image(model, scene, "map.tif").unlike_share < 0.1
+        assert_allclose(read_map().reshape(-1, 2), model.predict(holed.reshape(-1, 40)), rtol=1e-6)

@@ -15,7 +15,7 @@ from sklearn.metrics import r2_score
 
 import skhsi
 from skhsi.campaigns import check_map, evaluate, from_scene
-from skhsi.campaigns._evaluation.folds import honest_folds
+from skhsi.campaigns._evaluation.folds import grouped_folds
 from skhsi.datasets import load_indian_pines
 from skhsi.io import Scene, read_plots
 from skhsi.spatial import LocalMeans
@@ -161,19 +161,19 @@ def test_indian_pines_as_polygons_gives_the_pixels_of_its_label_image(geotiff, m
         assert_array_equal(plots.X, scene.cube[scene.labels > 0][:, ::20])
 
 
-def test_a_random_split_of_pixels_flatters(farm):
+def test_a_random_split_of_pixels_is_optimistic(farm):
     result = evaluate(
         from_scene("scene.tif", farm, "crop", max_samples=200), n_folds=3, compare_random=True
     )
     assert (result.predictions.groupby("id").fold.nunique() == 1).all()
     scores = result.scores.set_index("held out")["overall accuracy"]
     assert (scores["by plot"] < 0.7).all()
-    assert (scores["random (flatters)"] > 0.9).all()
+    assert (scores["random (optimistic)"] > 0.9).all()
 
 
 def test_folds_of_spatial_features_share_no_window(farm):
     training = from_scene("scene.tif", farm, "crop", group="site", spatial=LocalMeans([3]))
-    folds, _ = honest_folds(training, 5, 0)
+    folds, _ = grouped_folds(training, 5, 0)
     rows = training.coordinates[:, 0]
     assert sorted(rows[test].min() for _, test in folds) == [0, 8, 16]
     assert [np.abs(rows[a, None] - rows[b]).min() for a, b in folds] == [3, 3, 3]

@@ -72,7 +72,7 @@ def test_identifiers_that_differ_by_zeros_stay_apart_where_both_exist():
         (LAB.replace("3.25", "<0.01"), "lab.csv, line 3, column N: '<0.01'"),
         ("sample,N\nb,<1\nc,<2\n", "line 2, column N: '<1'"),
         ("sample,N\nb,1.5 mg\nc,2.5 mg\n", "line 2, column N: '1.5 mg'"),
-        ("sample;N\nb;1.234\nc;987\n", "--traits-decimal"),
+        ("sample;N\nb;1.234\nc;987\n", "lab.csv: 1.234 may be.*`decimal='.'`"),
         (LAB.replace("sample", "id"), "no column 'sample', only: id, N"),
         ("sample,N\nx,1\ny,2\n", "No identifier of scans.csv"),
         (LAB + "B,7\n", "'b' and 'B'"),
@@ -122,7 +122,7 @@ def test_wavelengths_down_the_rows(text):
         (DOWN.split("\n", 1)[1], "no header to name the scans"),
         (DOWN[:-3], "line 4 ends after"),
         (DOWN.replace("S102", "wavelength"), "column 3 must be a scan"),
-        (DOWN.replace("S101,S102,S101", "701,702,703"), "--bands-in"),
+        (DOWN.replace("S101,S102,S101", "701,702,703"), "`bands_in="),
     ],
 )
 def test_a_doubtful_transposed_table_is_refused(text, message):
@@ -257,3 +257,33 @@ def test_real_leaves_apart_equal_their_joined_table(run, shared_data):
     apart, whole = (skhsi.load(f"{n}.skhsi").predict(spectra.to_numpy(), True) for n in "ab")
     assert_allclose(apart, whole, rtol=1e-4)
     pd.testing.assert_frame_equal(pd.read_csv("a.csv"), pd.read_csv("b.csv"), atol=1e-4)
+
+
+def test_data_frames_give_the_training_set_of_their_files(campaign):
+    scans, lab = campaign
+    options = {"targets": ["N", "LMA"], "id": "sample", "group": "site"}
+    files = from_table("scans.csv", traits="lab.xlsx", **options)
+    frames = from_table(
+        scans.sample(frac=1, random_state=0), traits=lab.set_index("sample"), **options
+    )
+    assert_allclose(frames.X, files.X)
+    pd.testing.assert_frame_equal(frames.y, files.y)
+    assert_array_equal([frames.ids, frames.groups], [files.ids, files.groups])
+
+
+def test_like_in_python_is_the_commands(run, campaign, leaves, envi):
+    centres = np.arange(650, 950, 50)
+    envi(leaves(64, centres)[0].reshape(8, 8, -1), wavelength=centres, bbl=(centres != 800) * 1)
+    run("fit scans.csv --traits lab.xlsx --id sample -t N --like scene.hdr -o m.skhsi")
+    training = from_table("scans.csv", "N", traits="lab.xlsx", id="sample", like="scene.hdr")
+    model = training.fit()
+    assert model.wavelengths_.tolist() == [650, 700, 750, 850, 900]
+    assert_allclose(model.predict(training.X), skhsi.load("m.skhsi").predict(training.X))
+
+
+def test_fill_and_constant_bands_are_not_trained_on(campaign, caplog):
+    table = campaign[0].merge(campaign[1])[["N", *NM]].copy()
+    table[800], table.iloc[4, 1:] = -0.01, -9999
+    training = from_table(table, "N")
+    assert training.X.shape == (71, len(NM) - 1)
+    assert "no spectrum: row 4" in caplog.text

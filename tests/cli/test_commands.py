@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import r2_score
 
 import skhsi
-from skhsi._spectral.excess_noise import excess_noise
+from skhsi._spectral.noise import excess_noise
 from skhsi.campaigns import from_scene, from_table, suggest
 from skhsi.cli import main
 from skhsi.datasets import load_indian_pines
@@ -322,11 +322,10 @@ def test_real_leaves_in_a_noisy_scene(run, shared_data, envi, read_map, option):
 def test_the_noise_of_a_scene_is_measured(leaves):
     wavelengths, rng = np.arange(600, 1000, 4), np.random.default_rng(0)
     training, deviation = leaves(200, wavelengths)[0], np.linspace(0.003, 0.006, 100)
-    factors = (training - training.mean(axis=0)) / np.sqrt(200)
     clean = leaves(2000, wavelengths, seed=1)[0]
-    assert not excess_noise(clean, factors).any()
+    assert not excess_noise(clean, training).any()
     noisy = clean + deviation * rng.normal(size=clean.shape)
-    assert_allclose(np.sqrt(excess_noise(noisy, factors)), deviation, rtol=0.1)
+    assert_allclose(np.sqrt(excess_noise(noisy, training)), deviation, rtol=0.1)
 
 
 def test_indian_pines_from_geotiffs_to_a_class_map(run, geotiff, read_map):
@@ -360,3 +359,14 @@ def test_a_file_of_bands_may_count_them_or_start_with_their_widths(run, geotiff,
     assert "8 to 10 nm" in out
     Path("bands.txt").write_text("band,nm\n1,500\n2,510\n3,520\n")
     assert "500–520 nm" in run("info scene.tif --wavelengths bands.txt")
+
+
+def test_messages_name_the_commands_flags(run, table, caplog):
+    line = "fit leaves.csv --traits lab.csv --id id -t P -t P2 -o m"
+    Path("lab.csv").write_text("id;P;P2\nleaf1;1.234;1\nleaf2;987;2\n")
+    assert "give --traits-decimal '.' if" in run(line, fails=True)
+    Path("lab.csv").write_bytes("id;P;P2;é\n".encode("cp1252"))
+    assert "--traits-encoding cp1252" in run(line, fails=True)
+    table.assign(N=np.arange(30) % 3).to_csv("t.csv", index=False)
+    run("fit t.csv -t N -o m")
+    assert "give --regression." in caplog.text

@@ -6,7 +6,7 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 
 from skhsi._compose.terms import KernelsEstimator, parse_terms
-from skhsi._compose.views import Views
+from skhsi._compose.views import fit_views, resolve_terms
 from skhsi.kernels import Correlation, Linear, SquaredExponential
 
 
@@ -14,6 +14,10 @@ class Holder(KernelsEstimator):
     def __init__(self, kernels=None, p=1):
         self.kernels = kernels
         self.p = p
+
+
+def views_of(kernels, X, names=None):
+    return fit_views(resolve_terms(kernels, None, X.shape[1], names, 0), X, np.arange(len(X)))[0]
 
 
 X = np.random.default_rng(0).normal(size=(8, 4))
@@ -64,8 +68,8 @@ def test_malformed_kernels_are_refused(kernels, message):
 
 def test_column_selections_share_one_view():
     selections = [[1, 2], slice(1, 3), [False, True, True, False], ["b", "c"]]
-    terms = parse_terms([(str(i), s, Linear()) for i, s in enumerate(selections)])
-    views = Views(terms, X, None, np.array(list("abcd"), dtype=object))
+    terms = [(str(i), s, Linear()) for i, s in enumerate(selections)]
+    views = views_of(terms, X, np.array(list("abcd"), dtype=object))
     assert views.index == [0, 0, 0, 0]
     assert_allclose(views.transform(X)[0], X[:, 1:3])
 
@@ -73,10 +77,10 @@ def test_column_selections_share_one_view():
 @pytest.mark.parametrize("selection", [[9], ["lidar"], [], None, [True]])
 def test_bad_selection_names_its_view(selection):
     with pytest.raises(ValueError, match="View 'v'"):
-        Views(parse_terms([("v", selection, Linear())]), X, None)
+        views_of([("v", selection, Linear())], X)
 
 
 def test_a_transformer_cannot_write_into_the_input():
     data = X.copy()
-    Views(parse_terms([("v", StandardScaler(copy=False), Linear())]), data, None).transform(data)
+    views_of([("v", StandardScaler(copy=False), Linear())], data).transform(data)
     assert_allclose(data, X)

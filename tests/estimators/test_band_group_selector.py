@@ -53,7 +53,7 @@ def test_finds_the_wavelengths_that_matter_and_how_many():
     assert selector.scores_[1] < 0.6 < 0.9 < selector.scores_[2]
 
 
-def test_scores_flatter_neither_the_ranking_nor_replicates():
+def test_scores_gain_nothing_from_the_ranking_or_from_replicates():
     rng = np.random.default_rng(0)
     plots = np.arange(120) // 2
     X, y = rng.normal(size=(60, 25))[plots] + rng.normal(0, 0.01, (120, 25)), plots % 2

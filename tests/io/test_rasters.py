@@ -160,12 +160,12 @@ def test_wavelengths_are_exact_in_any_unit(envi, unit, factor):
 @pytest.mark.parametrize(
     ("entries", "message"),
     [
-        ({"wavelength": NM[:3]}, "'wavelength' lists 3 values for 4 bands.*--wavelengths"),
-        ({"wavelength": NM, "wavelength_units": "Micrometers"}, "--wavelengths"),
-        ({"wavelength": NM, "wavelength_units": "Wavenumber"}, "--wavelengths"),
+        ({"wavelength": NM[:3]}, "'wavelength' lists 3 values for 4 bands.*`wavelengths`"),
+        ({"wavelength": NM, "wavelength_units": "Micrometers"}, "`wavelengths`"),
+        ({"wavelength": NM, "wavelength_units": "Wavenumber"}, "`wavelengths`"),
         ({"wavelength": "{500, 510"}, "no closing brace"),
-        ({"fwhm": [1, 2]}, "--fwhm"),
-        ({"bbl": [1, 0]}, "--bad-bands"),
+        ({"fwhm": [1, 2]}, "`fwhm`"),
+        ({"bbl": [1, 0]}, "`bad_bands`"),
         ({"data_gain_values": [2, 2]}, "'data gain values' lists 2 values"),
         ({"reflectance_scale_factor": 0}, "must be positive"),
         ({"file_compression": 1}, "file compression"),

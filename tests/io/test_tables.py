@@ -94,11 +94,10 @@ def test_an_empty_band_is_bad():
         (HEAD, "no rows of data"),
         ("id,red,green\na,812,977\nb,1033,870\n", "no row that names wavelengths"),
         (CLEAN.replace("5.5", "ca. 5.5"), r"line 3, column 500.5: 'ca. 5.5' is not a number"),
-        (CLEAN.replace("5.5", "-9999"), "line 3, column 500.5"),
         (HEAD + ",g,%,%,%\n" + "".join(BODY), "line 2, column 500: '%'"),
         (HEAD + "".join(BODY).replace(".", ","), "line 2 has 9 cells"),
         (CLEAN.replace(",", ";").replace("5.5", "5,5"), "line 3, column 500.5: '5,5' is ambiguous"),
-        ("500;510\n1.234;987\n", "1.234 may be a decimal.*--decimal"),
+        ("500;510\n1.234;987\n", "1.234 may be a decimal.*`decimal="),
         ('500,510\n"1,234","2,500"\n', "1,234 may be a decimal"),
         (CLEAN + "Total,3.5,15.75,16.5,17.25\n", "line 5 is a total"),
         (CLEAN + ",3.5,15.75,16.5,17.25\n", "line 5 is a total"),
@@ -116,14 +115,37 @@ def test_ambiguity_is_named(text, message):
         table_of(text)
 
 
-def test_a_lab_value_that_is_no_number_is_named():
-    with pytest.raises(ValueError, match=r"line 2, column N: '<0.01'"):
-        table_of(CLEAN.replace("1.5", "<0.01")).traits(["N"])
+@pytest.mark.parametrize("cell", ["<0.01", "-9999"])
+def test_a_lab_value_that_is_no_number_is_named(cell):
+    with pytest.raises(ValueError, match=f"line 2, column N: '{cell}'"):
+        table_of(CLEAN.replace("1.5", cell)).traits(["N"])
+
+
+@pytest.mark.parametrize(
+    ("cell", "options"), [("-9999", {}), ("-1.23e34", {}), ("7", {"nodata": 7})]
+)
+def test_fill_in_a_spectrum_is_a_gap(cell, options):
+    assert np.argwhere(
+        np.isnan(table_of(CLEAN.replace("5.5", cell), **options).spectra)
+    ).tolist() == [[1, 1]]
+
+
+@pytest.mark.parametrize("labels", [["X500", "X500.5", "X501"], [500, 500.5, 501]])
+@pytest.mark.parametrize("dtype", ["float32", "Float64", "object"])
+def test_a_data_frame_reads_as_its_file(labels, dtype):
+    frame = pd.DataFrame(SPECTRA, pd.Index(["007", "=A1", "NA"], name="id"), labels).astype(dtype)
+    assert_clean(read_table(frame.assign(N=[1.5, None, 2])))
+    assert_array_equal(read_table(frame.T, bands_in="rows").spectra, SPECTRA)
+
+
+def test_text_among_a_data_frames_spectra_is_named():
+    with pytest.raises(ValueError, match="row b, column 510: 'dark' is not a number"):
+        read_table(pd.DataFrame({500: [1, 2], 510: [3, "dark"]}, list("ab")))
 
 
 def test_options_settle_ambiguity():
     assert table_of("500;510\n1.234;987\n", decimal=".").spectra[0, 0] == 1.234
-    with pytest.raises(ValueError, match="--encoding"):
+    with pytest.raises(ValueError, match="`encoding="):
         table_of(CLEAN, "utf-16")
     assert_clean(table_of(CLEAN, "utf-16", encoding="utf-16"))
 
@@ -154,7 +176,7 @@ def test_a_cell_without_a_result_is_not_a_gap(cell):
 
 def test_several_sheets_and_a_cut_off_workbook():
     workbook([[500, 510], [1, 2]], [[500, 510], [3, 4]]).save("t.xlsx")
-    with pytest.raises(ValueError, match="--sheet"):
+    with pytest.raises(ValueError, match="`sheet`"):
         read_table("t.xlsx")
     assert read_table("t.xlsx", sheet="sheet1").spectra.tolist() == [[3, 4]]
     Path("t.xlsx").write_bytes(Path("t.xlsx").read_bytes()[:-100])

@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import runpy
 import zipfile
 from pathlib import Path
@@ -20,7 +21,11 @@ from sklearn.svm import SVC
 from sklearn.utils import all_estimators
 
 import skhsi
-from skhsi._persistence import classes
+from skhsi._persistence import foreign
+from skhsi._persistence.archive import FORMAT_VERSION
+from skhsi._persistence.layouts import LAYOUTS
+from skhsi.kernels import SquaredExponential
+from skhsi.preprocessing import SNV, SavitzkyGolay
 
 HERE = Path(__file__).parent
 FIXTURES = runpy.run_path(HERE / "write_fixtures.py")
@@ -75,24 +80,105 @@ def assert_answers(model, expected, rtol):
 def test_files_of_every_format_version_still_load(path):
     expected = json.loads(path.with_name("answers.json").read_text())[path.stem]
     assert_answers(skhsi.load(path), expected, rtol=1e-5)
+    skhsi.save(skhsi.load(path), "again")
+    assert_answers(skhsi.load("again"), expected, rtol=1e-5)
 
 
-def test_no_stored_class_changes_without_a_migration(fresh):
-    kept = FIXTURES["layouts"](HERE.glob(f"version_{classes.FORMAT_VERSION}/*.skhsi"))
+@pytest.mark.parametrize(
+    "path", sorted(HERE.glob("version_1/further/*.skhsi")), ids=lambda p: p.stem
+)
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+def test_further_files_of_format_1(path):
+    """Also written by the first release: wide, sparse and wrapped models, with constant bands."""
+    stored = json.loads(path.with_name("answers.json").read_text())
+    rows, first = np.array(stored["rows"]), skhsi.load(path)
+    skhsi.save(first, "again")
+    for model in (first, skhsi.load("again")):
+        last = getattr(model, "estimator_", model)
+        last = last[-1] if hasattr(last, "steps") else last
+        for name, expected in stored[path.stem].items():
+            if name == "std":
+                found = model.predict(rows, return_std=True)[1]
+            elif name in ("predict_loo", "band_relevance"):
+                found = getattr(last, name)()
+            else:
+                found = getattr(model, name)(rows)
+            if name == "predict" and is_classifier(model):
+                assert found.tolist() == expected
+            else:
+                assert_allclose(found, expected, rtol=1e-5, atol=1e-6)
+
+
+def test_a_model_of_format_1_still_makes_its_map():
+    frame = pd.DataFrame(NEW, columns=FIXTURES["NM"])
+    expected = json.loads((HERE / "version_1" / "answers.json").read_text())["traits"]
+    found = skhsi.predict_table(HERE / "version_1" / "traits.skhsi", 100 * frame, scale=100)
+    assert_allclose(found[["N", "LMA"]], expected["predict"], rtol=1e-5)
+    assert_array_equal(found.unlike_training, np.array(expected["novelty_score"]) > 1)
+
+
+def test_the_fixtures_hold_every_class_under_the_names_that_are_written(fresh):
+    kept = FIXTURES["layouts"](HERE.glob(f"version_{FORMAT_VERSION}/*.skhsi"))
     assert FIXTURES["layouts"](fresh) == kept, "See write_fixtures.py."
-    assert set(kept) == {name for name in classes._CLASSES if name.startswith("skhsi.")}
-    assert set(classes.MIGRATIONS) == set(range(1, classes.FORMAT_VERSION))
+    assert set(kept) == {f"skhsi.{name}" for name in LAYOUTS}
 
 
-def test_a_migration_is_applied(path, monkeypatch):
-    def renamed(name, state):
-        return name, {key.replace("weights_", "coef_"): value for key, value in state.items()}
+def test_a_parameter_of_ours_that_the_file_predates_takes_its_default(path):
+    skhsi.save(skhsi.MultitaskGPRegressor(n_jobs=3).fit(X, Y), path)
+    rewrite(path, '{"tuple": ["n_jobs", 3]}, ', "")
+    assert skhsi.load(path).n_jobs is None
 
-    expected = skhsi.load(path).predict(NEW)
-    rewrite(path, '"coef_"', '"weights_"')
-    monkeypatch.setattr(classes, "FORMAT_VERSION", classes.FORMAT_VERSION + 1)
-    monkeypatch.setitem(classes.MIGRATIONS, classes.FORMAT_VERSION - 1, renamed)
-    assert_array_equal(skhsi.load(path).predict(NEW), expected)
+
+@pytest.mark.parametrize("shape", [(100, 900), (400, 100)], ids=str)
+@pytest.mark.parametrize(
+    "model",
+    [
+        skhsi.SpectralModel(skhsi.MultitaskGPRegressor()),
+        skhsi.SpectralModel(skhsi.LpMKLClassifier(C=10)),
+        make_pipeline(SNV(), SavitzkyGolay(), skhsi.MultitaskGPRegressor()),
+    ],
+    ids=["traits", "classes", "pipeline"],
+)
+def test_a_file_takes_at_most_three_times_its_spectra(mixtures, model, shape):
+    spectra, traits = mixtures(shape[0], n_bands=shape[1])
+    traits[::3] = traits[1::3, 1:] = np.nan
+    y = spectra[:, 15] > spectra[:, 15].mean() if is_classifier(model) else traits
+    skhsi.save(clone(model).fit(spectra, y), "m")
+    assert Path("m").stat().st_size < 3 * spectra.nbytes
+
+
+def change(path, key, factor):
+    """Multiply the last number or array that is stored under a name."""
+    with zipfile.ZipFile(path) as archive:
+        pattern = rf'"{key}"[:,] (?:{{"scalar": )?(?:{{"array": (\d+)|([\d.]+))'
+        *_, found = re.finditer(pattern, archive.read("model.json").decode())
+        stored = found[1] and np.load(archive.open(f"{found[1]}.npy"))
+    if found[2]:
+        rewrite(path, found[0], found[0].replace(found[2], str(float(found[2]) * factor)))
+    else:
+        np.save(changed := io.BytesIO(), stored * factor)
+        rewrite(path, **{f"{found[1]}.npy": changed.getvalue()})
+
+
+@pytest.mark.parametrize("unit", [1, 37])
+@pytest.mark.parametrize(
+    ("model", "key"),
+    [
+        (skhsi.MultitaskGPRegressor(), "shrinkage"),
+        (skhsi.MultitaskGPRegressor([SquaredExponential()]), "length_scale"),
+        (skhsi.MultitaskGPRegressor([SquaredExponential()]), "dof"),
+        (skhsi.SpectralModel(make_pipeline(SNV(), skhsi.MultitaskGPRegressor())), "dof"),
+        (skhsi.LpMKLClassifier(), "length_scale"),
+        (skhsi.LpMKLClassifier(), "slope"),
+        (SVC(), "_gamma"),
+    ],
+)
+def test_the_check_notices_a_changed_width_deviation_or_probability(path, model, key, unit):
+    y = CLASSES if is_classifier(model) else 1000 + Y + np.sin(np.arange(len(Y))) / 10
+    skhsi.save(clone(model).fit(unit * X, y), path)
+    change(path, key, 0.5)
+    with pytest.raises(ValueError, match="does not repeat its stored predictions"):
+        skhsi.load(path)
 
 
 def their_estimators():
@@ -103,7 +189,7 @@ def their_estimators():
         "TransformedTargetRegressor": lambda kind: kind(func=np.log, inverse_func=np.exp),
     }
     for name, kind in all_estimators():
-        if classes.name_of(kind):
+        if foreign.name_of(kind):
             yield pytest.param(needed.get(name, lambda kind: kind())(kind), id=name)
 
 
@@ -174,7 +260,7 @@ def test_a_failed_write_leaves_the_earlier_file(path, monkeypatch):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format_version": 1', '"format_version": 99', "newer skhsi.*version 99"),
+        ('"format_version": 2', '"format_version": 99', "newer skhsi.*version 99"),
         ("skhsi model", "other", "not a skhsi model"),
         ("sklearn.Ridge", "fractions.Fraction", "not on skhsi's list of safe classes"),
         ('"alpha": 1.0', '"alpha": {"function": "print"}', "not on skhsi's list of safe functions"),

@@ -1,8 +1,7 @@
 """Write this format version's fixtures: python tests/model_files/write_fixtures.py
 
 They are small models of synthetic spectra, which together hold every class of skhsi that a file
-may hold. The folder of a released version must never be written again: when a stored class
-changes, raise FORMAT_VERSION, add a migration, and run this for the new version's folder.
+may hold. The folder of a released version must never be written again.
 """
 
 import json
@@ -20,7 +19,7 @@ from sklearn.svm import SVC
 
 import skhsi
 from skhsi import BandGroupTransformer, LpMKLClassifier, MultitaskGPRegressor, kernels
-from skhsi._persistence.classes import FORMAT_VERSION
+from skhsi._persistence.archive import FORMAT_VERSION
 from skhsi.preprocessing import SNV, ContinuumRemoval, SavitzkyGolay
 from skhsi.resampling import SpectralResampler, WaterBandRemover
 from skhsi.spatial import LocalMeans
@@ -73,6 +72,13 @@ def models():
             skhsi.BandGroupSelector(band_groups=BandGroupTransformer(2), wavelengths=NM),
             LpMKLClassifier(n_inducing=8, random_state=0),
         ).fit(X, classes),
+        "traits_wide": make_pipeline(
+            SpectralResampler(np.arange(1240, 1390, 6), wavelengths=NM), MultitaskGPRegressor()
+        ).fit(X, traits),
+        "traits_sparse": MultitaskGPRegressor(
+            [("pls", PLSRegression(2), kernels.Linear())], n_inducing=3, random_state=0
+        ).fit(X, traits),
+        "traits_of_format_1": skhsi.load(Path(__file__).parent / "version_1" / "traits.skhsi"),
         "pls": prepared.fit(X, traits.fillna(1).to_numpy()),
         "svm": make_pipeline(StandardScaler(), PCA(3), SVC()).fit(X, classes),
     }
@@ -92,7 +98,7 @@ def answers(model, methods=("predict", "predict_proba", "predict_interval", "nov
 
 
 def layouts(paths):
-    """The attributes that these files store for each class of skhsi."""
+    """The names that these files store for each class of skhsi."""
     found = {}
 
     def record(node):

@@ -8,7 +8,7 @@ from sklearn.datasets import make_classification
 from sklearn.metrics.pairwise import rbf_kernel
 
 from skhsi._solvers.mkl.solver import solve
-from skhsi._solvers.mkl.svm import curvature, fit_machines, kernel_margins
+from skhsi._solvers.mkl.svm import fit_svms, kernel_margins, weight_hessian
 from skhsi._solvers.mkl.weight_step import weight_step
 
 
@@ -73,14 +73,14 @@ def test_optimum_agrees_with_the_whole_primal_in_cvxpy(p, n_classes, kind):
     assert early.objective * (1 - early.gap) <= whole.value * (1 + 1e-6)
 
 
-def test_curvature_agrees_with_finite_differences():
+def test_the_hessian_agrees_with_finite_differences():
     _, grams, y, cost = problem(3)
 
     def derivatives(theta):
         K = np.tensordot(theta, grams, 1)
-        alpha = fit_machines(K, y, cost, tol=1e-9).alpha
+        alpha = fit_svms(K, y, cost, tol=1e-9).alpha
         parts = kernel_margins(grams, y, alpha)
-        return -np.tensordot(parts, alpha) / 2, curvature(K, y, cost, alpha, parts)
+        return -np.tensordot(parts, alpha) / 2, weight_hessian(K, y, cost, alpha, parts)
 
     theta = np.array([0.3, 0.5, 0.7, 0.4])
     steps = 3e-4 * np.eye(4)

@@ -9,11 +9,10 @@ from sklearn.gaussian_process.kernels import Kernel
 from sklearn.utils import gen_batches
 
 from skhsi._compose.gram import gram
-from skhsi._compose.views import Views
+from skhsi._compose.views import Basis, Views
 from skhsi._solvers.gp.errors import Errors
 from skhsi._solvers.gp.posterior import Posterior, TrainingFit, conditioning_gain
 from skhsi._solvers.gp.selection import most_informative
-from skhsi._utils.pairs import Pairs
 from skhsi._utils.typing import Floats, Ints
 from skhsi.kernels import Linear
 
@@ -42,16 +41,23 @@ class Model:
     Y: Floats  # The distinct training rows that have a value.
     origin: Ints  # For each row given to fit, its row in Y, or −1.
     exact: bool
-    views: Views
+    basis: Basis
     kernels: list[Kernel]
     posterior: Posterior
     fit: TrainingFit
     errors: Errors
+    # If a view learns from y: what refits without each row of Y predict, by [others known, mean or
+    # uncalibrated deviation, row, task].
+    held_out: Floats | None = None
+
+    @property
+    def views(self) -> Views:
+        return self.basis.views
 
     def mean(self, X: Floats) -> Floats:
         """The prediction with nothing known. It needs no variances."""
         weights, intercept = self.posterior.weights(), self.posterior.intercept()
-        basis = self.views.per_term(self.views.training)
+        basis = self.views.per_term(self.basis.features)
         # A linear kernel's weights fold into the features, and need no kernel matrix.
         folded = {
             term: basis[term].T @ weights[term] / kernel.length_scale**2
@@ -60,9 +66,8 @@ class Model:
         }
         mean = np.tile(intercept, (len(X), 1))
         for rows in _batches(len(X), _CACHED_VALUES // max(len(basis[0]), X.shape[1])):
-            for term, pairs in enumerate(
-                self.views.pairs_with_training(self.views.transform(X[rows]))
-            ):
+            features = self.views.transform(X[rows])
+            for term, pairs in enumerate(self.views.pairs(features, self.basis.features)):
                 if term in folded:
                     mean[rows] += pairs.X @ folded[term]
                 else:
@@ -103,12 +108,26 @@ class Model:
 
     def leave_one_out(self, others_known: bool) -> Floats:
         """The prediction and deviation of each value given to fit, of shape (2, n, M)."""
-        mean, variance = self.fit.leave_one_out(others_known)
-        narrowing = np.sqrt(variance / self.fit.leave_one_out(False)[1])
-        # A constant task has no cells in the posterior, and predicts itself.
-        constant = np.where(self.errors.warp.spread == 0, self.Y, np.nan)
-        tables = np.array(self._in_trait_units(Marginals(mean, variance**0.5, narrowing), constant))
+        if self.held_out is None:
+            mean, variance = self.fit.leave_one_out(others_known)
+            narrowing = np.sqrt(variance / self.fit.leave_one_out(False)[1])
+            # A constant task has no cells in the posterior, and predicts itself.
+            constant = np.where(self.errors.warp.spread == 0, self.Y, np.nan)
+            marginals = Marginals(mean, variance**0.5, narrowing)
+            tables = np.array(self._in_trait_units(marginals, constant))
+        else:
+            tables = self.held_out[int(others_known)].copy()
+            tables[1] *= self.errors.widening
         return np.where(self.origin[:, None] < 0, np.nan, tables[:, self.origin])
+
+    def without_each_value(self, X: Floats, Y: Floats) -> Floats:
+        """``held_out`` for new rows: each value of Y, without and with the rest of its row."""
+        tables = np.empty((2, 2, *Y.shape))
+        tables[0] = self.moments(X, np.full_like(Y, np.nan))
+        for task, own in enumerate(np.eye(Y.shape[1], dtype=bool)):
+            tables[1, ..., task] = np.array(self.moments(X, np.where(own, np.nan, Y)))[..., task]
+        tables[:, 1] /= self.errors.widening
+        return np.where(np.isnan(Y), np.nan, tables)
 
     def standardised_errors(self, X: Floats, Y: Floats) -> Floats:
         """The errors on new samples, on the Gaussian scale, over the posterior's deviations."""
@@ -156,7 +175,7 @@ class Model:
             )
         features = self.views.transform(X)
         marginals, cross, mix = self._condition(X, features, known)
-        grams = list(map(gram, self.kernels, self.views.per_term(list(map(Pairs, features)))))
+        grams = list(map(gram, self.kernels, self.views.pairs(features)))
         return marginals, self.posterior.covariance(cross, grams, mix[:, tasks])
 
     def _condition(
@@ -199,7 +218,7 @@ class Model:
         return same
 
     def _cross(self, features: list[Floats]) -> list[Floats]:
-        return list(map(gram, self.kernels, self.views.pairs_with_training(features)))
+        return list(map(gram, self.kernels, self.views.pairs(features, self.basis.features)))
 
     def _row_covariances(self, features: list[Floats], cross: list[Floats]) -> Floats:
         """The covariance between the tasks of each row, of shape (b, M, M)."""

@@ -1,24 +1,28 @@
 """The multitask Gaussian process estimator."""
 
+from dataclasses import fields
 from numbers import Integral, Real
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.spatial import KDTree
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_consistent_length, check_scalar
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from skhsi._compose.terms import KernelsEstimator
 from skhsi._compose.views import resolve_terms
-from skhsi._estimators.defaults import default_terms
+from skhsi._estimators.defaults import regressor_terms
 from skhsi._estimators.gp.fitting import fit_model
 from skhsi._solvers.gp.relevance import band_relevance
 from skhsi._solvers.gp.settings import Settings
-from skhsi._spectral.novelty import Novelty
+from skhsi._spectral.summary import TrainingSummary
 from skhsi._utils import targets
+from skhsi._utils.memory import check_budget
 from skhsi._utils.random import own_random_state
-from skhsi._utils.typing import Floats, Ints, Seed
+from skhsi._utils.typing import Bools, Floats, Ints, Seed
+from skhsi._utils.validation import validated
 from skhsi.metrics import masked_r2_score
 
 
@@ -59,7 +63,8 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, KernelsEstimator):
     verbose : bool, default=False
         Print the progress of a fit.
     random_state : int, RandomState or None, default=None
-        Seeds the restarts, ``rank="auto"`` and the sparse model. Any other fit is deterministic.
+        Seeds the restarts, ``rank="auto"``, the sparse model and any transformer without a seed.
+        Any other fit is deterministic.
 
     Attributes
     ----------
@@ -79,9 +84,18 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, KernelsEstimator):
         Of the measured values, in their own units.
     target_names_ : ndarray of str
         Only if ``y`` named its traits.
+    training_summary_ : TrainingSummary
+        Up to 2,000 training spectra, by which maps check the scale and mark what is unlike them.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         Only if ``X`` named its columns.
+
+    References
+    ----------
+    Gewali and Monteiro, Multitask learning of vegetation biochemistry from hyperspectral data.
+
+    Bonilla et al. 2008, for the task matrices; Rakitsch et al. 2013, for correlated noise; Jones
+    and Pewsey 2009, for the warp; Quiñonero-Candela and Rasmussen 2005, for the sparse model.
 
     Examples
     --------
@@ -139,16 +153,18 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, KernelsEstimator):
         traits, names = targets.as_traits(y, "y"), targets.trait_names(y)
         Y = traits.reshape(len(traits), -1)
         targets.require_values(Y, names)
-        settings = Settings.of(self, Y.shape[1])
+        settings = self._settings(Y.shape[1])
         codes = None if groups is None else targets.group_codes(groups, len(Y))
-        spectra = validate_data(self, X, dtype=np.float64, order="C")
+        spectra = validated(self, X, order="C")
         check_consistent_length(spectra, traits)
-        columns, rng = getattr(self, "feature_names_in_", None), own_random_state(self.random_state)
-        terms = resolve_terms(self.kernels, default_terms, spectra.shape[1], columns)
-        model, self.rank_ = fit_model(terms, spectra, traits, codes, columns, settings, rng)
+        columns, seed = getattr(self, "feature_names_in_", None), self.random_state
+        terms = resolve_terms(self.kernels, regressor_terms, spectra.shape[1], columns, seed)
+        model, self.rank_ = fit_model(
+            terms, spectra, traits, codes, settings, own_random_state(seed)
+        )
         self.n_inducing_ = None if model.exact else len(model.posterior.alpha)
         self._model, self._task_shape = model, traits.shape[1:]
-        self._novelty = Novelty.fit(model.X)
+        self.training_summary_ = TrainingSummary.of(model.X)
         self.kernel_names_, self.kernels_ = [term.name for term in terms], model.kernels
         self.task_covariances_ = model.posterior.B[:-1].copy()
         self.noise_covariance_ = model.posterior.B[-1].copy()
@@ -232,7 +248,8 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, KernelsEstimator):
         """Leave-one-out predictions of the training values, in closed form.
 
         Views and hyperparameters stay as fitted to all samples, so with few labels the errors
-        are somewhat smaller than those on new samples.
+        are somewhat smaller than those on new samples. If a view learns from ``y``, these are
+        the predictions of ten refits instead, and NaN for a sample that none of them left out.
 
         Parameters
         ----------
@@ -265,7 +282,7 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, KernelsEstimator):
         both the prediction and its interval.
         """
         spectra, _ = self._inputs(X, None)
-        return self._novelty.score(spectra)
+        return self.training_summary_.novelty_score(spectra)
 
     def suggest_samples(
         self,
@@ -306,9 +323,42 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, KernelsEstimator):
         truth = self._aligned(y, "y", len(predicted))
         return float(masked_r2_score(truth, predicted, sample_weight=sample_weight))
 
+    def was_trained_on(self, X: ArrayLike, task: int | str = 0) -> Bools:
+        """Which spectra the model has learned this trait from, of shape (n,).
+
+        A sparse model does not keep its samples, and cannot tell.
+        """
+        spectra, known = self._inputs(X, None)
+        if self.n_inducing_ is not None:
+            raise ValueError("A model of inducing samples does not keep its training spectra.")
+        position = targets.position(task, known.shape[1], getattr(self, "target_names_", None))
+        learned = self._model.X[~np.isnan(self._model.Y[:, position])]
+        rounding = 1e-9 * np.abs(learned).max()
+        return np.isfinite(
+            KDTree(learned).query(spectra, p=np.inf, distance_upper_bound=rounding)[0]
+        )
+
+    def _settings(self, n_tasks: int) -> Settings:
+        """The parameters. A value that is out of range is refused."""
+        choices = {
+            "rank": (None, "auto", *range(1, n_tasks + 1)),
+            "noise": ("correlated", "independent"),
+            "inference": ("bayesian", "likelihood"),
+            "warp": (True, False),
+        }
+        for name, allowed in choices.items():
+            value = getattr(self, name)
+            if isinstance(value, float) or value not in allowed:
+                raise ValueError(f"{name} must be one of {allowed}; got {value!r}.")
+        check_scalar(self.n_restarts, "n_restarts", Integral, min_val=0)
+        if self.n_inducing is not None:
+            check_scalar(self.n_inducing, "n_inducing", Integral, min_val=1)
+        check_budget(self.memory_gb)
+        return Settings(*(getattr(self, field.name) for field in fields(Settings)))
+
     def _inputs(self, X: ArrayLike, y_known: Any) -> tuple[Floats, Floats]:
         check_is_fitted(self)
-        spectra = validate_data(self, X, dtype=np.float64, order="C", reset=False)
+        spectra = validated(self, X, order="C", reset=False)
         return spectra, self._aligned(y_known, "y_known", len(spectra))
 
     def _aligned(self, y: Any, name: str, n_rows: int) -> Floats:

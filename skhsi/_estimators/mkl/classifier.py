@@ -1,42 +1,30 @@
 """The classifier that fuses kernels by ℓp-norm multiple kernel learning."""
 
-import warnings
 from collections.abc import Sequence
+from dataclasses import fields
 from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import ClassifierMixin, clone
-from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from skhsi._compose.folds import inner_folds
-from skhsi._compose.supervision import supervised_views
 from skhsi._compose.terms import KernelsEstimator, Term
-from skhsi._compose.views import Views, resolve_terms
-from skhsi._estimators.mkl.default_views import default_terms
-from skhsi._estimators.mkl.expansion import Expansion
-from skhsi._estimators.mkl.normalization import METHODS, NormalizedKernel
-from skhsi._estimators.mkl.plan import Plan, make_plan
-from skhsi._estimators.mkl.training import Training
-from skhsi._estimators.mkl.widths import Candidate, at_widths, select
-from skhsi._solvers.mkl.calibration import calibrate
-from skhsi._solvers.mkl.inducing import InducingMachines
-from skhsi._solvers.mkl.samples import Samples, distinct_samples
-from skhsi._solvers.mkl.svm import Machines
-from skhsi._spectral.novelty import Novelty
+from skhsi._compose.views import resolve_terms
+from skhsi._estimators.defaults import classifier_terms
+from skhsi._estimators.mkl.fitting import Settings, fit_classifier
+from skhsi._estimators.mkl.normalization import METHODS
+from skhsi._estimators.mkl.samples import distinct_samples
+from skhsi._spectral.summary import TrainingSummary
 from skhsi._utils.memory import check_budget
-from skhsi._utils.random import own_random_state
-from skhsi._utils.typing import Floats, Ints, Seed
+from skhsi._utils.typing import Floats, Seed
+from skhsi._utils.validation import validated
 from skhsi.spatial import LocalMeans
-
-_N_FOLDS = 5
-_C_FOR_WIDTHS = 100.0
-_NOVELTY_ROWS = 2000
 
 
 class LpMKLClassifier(ClassifierMixin, KernelsEstimator):
@@ -68,8 +56,8 @@ class LpMKLClassifier(ClassifierMixin, KernelsEstimator):
         Try each kernel with its length scale times each of these factors, and keep the best of
         each view by three-fold SVM accuracy on the training data. By default widths stay as given.
     n_best : int, default=1
-        How many kernels ``width_grid`` keeps for each view. Kernels that share a transformer
-        object or a selection of columns compete as one view.
+        How many kernels ``width_grid`` keeps for each view. Kernels with equal transformers, or
+        the same columns, compete as one view.
     class_weight : dict or "balanced", optional
         A factor on ``C`` for each class.
     tol : float, default=1e-4
@@ -108,6 +96,15 @@ class LpMKLClassifier(ClassifierMixin, KernelsEstimator):
         model poses it on at most 3,000 samples.
     n_iter_ : int
         The number of SVM fits that it took.
+    training_summary_ : TrainingSummary
+        Up to 2,000 training spectra, by which maps check the scale and mark what is unlike them.
+
+    References
+    ----------
+    Kloft, Brefeld, Sonnenburg and Zien 2011, for ℓp-norm multiple kernel learning.
+
+    Islam, Anderson, Ball and Younan, Fusion of diverse features and kernels using ℓp-norm based
+    multiple kernel learning in hyperspectral image processing.
 
     Examples
     --------
@@ -168,35 +165,24 @@ class LpMKLClassifier(ClassifierMixin, KernelsEstimator):
         Rows that share a value in ``groups``, such as the pixels of a field, stay together
         whenever the fit holds rows out.
         """
-        self._check_parameters()
-        spectra, labels = validate_data(self, X, y, dtype=np.float64)
+        settings = self._settings()
+        spectra, labels = validated(self, X, y)
         check_classification_targets(labels)
         samples = distinct_samples(spectra, labels, sample_weight, self.class_weight, groups)
-        self._check_blocks(self.n_features_in_)
+        n_bands, seed = self._n_bands(self.n_features_in_), self.random_state
         names = getattr(self, "feature_names_in_", None)
-        terms = resolve_terms(self.kernels, self._default_terms, self.n_features_in_, names)
-        terms = _seeded(terms, own_random_state(self.random_state))
-        rng = check_random_state(0 if self.random_state is None else self.random_state)
-        n_widths = 1 if self.width_grid is None else np.size(self.width_grid)
-        n_kernels = len(terms) * min(self.n_best, n_widths)
-        plan = make_plan(samples, n_kernels, self.n_inducing, self.memory_gb, rng)
-        pilot = samples.part(plan.pilot)
-        self._report(f"Fitting {len(terms)} kernel(s) to {len(pilot.y):,} samples")
-        views = Views(terms, pilot.X, pilot.classes[pilot.y], names)
-        view_of, kernels, machines = self._fit_exactly(terms, views, pilot, plan, rng)
-        rows, features, self.n_inducing_ = plan.pilot, views.training, None
-        if plan.n_inducing is not None:
-            large = InducingMachines(views, view_of, kernels, samples, self._report)
-            rows, machines = self._fit_inducing(large, samples, plan, machines, rng)
-            features, self.n_inducing_ = views.transform(samples.X[rows]), len(rows)
-        order = np.argsort(samples.classes)
-        self.classes_ = samples.classes[order]
-        self.expansion_ = Expansion(
-            views, view_of, kernels, features, samples.y[rows], machines, order
+        terms = resolve_terms(self.kernels, self._default_terms, self.n_features_in_, names, seed)
+        rng = check_random_state(0 if seed is None else seed)
+        choices, self.expansion_, support, self.n_inducing_ = fit_classifier(
+            terms, samples, settings, rng
         )
-        self.support_ = samples.rows[rows[machines.support]]
-        n_bands = self.n_features_in_ // (1 if self.spatial is None else self.spatial.n_blocks)
-        self._novelty = Novelty.fit(samples.X[:: -(-len(samples.y) // _NOVELTY_ROWS), :n_bands])
+        self.classes_, self.support_ = np.sort(samples.classes), samples.rows[support]
+        self.C_, self.calibration_ = choices.C, choices.calibration
+        self.width_scores_, views = choices.width_scores, choices.views.transformers
+        self.kernels_ = [(name, views[view], kernel) for name, view, kernel in choices.candidates]
+        self.kernel_names_ = [name for name, _, _ in self.kernels_]
+        self.weights_, _, self.objective_, self.duality_gap_, self.n_iter_ = choices.solution
+        self.training_summary_ = TrainingSummary.of(samples.X[:, :n_bands])
         return self
 
     def decision_function(self, X: ArrayLike) -> Floats:
@@ -205,7 +191,7 @@ class LpMKLClassifier(ClassifierMixin, KernelsEstimator):
         With two classes, the margin of ``classes_[1]``, of shape (n_samples,).
         """
         check_is_fitted(self, "expansion_")
-        return self.expansion_.decide(validate_data(self, X, reset=False))
+        return self.expansion_.decide(self._spectra(X))
 
     @available_if(lambda self: self.probability)
     def predict_proba(self, X: ArrayLike) -> Floats:
@@ -213,7 +199,7 @@ class LpMKLClassifier(ClassifierMixin, KernelsEstimator):
         check_is_fitted(self, "expansion_")
         if self.calibration_ is None:
             raise NotFittedError("The model was fitted with probability=False; fit it again.")
-        spectra = validate_data(self, X, reset=False)
+        spectra = self._spectra(X)
         return self.expansion_.map_margins(spectra, self.calibration_.probabilities)
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
@@ -227,96 +213,26 @@ class LpMKLClassifier(ClassifierMixin, KernelsEstimator):
         About 1% of spectra like the training ones score above 1. Spatial features do not count.
         """
         check_is_fitted(self, "expansion_")
-        return self._novelty.score(
-            validate_data(self, X, reset=False)[:, : len(self._novelty.mean)]
-        )
+        return self.training_summary_.novelty_score(self._spectra(X))
+
+    def _spectra(self, X: ArrayLike) -> Floats:
+        return validated(self, X, reset=False, dtype="numeric")  # Blocks are converted in turn.
 
     def _default_terms(self, n_columns: int) -> list[Term]:
-        self._check_blocks(n_columns)
-        return default_terms(n_columns, self.spatial)
+        further = [] if self.spatial is None else self.spatial.block_names[1:]
+        return classifier_terms(self._n_bands(n_columns), further)
 
-    def _check_blocks(self, n_columns: int) -> None:
-        if self.spatial is not None and n_columns % self.spatial.n_blocks:
+    def _n_bands(self, n_columns: int) -> int:
+        n_blocks = 1 if self.spatial is None else self.spatial.n_blocks
+        if n_columns % n_blocks:
             raise ValueError(
-                f"X has {n_columns} columns, which are not the {self.spatial.n_blocks} blocks of "
-                f"bands that {self.spatial!r} gives. Build X with cube_to_samples(..., spatial)."
+                f"X has {n_columns} columns, which are not the {n_blocks} blocks of bands that "
+                f"{self.spatial!r} gives. Build X with cube_to_samples(..., spatial)."
             )
+        return n_columns // n_blocks
 
-    def _fit_exactly(
-        self,
-        terms: list[Term],
-        views: Views,
-        pilot: Samples,
-        plan: Plan,
-        rng: np.random.RandomState,
-    ) -> tuple[list[int], list[NormalizedKernel], Machines]:
-        """Make every choice. Returns each kernel's view, the weighted kernels and the machines."""
-        placed = zip(terms, views.index, strict=True)
-        candidates = [Candidate(name, view, clone(kernel)) for (name, _, kernel), view in placed]
-        supervised = supervised_views(views, pilot)
-        chosen, self.width_scores_ = self._select(candidates, views, supervised, pilot, rng)
-        folds = inner_folds(pilot.y, pilot.groups, _N_FOLDS, rng)
-        training = Training(chosen, views, supervised, pilot, folds, self.normalization)
-        self.C_ = training.cost(self.p) if isinstance(self.C, str) else float(self.C)
-        self._report(f"C = {self.C_:.3g}")
-        solution = training.weights(self.C_, self.p, self.tol, self.max_iter, self._report)
-        self.calibration_ = None
-        if self.probability and not len(plan.held):
-            self._report("Calibrating the probabilities")
-            self.calibration_ = training.calibration(solution.weights, self.C_)
-        solution, kernels = training.finish(solution, self.C_, self.tol)
-        if solution.gap > self.tol:
-            warnings.warn(
-                f"The duality gap is still {solution.gap:.2g} after max_iter={self.max_iter} SVM "
-                f"fits, above tol={self.tol:g}. Raise max_iter or tol.",
-                ConvergenceWarning,
-                stacklevel=3,
-            )
-        self.weights_ = solution.weights
-        self.kernel_names_ = [name for name, _, _ in chosen]
-        self.kernels_ = [(name, views.transformers[view], kernel) for name, view, kernel in chosen]
-        self.objective_, self.duality_gap_ = solution.objective, solution.gap
-        self.n_iter_ = solution.n_iter
-        return [view for _, view, _ in chosen], kernels, solution.machines
-
-    def _fit_inducing(
-        self,
-        large: InducingMachines,
-        samples: Samples,
-        plan: Plan,
-        pilot_machines: Machines,
-        rng: np.random.RandomState,
-    ) -> tuple[Ints, Machines]:
-        need = np.zeros(len(samples.y))
-        need[plan.pilot] = pilot_machines.alpha.sum(axis=1)
-        held, cost = plan.held, self.C_ * samples.cost
-        held_margins = large.fit(need, cost, held, plan.n_inducing or 0, self.tol, rng)
-        if self.probability and len(held):
-            self.calibration_ = calibrate(held_margins, samples.y[held], samples.cost[held])[0]
-        if not large.converged:
-            message = "A machine on the inducing samples did not converge. Lower C or raise tol."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
-        return large.result()
-
-    def _select(
-        self,
-        candidates: list[Candidate],
-        views: Views,
-        supervised: set[int],
-        samples: Samples,
-        rng: np.random.RandomState,
-    ) -> tuple[list[Candidate], dict[str, float]]:
-        if self.width_grid is None:
-            return candidates, {}
-        rivals = list(at_widths(candidates, np.unique(self.width_grid)))
-        C = _C_FOR_WIDTHS / samples.cost.mean() if isinstance(self.C, str) else self.C
-        return select(rivals, views, supervised, samples, C, self.normalization, self.n_best, rng)
-
-    def _report(self, progress: str) -> None:
-        if self.verbose:
-            print(progress, flush=True)
-
-    def _check_parameters(self) -> None:
+    def _settings(self) -> Settings:
+        """The parameters. A value that is out of range is refused."""
         check_budget(self.memory_gb)
         if not (isinstance(self.p, Real) and self.p >= 1):
             raise ValueError(f"p must be at least 1 (np.inf is allowed); got {self.p!r}.")
@@ -328,8 +244,10 @@ class LpMKLClassifier(ClassifierMixin, KernelsEstimator):
             raise ValueError(f"probability must be True or False; got {self.probability!r}.")
         if not (self.spatial is None or isinstance(self.spatial, LocalMeans)):
             raise ValueError(f"spatial must be a LocalMeans or None; got {self.spatial!r}.")
-        for name in ["n_best", "max_iter"] + ["n_inducing"] * (self.n_inducing is not None):
+        for name in ("n_best", "max_iter", "n_inducing"):
             value = getattr(self, name)
+            if name == "n_inducing" and value is None:
+                continue
             if not (isinstance(value, Integral) and value >= 1):
                 raise ValueError(f"{name} must be a positive integer; got {value!r}.")
         if self.normalization not in METHODS:
@@ -338,18 +256,8 @@ class LpMKLClassifier(ClassifierMixin, KernelsEstimator):
         numbers = grid.ndim == 1 and grid.size and grid.dtype.kind in "iuf"
         if not (numbers and (np.isfinite(grid) & (grid > 0)).all()):
             raise ValueError(f"width_grid must list positive factors; got {self.width_grid!r}.")
+        return Settings(*(getattr(self, field.name) for field in fields(Settings)))
 
 
 def _positive(value: object) -> bool:
     return isinstance(value, Real) and 0 < float(value) < np.inf
-
-
-def _seeded(terms: Sequence[Term], rng: np.random.RandomState) -> list[Term]:
-    """The terms, with seeded copies of the transformers that would use the global generator."""
-    copies = {}
-    for _, view, _ in terms:
-        if hasattr(view, "get_params") and id(view) not in copies:
-            unset = [key for key, value in view.get_params().items() if value is None]
-            seeds = {key: rng.randint(2**31 - 1) for key in unset if key.endswith("random_state")}
-            copies[id(view)] = clone(view).set_params(**seeds)
-    return [t._replace(transformer=copies.get(id(t.transformer), t.transformer)) for t in terms]

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from skhsi._estimators.mkl.normalization import NormalizedKernel
-from skhsi._utils.pairs import Pairs, row_squares
+from skhsi._spectral.pairs import Distances, Pairs
 from skhsi._utils.typing import Floats
-from skhsi.kernels import Matern32, SquaredExponential
+from skhsi.kernels import RadialKernel
 
 _TILE_ROWS, _TILE_COLUMNS = 64, 512
 
@@ -22,31 +22,31 @@ class KernelSum:
     def __init__(
         self, kernels: Sequence[NormalizedKernel], view_of: Sequence[int], columns: Sequence[Floats]
     ) -> None:
-        self.n_columns = len(columns[0])
-        self.radial: dict[int, _Radial] = {}
-        self.others: dict[int, tuple[Floats, list[NormalizedKernel]]] = {}
-        for view, Z in enumerate(columns):
-            own = [k for k, at in zip(kernels, view_of, strict=True) if at == view and k.factor]
-            if radial := [k for k in own if _is_radial(k)]:
-                self.radial[view] = _Radial(radial, Z)
-            if others := [k for k in own if not _is_radial(k)]:
-                self.others[view] = Z, others
+        self.columns = columns
+        self.radial: dict[int, list[NormalizedKernel]] = {}
+        self.others: dict[int, list[NormalizedKernel]] = {}
+        for kernel, view in zip(kernels, view_of, strict=True):
+            if kernel.factor:
+                kind = self.radial if isinstance(kernel.kernel, RadialKernel) else self.others
+                kind.setdefault(view, []).append(kernel)
+        self.distances = {view: Distances(columns[view]) for view in self.radial}
 
     def __call__(self, features: Sequence[Floats]) -> Floats:
         """Of shape (n_rows, n_columns), from the rows' features in each view."""
-        K = np.empty((len(features[0]), self.n_columns))
-        left = {view: radial.rows(features[view]) for view, radial in self.radial.items()}
-        for columns in _slices(self.n_columns, _TILE_COLUMNS):
-            buffers = np.empty((4, _TILE_ROWS, columns.stop - columns.start))
+        K = np.zeros((len(features[0]), len(self.columns[0])))
+        left = {view: own.extended(features[view]) for view, own in self.distances.items()}
+        for columns in _slices(K.shape[1], _TILE_COLUMNS):
             for rows in _slices(len(K), _TILE_ROWS):
-                total, *scratch = buffers[:, : rows.stop - rows.start]
-                total.fill(0)
-                for view, radial in self.radial.items():
-                    radial.add(left[view][rows], columns, total, *scratch)
+                total = np.zeros_like(K[rows, columns])
+                for view, kernels in self.radial.items():
+                    squares = self.distances[view].squares(left[view][rows], columns)
+                    for kernel in kernels:
+                        values = kernel.kernel.of_squares(squares)
+                        total += np.multiply(values, kernel.factor, out=values)
                 K[rows, columns] = total
-            for view, (Z, kernels) in self.others.items():
+            for view, kernels in self.others.items():
                 for rows in _slices(len(K), 4 * _TILE_ROWS):
-                    pairs = Pairs(features[view][rows], Z[columns])
+                    pairs = Pairs(features[view][rows], self.columns[view][columns])
                     for kernel in kernels:
                         K[rows, columns] += kernel.between(pairs)
         return K
@@ -55,45 +55,6 @@ class KernelSum:
 def weighted(kernels: Sequence[NormalizedKernel], weights: Floats) -> list[NormalizedKernel]:
     """Each kernel times its weight."""
     return [replace(k, factor=k.factor * w) for k, w in zip(kernels, weights, strict=True)]
-
-
-class _Radial:
-    """The Matérn and squared-exponential kernels of one view, in few passes and in place."""
-
-    def __init__(self, kernels: Sequence[NormalizedKernel], Z: Floats) -> None:
-        self.matern = [type(k.kernel) is Matern32 for k in kernels]
-        self.log_factors = [np.log(k.factor) for k in kernels]
-        squares = np.array([k.kernel.length_scale for k in kernels], dtype=np.float64) ** 2
-        rates = np.where(self.matern, 3, 0.5) / squares
-        # Distances are taken about the mean, against cancellation, and in the last kernel's unit.
-        self.origin, self.unit, self.rates = Z.mean(axis=0), rates[-1] ** 0.5, rates / rates[-1]
-        Z = (Z - self.origin) * self.unit
-        self.right = np.vstack([-2 * Z.T, np.ones(len(Z)), row_squares(Z)])
-
-    def rows(self, X: Floats) -> Floats:
-        """The rows in the form whose product with ``right`` is their squared distances."""
-        X = (X - self.origin) * self.unit
-        return np.column_stack([X, row_squares(X), np.ones(len(X))])
-
-    def add(
-        self, left: Floats, columns: slice, total: Floats, squares: Floats, own: Floats, out: Floats
-    ) -> None:
-        """Add to ``total``. The three arrays after it are scratch of the same shape."""
-        np.abs(np.matmul(left, self.right[:, columns], out=squares), out=squares)
-        for m, (matern, log_factor) in enumerate(zip(self.matern, self.log_factors, strict=True)):
-            last = m == len(self.rates) - 1
-            r = squares if last else np.multiply(squares, self.rates[m], out=own)
-            if matern:
-                np.sqrt(r, out=r)
-            np.exp(np.subtract(log_factor, r, out=out), out=out)
-            if matern:
-                r += 1
-                out *= r
-            total += out
-
-
-def _is_radial(kernel: NormalizedKernel) -> bool:
-    return type(kernel.kernel) in (Matern32, SquaredExponential)
 
 
 def _slices(length: int, step: int) -> list[slice]:

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.gaussian_process.kernels import Kernel
 
 from skhsi._compose.gram import checked_gram, gram
-from skhsi._utils.pairs import Pairs
+from skhsi._spectral.pairs import Pairs
 from skhsi._utils.typing import Floats
 from skhsi.kernels import IsotropicKernel
 

@@ -4,16 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skhsi._compose.folds import inner_folds
-from skhsi._solvers.mkl.samples import Samples
+from skhsi._estimators.mkl.samples import Samples
 from skhsi._utils.memory import fits, require
+from skhsi._utils.sampling import stratified_counts
 from skhsi._utils.typing import Ints
 
 # Matrices of the size of a Gram matrix that a fit needs beside those of its kernels.
 _SCRATCH = 6
 _PILOT_ROWS = 100, 3000
 _INDUCING = 200, 4000
-_KEPT_OF_A_RARE_CLASS = 30
 _HELD_ROWS = 2000
 _LEAST_HELD_GROUPS = 500
 
@@ -71,7 +70,7 @@ def make_plan(
     require(exact(size), memory_gb, what, "use fewer kernels")
 
     held = nothing
-    if folds := inner_folds(samples.y, samples.groups, max(n // _HELD_ROWS, 10), rng, most=1):
+    if folds := samples.folds(max(n // _HELD_ROWS, 10), rng, most=1):
         train, test = folds[0]
         if len(train) >= size and len(np.unique(samples.groups[test])) >= _LEAST_HELD_GROUPS:
             everything, held = train, test
@@ -79,8 +78,7 @@ def make_plan(
 
 
 def _stratified(y: Ints, size: int, rng: np.random.RandomState) -> Ints:
-    """``size`` random rows of sorted ``y``: an equal share of each class, or more of a rare one."""
+    """About ``size`` random rows of sorted ``y``."""
     counts = np.bincount(y)
     turn = np.concatenate([rng.permutation(count) for count in counts])
-    floor = max(1, min(_KEPT_OF_A_RARE_CLASS, size // len(counts) // 2))
-    return np.sort(np.argsort(np.where(turn < floor, -1, turn / counts[y]), kind="stable")[:size])
+    return np.flatnonzero(turn < stratified_counts(counts, size)[y])

@@ -1,4 +1,4 @@
-"""The steps of a fit, in order: C, the kernel weights, the calibration, the final machines."""
+"""The steps of a fit, in order: C, the kernel weights, the calibration, the final SVMs."""
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -10,12 +10,13 @@ from skhsi._compose.supervision import cross_fitted, fold_features
 from skhsi._compose.views import Views
 from skhsi._estimators.mkl.kernel_sum import weighted
 from skhsi._estimators.mkl.normalization import NormalizedKernel, normalized_grams
+from skhsi._estimators.mkl.samples import Samples
 from skhsi._estimators.mkl.widths import Candidate
 from skhsi._solvers.mkl.calibration import Calibration
-from skhsi._solvers.mkl.samples import Samples
 from skhsi._solvers.mkl.solver import Solution, equal_weights, solve, svm_tolerance
-from skhsi._solvers.mkl.svm import fit_machines
+from skhsi._solvers.mkl.svm import fit_svms
 from skhsi._solvers.mkl.tuning import choose_cost, held_out_calibration
+from skhsi._utils.sampling import thinned
 from skhsi._utils.typing import Floats
 from skhsi.kernels import Linear
 
@@ -34,30 +35,30 @@ class Training:
         self,
         chosen: Sequence[Candidate],
         views: Views,
+        features: Sequence[Floats],
         supervised: set[int],
         samples: Samples,
         folds: Sequence[Fold],
         normalization: str | None,
     ) -> None:
-        self.chosen, self.views, self.samples = chosen, views, samples
+        self.chosen, self.features, self.samples = chosen, features, samples
         self.folds, self.normalization = folds, normalization
         self.by_fold = {
-            view: fold_features(views.transformers[view], samples, folds)
+            view: fold_features(views.transformers[view], samples.X, samples.labels, folds)
             for view in sorted(supervised)
         }
         self.grams = np.empty((len(chosen), len(samples.y), len(samples.y)))
         self.kernels: dict[int, NormalizedKernel] = {}
-        for view, features in enumerate(views.training):
-            if view in supervised:
-                features = cross_fitted(features, self.by_fold[view], folds)
-            self._store_grams(view, features)
+        for view, F in enumerate(features):
+            crossed = cross_fitted(F, self.by_fold[view], folds) if view in supervised else F
+            self._store_grams(view, crossed)
 
     def cost(self, p: float) -> float:
         """The best C for the kernels at equal weights."""
         weights = equal_weights(len(self.grams), p)
         variances = [K.diagonal().mean() - K.mean() for K in self.grams]
         variance = max(float(weights @ variances), 0.0)
-        return choose_cost(self._fold_grams(weights), self.samples, variance)
+        return choose_cost(self._fold_grams(weights), self.samples.y, self.samples.cost, variance)
 
     def weights(
         self, C: float, p: float, tol: float, max_iter: int, report: Callable[[str], None]
@@ -70,19 +71,19 @@ class Training:
         return solve(self.grams, self.samples.y, cost, p, tol, max_iter, report)
 
     def calibration(self, weights: Floats, C: float) -> Calibration:
-        """The calibration of the machines with these weights."""
-        return held_out_calibration(self._fold_grams(weights), self.samples, C)
+        """The calibration of the SVMs with these weights."""
+        return held_out_calibration(self._fold_grams(weights), self.samples.y, self.samples.cost, C)
 
     def finish(
         self, solution: Solution, C: float, tol: float
     ) -> tuple[Solution, list[NormalizedKernel]]:
-        """The machines and weighted kernels that predict, on views that have seen every label."""
+        """The SVMs and weighted kernels that predict, on views that have seen every label."""
         for view in self.by_fold:
-            self._store_grams(view, self.views.training[view])
+            self._store_grams(view, self.features[view])
         if self.by_fold:
             K, cost = np.tensordot(solution.weights, self.grams, 1), C * self.samples.cost
-            machines = fit_machines(K, self.samples.y, cost, svm_tolerance(tol))
-            solution = solution._replace(machines=machines)
+            svms = fit_svms(K, self.samples.y, cost, svm_tolerance(tol))
+            solution = solution._replace(svms=svms)
         for (name, _, kernel), K in zip(self.chosen, self.grams, strict=True):
             if hasattr(kernel, "length_scale") and not isinstance(kernel, Linear):
                 _warn_if_too_narrow(name, K)
@@ -122,11 +123,11 @@ class Training:
 
 def _warn_if_too_narrow(name: str, K: Floats) -> None:
     """Such a kernel separates any training set, so it draws weight, and predicts nothing."""
-    rows = np.abs(K[:: -(-len(K) // 32)])
+    rows = np.abs(thinned(K, 32))
     neighbours = (rows > 1e-6 * rows.max(axis=1, keepdims=True)).sum(axis=1)
     if np.median(neighbours) == 1:
         warnings.warn(
             f"Kernel {name!r} finds most training samples unlike all others: its length scale is "
             "too small for its view. Standardise the view, widen the kernel or set width_grid.",
-            stacklevel=4,
+            stacklevel=5,
         )

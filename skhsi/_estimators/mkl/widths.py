@@ -7,12 +7,12 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.gaussian_process.kernels import Kernel
 
-from skhsi._compose.folds import Fold, inner_folds
+from skhsi._compose.folds import Fold
 from skhsi._compose.supervision import fold_features
 from skhsi._compose.views import Views
 from skhsi._estimators.mkl.normalization import normalized_grams
-from skhsi._solvers.mkl.samples import Samples
-from skhsi._solvers.mkl.svm import class_scores, fit_machines, margins
+from skhsi._estimators.mkl.samples import Samples
+from skhsi._solvers.mkl.svm import class_scores, fit_svms, margins
 from skhsi._utils.typing import Floats
 
 _N_FOLDS = 3
@@ -41,6 +41,7 @@ def at_widths(candidates: Sequence[Candidate], factors: Floats) -> Iterator[Cand
 def select(
     candidates: Sequence[Candidate],
     views: Views,
+    features: Sequence[Floats],
     supervised: set[int],
     samples: Samples,
     C: float,
@@ -49,23 +50,23 @@ def select(
     rng: np.random.RandomState,
 ) -> tuple[list[Candidate], dict[str, float]]:
     """The best candidates of each view, best first, and every candidate's accuracy by name."""
-    folds = inner_folds(samples.y, samples.groups, _N_FOLDS, rng)
+    folds = samples.folds(_N_FOLDS, rng)
     if not folds:
         raise ValueError("Selecting widths needs a class with two distinct samples or groups.")
     tested = sum(samples.cost[fold.test].sum() for fold in folds)
     K = np.empty((len(samples.y), len(samples.y)))
     kept: list[Candidate] = []
     scores: dict[str, float] = {}
-    for view, Z in enumerate(views.training):
+    for view, Z in enumerate(features):
         trials = [(Z, folds)]
         if view in supervised:
-            refitted = fold_features(views.transformers[view], samples, folds)
+            refitted = fold_features(views.transformers[view], samples.X, samples.labels, folds)
             trials = [(F, [fold]) for F, fold in zip(refitted, folds, strict=True)]
         rivals = [candidate for candidate in candidates if candidate.view == view]
         merit = {name: np.zeros(2) for name, _, _ in rivals}
-        for features, own_folds in trials:
+        for F, own_folds in trials:
             for name, _, kernel in rivals:
-                normalized_grams([(name, kernel)], features, samples.weight, normalization, [K])
+                normalized_grams([(name, kernel)], F, samples.weight, normalization, [K])
                 for fold in own_folds:
                     merit[name] += _held_out_merit(K, samples, C, fold)
         scores |= {name: float(value[0] / tested) for name, value in merit.items()}
@@ -76,8 +77,8 @@ def select(
 def _held_out_merit(K: Floats, samples: Samples, C: float, fold: Fold) -> Floats:
     """The weight classified rightly, and minus the hinge loss to break the ties of few samples."""
     (train, test), y = fold, samples.y
-    machines = fit_machines(K[np.ix_(train, train)], y[train], C * samples.cost[train])
-    decisions = margins(K[np.ix_(test, train)], y[train], machines)
+    svms = fit_svms(K[np.ix_(train, train)], y[train], C * samples.cost[train])
+    decisions = margins(K[np.ix_(test, train)], y[train], svms)
     right = class_scores(decisions).argmax(axis=1) == y[test]
     loss = np.maximum(1 - decisions[np.arange(len(test)), y[test]], 0).sum(axis=1)
     return np.array([right, -loss]) @ samples.cost[test]

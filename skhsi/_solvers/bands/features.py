@@ -34,9 +34,3 @@ def discriminant_direction(X: Floats, y: Ints) -> Floats:
     top = [n_bands - 1, n_bands - 1]
     direction = linalg.eigh(between, within + ridge * np.eye(n_bands), subset_by_index=top)[1][:, 0]
     return direction / linalg.norm(direction) * np.sign(direction[np.abs(direction).argmax()])
-
-
-def mean_and_scale(X: Floats) -> tuple[Floats, Floats]:
-    """Each column's mean and standard deviation, with 1 for that of a constant column."""
-    mean, scale = X.mean(axis=0), X.std(axis=0)
-    return mean, np.where(scale > 1e-12 * np.abs(mean), scale, 1.0)

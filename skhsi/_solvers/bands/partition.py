@@ -46,7 +46,7 @@ def partition(
         raise ValueError(
             f"Cannot split {n_bands} bands into {n_groups or 'any number of'} groups of "
             f"{smallest.min()} to {max_size} bands"
-            + (f" without crossing the {len(lengths) - 1} wavelength gap(s)" * (len(lengths) > 1))
+            + (f" without crossing the {len(lengths) - 1} wavelength gap(s)" if stretch[-1] else "")
             + (f": n_groups must be from {counts[0]} to {counts[-1]}." if counts else ".")
         )
     most = n_groups or max(counts[0], min(counts[-1], n_bands // 2, _MOST_AUTOMATIC_GROUPS))

@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 from scipy.spatial.distance import pdist, squareform
 
-from skhsi._utils.pairs import Pairs
+from skhsi._spectral.pairs import Pairs
 from skhsi._utils.typing import Floats
 
 Proximity: TypeAlias = str | Callable[[Floats, Floats], float]

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import logsumexp
 
-from skhsi._solvers.bands.features import mean_and_scale
+from skhsi._spectral.scaling import standardised
 from skhsi._utils.typing import Floats, Ints
 
 
@@ -13,8 +13,7 @@ def class_gaussians(X: Floats, y: Ints) -> tuple[Floats, Floats]:
     A small class borrows from the pooled covariance, and a small data set from its diagonal.
     """
     n_samples, n_features = X.shape
-    centre, scale = mean_and_scale(X)
-    Z, counts = (X - centre) / scale, np.bincount(y)
+    Z, counts = standardised(X), np.bincount(y)
     means = np.array([Z[y == label].mean(axis=0) for label in range(len(counts))])
     residuals = [Z[y == label] - mean for label, mean in enumerate(means)]
     scatters = np.array([R.T @ R for R in residuals])
@@ -40,8 +39,8 @@ def backward_ranking(X: Floats, y: Ints) -> Ints:
     left, dropped = list(range(X.shape[1])), []
     while len(left) > 1:
         # By [class or pair, column]: each quantity without that column.
-        pull, diagonal = np.einsum("pij,pj->pi", joint, gaps), np.einsum("pii->pi", joint)
-        mahalanobis = np.sum(pull * gaps, axis=1, keepdims=True) - pull**2 / diagonal
+        solved, diagonal = np.einsum("pij,pj->pi", joint, gaps), np.einsum("pii->pi", joint)
+        mahalanobis = np.sum(solved * gaps, axis=1, keepdims=True) - solved**2 / diagonal
         logs_own = log_own[:, None] + np.log(np.einsum("cii->ci", own))
         logs_joint = log_joint[:, None] + np.log(diagonal)
         distance = mahalanobis / 8 + logs_joint / 2 - (logs_own[c] + logs_own[d]) / 4

@@ -35,19 +35,30 @@ class Errors:
     usual_sd: Floats
 
     @classmethod
-    def fit(cls, fit: TrainingFit, warp: Warp, residuals: Sequence[Floats]) -> "Errors":
+    def fit(
+        cls,
+        fit: TrainingFit,
+        warp: Warp,
+        residuals: Sequence[Floats],
+        refitted: Floats | None = None,
+    ) -> "Errors":
         """Errors calibrated on tables of standardised residuals; with none, the posterior's own.
 
         Each table comes from another way of holding samples out. A task follows the one that
-        gives it the widest errors.
+        gives it the widest errors. ``refitted`` is such a table for a model whose views have seen
+        the labels: the posterior's own variance then counts only as a lower limit.
         """
         mean, variance = fit.leave_one_out(others_known=False)
         counts = (~np.isnan(mean)).sum(axis=0)
         usual_sd = np.nansum(np.sqrt(variance), axis=0) / np.maximum(counts, 1)
         scale, dof = np.ones(len(counts)), np.full(len(counts), np.inf)
-        for task in range(len(counts)) if residuals else ():
-            columns = (table[:, task] for table in residuals)
-            scale[task], dof[task] = max(_calibrate(r[~np.isnan(r)], len(counts)) for r in columns)
+        if residuals:
+            for task in range(len(counts)):
+                scale[task], dof[task] = max(_calibrate(r[:, task], len(counts)) for r in residuals)
+        if refitted is not None:
+            for task, column in enumerate(refitted.T):
+                own = _calibrate(column, len(counts), prior_weight=1.0)
+                scale[task], dof[task] = max(own, (scale[task], dof[task]))
         return cls(warp, scale, dof, usual_sd)
 
     @property
@@ -55,10 +66,15 @@ class Errors:
         """Quadrature nodes of scale · t, of shape (n_nodes, 1, M)."""
         return _t_nodes(tuple(self.dof.tolist())) * self.scale
 
+    @property
+    def widening(self) -> Floats:
+        """The standard deviation of scale · t, of shape (M,)."""
+        return self.scale / np.sqrt(1 - 2 / self.dof)
+
     def expectation(self, mean: Floats, narrowing: Floats | float = 1.0) -> Floats:
         """The prediction in trait units.
 
-        Unbending a mean needs a spread. The usual one stands in for each row's own (Duan's
+        Unwarping a mean needs a spread. The usual one stands in for each row's own (Duan's
         smearing), which spares a map the cost of the variances. ``narrowing`` is the factor by
         which known traits have reduced it.
         """
@@ -90,17 +106,20 @@ def _t_nodes(dof: tuple[float, ...]) -> Floats:
     return np.sign(_NODES)[:, None, None] * stats.t.isf(tail, dof)
 
 
-def _calibrate(residuals: Floats, n_tasks: int) -> tuple[float, float]:
+def _calibrate(
+    residuals: Floats, n_tasks: int, prior_weight: float = _PRIOR_RESIDUALS
+) -> tuple[float, float]:
     """The scale and degrees of freedom of a t that fits one task's standardised residuals.
 
     The hyperparameters have seen these residuals, and the more so the more tasks there are to
     couple with. That is charged as lost degrees of freedom, as in a regression's variance.
     """
-    squares, n = residuals**2, len(residuals)
+    squares = residuals[~np.isnan(residuals)] ** 2
+    n = len(squares)
     dof = max(1 / (1 / _TAIL_DOF + 1 / (n + 2)), 4.0)
     free = max(n - 2 - np.log2(n_tasks), 0)
     variance = 1.0
     for _ in range(50):  # Expectation-maximisation.
         weighted = np.sum(squares * (dof + 1) / (dof + squares / variance))
-        variance = (weighted + _PRIOR_RESIDUALS) / (free + _PRIOR_RESIDUALS)
+        variance = (weighted + prior_weight) / (free + prior_weight)
     return variance**0.5, dof

@@ -1,18 +1,15 @@
 """The search for hyperparameters, and for the rank of the task matrices."""
 
 import warnings
-from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
 
 import numpy as np
 from scipy.optimize import OptimizeResult, minimize
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.gaussian_process.kernels import Kernel
 from sklearn.utils.parallel import Parallel, delayed
 
-from skhsi._compose.gram import gram
-from skhsi._solvers.gp.objective import Hyperparameters, Objective, Part
+from skhsi._solvers.gp.objective import Grams, Hyperparameters, Objective
 from skhsi._solvers.gp.settings import Settings
 from skhsi._solvers.gp.warp import Warp
 from skhsi._utils.typing import Floats, Ints
@@ -62,10 +59,10 @@ def _descend(objective: Objective, start: Floats, title: str) -> OptimizeResult:
 
 
 def choose_rank(
-    kernels: Sequence[Kernel],
-    part: Part,
+    grams: Grams,
+    Y: Floats,
     groups: Ints,
-    straight: Warp,
+    unwarped: Warp,
     settings: Settings,
     rng: np.random.RandomState,
 ) -> int:
@@ -73,7 +70,7 @@ def choose_rank(
 
     Rank M is not tried: with rank M − 1, a² I + W Wᵀ can already be any covariance matrix.
     """
-    Y, kept = part.Y, part.Y.copy()
+    kept = Y.copy()
     for column in kept.T:
         own = np.unique(groups[~np.isnan(column)])
         column[np.isin(groups, rng.choice(own, len(own) // 5, replace=False))] = np.nan
@@ -81,13 +78,13 @@ def choose_rank(
     if Y.shape[1] <= 2 or not held.any():
         return 1
     # Each task counts equally, by the share of its variance that is left unexplained.
-    variance = np.where(straight.spread > 0, straight.spread**2, np.inf)
+    variance = np.where(unwarped.spread > 0, unwarped.spread**2, np.inf)
     weight = 1 / (np.maximum(held.sum(axis=0), 1) * variance)
 
     def error(rank: int) -> float:
-        rest = Part(kept, part.pairs)
-        found = optimise(Objective(kernels, [rest], straight, replace(settings, rank=rank)), rng)
-        mean = found.posterior(rest)[0].mean(list(map(gram, found.kernels, part.pairs)))
+        found = optimise(Objective(grams, [kept], unwarped, replace(settings, rank=rank)), rng)
+        matrices = grams(found.theta, 0)[0]
+        mean = found.posterior(matrices, kept)[0].mean(matrices)
         return np.sum(weight * (found.warp.backward(mean) - Y) ** 2, where=held)
 
     return min(range(1, Y.shape[1]), key=error)

@@ -1,7 +1,7 @@
 """The map between a trait's own units and the scale on which it is Gaussian.
 
-A trait is centred on its median, divided by its standard deviation, bent by
-sinh(asinh(u) − skew) (Jones and Pewsey 2009) and standardised again. The bend acts like a
+A trait is centred on its median, divided by its standard deviation, warped by
+sinh(asinh(u) − skew) (Jones and Pewsey 2009) and standardised again. The warp acts like a
 logarithm on a long tail, but it does not depend on the units or the zero of the trait, and it
 is linear far out, so that an extrapolation cannot explode.
 """
@@ -20,11 +20,11 @@ class Warp:
     centre: Floats
     spread: Floats
     skew: Floats
-    bent_mean: Floats
-    bent_sd: Floats
+    warped_mean: Floats
+    warped_sd: Floats
 
     @classmethod
-    def straight(cls, Y: Floats) -> "Warp":
+    def standardising(cls, Y: Floats) -> "Warp":
         """The map that only standardises the columns of ``Y``, which may hold NaN."""
         centre, spread = np.nanmedian(Y, axis=0), np.nanstd(Y, axis=0)
         spread[spread <= 1e-14 * np.abs(centre)] = 0
@@ -36,33 +36,33 @@ class Warp:
 
     def with_skew(self, Y: Floats, skew: Floats) -> "Warp":
         """The same map with another skew, standardised on ``Y``."""
-        bent = np.sinh(self._arc(Y) - skew)
-        mean = _column_mean(bent)
-        sd = np.sqrt(_column_mean((bent - mean) ** 2))
+        warped = np.sinh(self._arc(Y) - skew)
+        mean = _column_mean(warped)
+        sd = np.sqrt(_column_mean((warped - mean) ** 2))
         return Warp(self.centre, self.spread, skew, mean, np.where(sd > 0, sd, 1))
 
     def forward(self, Y: Floats) -> Floats:
         """From trait units to the Gaussian scale. A constant task tells nothing and gives NaN."""
-        return (np.sinh(self._arc(Y) - self.skew) - self.bent_mean) / self.bent_sd
+        return (np.sinh(self._arc(Y) - self.skew) - self.warped_mean) / self.warped_sd
 
     def backward(self, Z: Floats) -> Floats:
         """From the Gaussian scale to trait units; tasks lie along the last axis."""
-        bent = Z * self.bent_sd + self.bent_mean
-        straight = bent * np.cosh(self.skew) + np.sqrt(1 + bent**2) * np.sinh(self.skew)
-        return self.centre + self.spread * straight
+        warped = Z * self.warped_sd + self.warped_mean
+        unwarped = warped * np.cosh(self.skew) + np.sqrt(1 + warped**2) * np.sinh(self.skew)
+        return self.centre + self.spread * unwarped
 
     def log_jacobian(self, Y: Floats) -> float:
         """The sum of log dz/dy over the cells of ``Y``."""
         arc = self._arc(Y)
-        slope = np.cosh(arc - self.skew) / (np.cosh(arc) * self.bent_sd * self.spread)
+        slope = np.cosh(arc - self.skew) / (np.cosh(arc) * self.warped_sd * self.spread)
         return float(np.nansum(np.log(slope)))
 
     def skew_gradient(self, Y: Floats, by_Z: Floats) -> Floats:
         """The derivative by the skew of f(forward(Y)) + log_jacobian(Y), given f's gradient."""
         arc, Z = self._arc(Y) - self.skew, self.forward(Y)
-        bent_rate = -np.cosh(arc) / self.bent_sd
-        log_sd_rate = _column_mean(Z * bent_rate)
-        Z_rate = bent_rate - _column_mean(bent_rate) - Z * log_sd_rate
+        warped_rate = -np.cosh(arc) / self.warped_sd
+        log_sd_rate = _column_mean(Z * warped_rate)
+        Z_rate = warped_rate - _column_mean(warped_rate) - Z * log_sd_rate
         return np.nansum(by_Z * Z_rate - np.tanh(arc) - log_sd_rate, axis=0)
 
     def _arc(self, Y: Floats) -> Floats:

@@ -1,8 +1,8 @@
-"""Class probabilities from the margins of the pairwise machines.
+"""Class probabilities from the margins of the pairwise SVMs.
 
 If class c beats d with probability σ(a·m_cd), then p_c = 1 / Σ_d exp(−a·m_cd), with m_cc = 0
 (Price, Knerr, Personnaz and Dreyfus 1995). A power t on those, before they are made to sum to one,
-allows for machines that err together. Two numbers for all classes can be learned from few labels.
+allows for SVMs that err together. Two numbers for all classes can be learned from few labels.
 """
 
 from dataclasses import dataclass

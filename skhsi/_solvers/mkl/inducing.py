@@ -1,28 +1,26 @@
-"""Machines that learn from every row, but are expansions in a bounded number of inducing rows.
+"""SVMs that learn from every row, but are expansions in a bounded number of inducing rows.
 
-The inducing rows are added in rounds, each drawn in proportion to the multipliers of the machines
+The inducing rows are added in rounds, each drawn in proportion to the multipliers of the SVMs
 so far. They are thus the rows that would be support vectors, and if there is room for all of
 those, nothing is lost.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
-from skhsi._compose.views import Views
-from skhsi._estimators.mkl.kernel_sum import KernelSum
-from skhsi._estimators.mkl.normalization import NormalizedKernel
-from skhsi._solvers.mkl.primal import Design, fit_machine
-from skhsi._solvers.mkl.samples import Samples
-from skhsi._solvers.mkl.svm import Machines, class_blocks
+from skhsi._solvers.mkl.primal import Design, fit_svm
+from skhsi._solvers.mkl.svm import SVMs, class_blocks
 from skhsi._utils.typing import Floats, Ints
+
+#: Gives the kernel between all rows and some, as slices of all rows and their blocks.
+KernelColumns = Callable[[Ints], Iterable[tuple[slice, Floats]]]
 
 _ROUNDS = 5  # In which the inducing rows are used up, if each finds enough of them.
 _MOST_ROUNDS = 12
-_ROUGH = 3e-3  # The tolerance of machines that only choose the next rows.
-_BLOCK_ROWS = 256
+_ROUGH = 3e-3  # The tolerance of SVMs that only choose the next rows.
 
 
 class _Columns(NamedTuple):
@@ -31,39 +29,31 @@ class _Columns(NamedTuple):
     rows: Ints
     K: Floats  # Between all rows and these, less each column's mean.
     mean: Floats
-    alpha: Floats  # As in Machines, but of either sign.
+    alpha: Floats  # As in SVMs, but of either sign.
 
 
-class InducingMachines:
-    """The machines of all pairs of classes, each on the inducing rows of its two classes."""
+class InducingSVMs:
+    """The SVMs of all pairs of classes, each on the inducing rows of its two classes."""
 
-    def __init__(
-        self,
-        views: Views,
-        view_of: Sequence[int],
-        kernels: Sequence[NormalizedKernel],
-        samples: Samples,
-        report: Callable[[str], None],
-    ) -> None:
-        self.views, self.view_of, self.kernels = views, view_of, kernels
-        self.samples, self.report = samples, report
-        n_classes = len(samples.classes)
-        self.blocks = class_blocks(samples.y, n_classes)
+    def __init__(self, kernel: KernelColumns, y: Ints, report: Callable[[str], None]) -> None:
+        self.kernel, self.y, self.report = kernel, y, report
+        n_classes = y[-1] + 1
+        self.blocks = class_blocks(self.y, n_classes)
         self.columns: list[list[_Columns]] = [[] for _ in self.blocks]
         self.intercept = np.zeros((n_classes, n_classes))  # For the centred columns.
-        self.chosen = np.zeros(len(samples.y), dtype=bool)
+        self.chosen = np.zeros(len(self.y), dtype=bool)
         self.converged = True
 
     def fit(
         self,
-        need: Floats,
+        dual_weights: Floats,
         cost: Floats,
         held: Ints,
         n_inducing: int,
         tol: float,
         rng: np.random.RandomState,
     ) -> Floats:
-        """Fit, starting from the rows of most ``need``.
+        """Fit, starting from the rows of largest ``dual_weights``.
 
         The ``held`` rows join only for the last rounds. Returns their margins before that.
         """
@@ -72,30 +62,30 @@ class InducingMachines:
         room = n_inducing - min(n_inducing * len(held) // len(cost), n_inducing - len(self.blocks))
         step = max(-(-room // _ROUNDS), len(self.blocks))
         for _ in range(_MOST_ROUNDS):
-            if not self._add(need, min(step, room - self.chosen.sum()), rng):
+            if not self._add(dual_weights, min(step, room - self.chosen.sum()), rng):
                 break
-            need = self._solve(early, _ROUGH)
+            dual_weights = self._solve(early, _ROUGH)
         held_margins = self._margins(held)
-        own = held_margins[np.arange(len(held)), self.samples.y[held]]
-        need[held] = cost[held] * (np.clip(1 - own, 0, 1).sum(axis=1) - 1)
-        self._add(need, n_inducing - self.chosen.sum(), rng)
+        own = held_margins[np.arange(len(held)), self.y[held]]
+        dual_weights[held] = cost[held] * (np.clip(1 - own, 0, 1).sum(axis=1) - 1)
+        self._add(dual_weights, n_inducing - self.chosen.sum(), rng)
         for _ in range(_ROUNDS):
-            need = self._solve(cost, tol)
-            if not self._add(need, n_inducing - self.chosen.sum(), rng):
+            dual_weights = self._solve(cost, tol)
+            if not self._add(dual_weights, n_inducing - self.chosen.sum(), rng):
                 break
         return held_margins
 
-    def result(self) -> tuple[Ints, Machines]:
-        """The inducing rows, in the order of the classes, and the machines on them."""
+    def result(self) -> tuple[Ints, SVMs]:
+        """The inducing rows, in the order of the classes, and the SVMs on them."""
         parts = [part for own in self.columns for part in own]
         shift = np.array([sum(part.mean @ part.alpha for part in own) for own in self.columns])
-        machines = Machines(np.vstack([p.alpha for p in parts]), self.intercept - shift + shift.T)
-        return np.concatenate([part.rows for part in parts]), machines
+        svms = SVMs(np.vstack([p.alpha for p in parts]), self.intercept - shift + shift.T)
+        return np.concatenate([part.rows for part in parts]), svms
 
-    def _add(self, need: Floats, count: int, rng: np.random.RandomState) -> bool:
+    def _add(self, dual_weights: Floats, count: int, rng: np.random.RandomState) -> bool:
         """Draw up to ``count`` further inducing rows, and compute their columns."""
-        X, y = self.samples.X, self.samples.y
-        keys = np.where(self.chosen, 0, need) / rng.standard_exponential(len(y))
+        y = self.y
+        keys = np.where(self.chosen, 0, dual_weights) / rng.standard_exponential(len(y))
         for own, rows in zip(self.columns, self.blocks, strict=True):
             if not own:
                 keys[rows.start + keys[rows].argmax()] = np.inf
@@ -103,13 +93,11 @@ class InducingMachines:
         if not len(new):
             return False
         self.chosen[new] = True
-        kernel = KernelSum(self.kernels, self.view_of, self.views.transform(X[new]))
         by_class = enumerate(class_blocks(y[new], len(self.blocks)))
         parts = {c: (at, np.empty((len(y), len(new[at])))) for c, at in by_class if len(new[at])}
-        for start in range(0, len(y), _BLOCK_ROWS):
-            block = kernel(self.views.transform(X[start : start + _BLOCK_ROWS]))
+        for rows, block in self.kernel(new):
             for at, K in parts.values():
-                K[start : start + _BLOCK_ROWS] = block[:, at]
+                K[rows] = block[:, at]
         for c, (at, K) in parts.items():
             mean = K.mean(axis=0)
             if not np.isfinite(mean).all():
@@ -120,17 +108,17 @@ class InducingMachines:
         return True
 
     def _solve(self, cost: Floats, tol: float) -> Floats:
-        """Refit every machine from where it stands. Returns each row's summed multipliers."""
-        need, self.converged = np.zeros(len(cost)), True
+        """Refit every SVM from where it stands. Returns each row's dual weight."""
+        dual_weights, self.converged = np.zeros(len(cost)), True
         for c, d in combinations(range(len(self.blocks)), 2):
             first, second = self.blocks[c], self.blocks[d]
             parts, rows = self.columns[c] + self.columns[d], np.r_[first, second]
-            # Views of the multipliers, with the sign that they have in this machine.
+            # Views of the multipliers, with the sign that they have in this SVM.
             slots = [(part.alpha[:, d], 1) for part in self.columns[c]]
             slots += [(part.alpha[:, c], -1) for part in self.columns[d]]
             basis = np.concatenate([part.rows for part in parts])
             design = Design([[part.K[block] for part in parts] for block in (first, second)])
-            machine = fit_machine(
+            svm = fit_svm(
                 design,
                 np.hstack([part.K[basis] + part.mean for part in parts]),
                 np.where(rows < first.stop, 1.0, -1.0),
@@ -138,18 +126,18 @@ class InducingMachines:
                 np.concatenate([*(sign * slot for slot, sign in slots), [self.intercept[c, d]]]),
                 tol,
             )
-            *pieces, (intercept,) = np.split(machine.coefficients, design.column_ends)
+            *pieces, (intercept,) = np.split(svm.coefficients, design.column_ends)
             for (slot, sign), piece in zip(slots, pieces, strict=True):
                 slot[:] = sign * piece
             self.intercept[c, d], self.intercept[d, c] = intercept, -intercept
-            need[rows] += machine.multipliers
-            self.converged &= machine.converged
+            dual_weights[rows] += svm.multipliers
+            self.converged &= svm.converged
         self.report(
-            f"{self.chosen.sum():,} inducing samples: {np.count_nonzero(need):,} of "
+            f"{self.chosen.sum():,} inducing samples: {np.count_nonzero(dual_weights):,} of "
             f"{np.count_nonzero(cost):,} samples lie within a margin"
         )
-        return need
+        return dual_weights
 
     def _margins(self, rows: Ints) -> Floats:
-        pull = np.stack([sum(p.K[rows] @ p.alpha for p in own) for own in self.columns], axis=1)
-        return pull - pull.transpose(0, 2, 1) + self.intercept
+        sums = np.stack([sum(p.K[rows] @ p.alpha for p in own) for own in self.columns], axis=1)
+        return sums - sums.transpose(0, 2, 1) + self.intercept

@@ -1,4 +1,4 @@
-"""One binary machine on a reduced basis, by Newton's method in the primal.
+"""One binary SVM on a reduced basis, by Newton's method in the primal.
 
 It minimises ½ βᵀKβ + Σ cost_i · loss(sign_i · (design_i · β + b)), in which the loss is the hinge
 with its corner rounded (Chapelle 2007; Keerthi, Chapelle and DeCoste 2006): zero from a margin of
@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
+from scipy.linalg import blas
 from scipy.optimize import brentq
 
 from skhsi._utils.typing import Bools, Floats, Ints
@@ -42,7 +43,7 @@ class Design:
                 yield first + some, np.hstack([*(B[some] for B in row), np.ones((len(some), 1))])
 
 
-class Machine(NamedTuple):
+class SVM(NamedTuple):
     """β followed by b, each row's multiplier between zero and its cost, and whether it is done."""
 
     coefficients: Floats
@@ -50,13 +51,13 @@ class Machine(NamedTuple):
     converged: bool
 
 
-def fit_machine(
+def fit_svm(
     design: Design, K: Floats, sign: Floats, cost: Floats, start: Floats, tol: float
-) -> Machine:
+) -> SVM:
     """Descend from ``start`` until a step would gain less than ``tol`` of the objective."""
     w, slack = start.copy(), 1 - sign * design.times(start)
-    # The loss's part in the Hessian and the gradient. Only rows that change are added or removed.
-    bend, pull = np.zeros((len(w), len(w)), order="F"), np.zeros(len(w))
+    # The loss's Hessian and negative gradient. Only rows that change are added or removed.
+    hessian, descent = np.zeros((len(w), len(w)), order="F"), np.zeros(len(w))
     curved, multipliers = np.zeros(len(sign)), np.zeros(len(sign))
     for _ in range(_MAX_STEPS):
         now = _multipliers(slack, cost)
@@ -64,40 +65,40 @@ def fit_machine(
         now = ((slack > 0) & (slack < ROUNDING)) * cost / ROUNDING
         entered, curved = now - curved, now
         for rows, values in design.rows((change != 0) | (entered != 0)):
-            pull += change[rows] @ values
+            descent += change[rows] @ values
             for side in (1, -1):
                 if (moved := side * entered[rows] > 0).any():
                     part = values[moved] * np.sqrt(side * entered[rows][moved])[:, None]
-                    bend = linalg.blas.dsyrk(side, part.T, 1, bend, lower=True, overwrite_c=True)
+                    hessian = blas.dsyrk(side, part.T, 1, hessian, lower=True, overwrite_c=True)
         smooth = np.append(K @ w[:-1], 0)
-        gradient = smooth - pull
-        step = -_solve(bend, K, gradient, 0.01 * cost.mean())
+        gradient = smooth - descent
+        step = -_solve(hessian, K, gradient, 0.01 * cost.mean())
         corner = np.clip(slack, 0, ROUNDING)
         objective = smooth @ w / 2 + multipliers @ (slack - corner / 2)
         if -gradient @ step <= 2 * tol * objective:
-            return Machine(w, multipliers, True)
+            return SVM(w, multipliers, True)
         rise = sign * design.times(step)
         length = _line_search(smooth @ step, float(step[:-1] @ K @ step[:-1]), slack, rise, cost)
         if length == 0:  # Only rounding error is left.
-            return Machine(w, multipliers, True)
+            return SVM(w, multipliers, True)
         w += length * step
         slack -= length * rise
-    return Machine(w, _multipliers(slack, cost), False)
+    return SVM(w, _multipliers(slack, cost), False)
 
 
 def _multipliers(slack: Floats, cost: Floats) -> Floats:
     return cost * np.clip(slack / ROUNDING, 0, 1)
 
 
-def _solve(bend: Floats, K: Floats, gradient: Floats, least_bend: float) -> Floats:
-    """Newton's equations, damped for a kernel of low rank and for an unbent intercept."""
-    hessian = np.empty_like(bend)
+def _solve(loss_hessian: Floats, K: Floats, gradient: Floats, ridge: float) -> Floats:
+    """Newton's equations, damped for a kernel of low rank and for an intercept of no curvature."""
+    hessian = np.empty_like(loss_hessian)
     for damping in 10.0 ** np.arange(-12, 1, 2):
-        hessian[:] = bend
+        hessian[:] = loss_hessian
         hessian[:-1, :-1] += K.T
         diagonal = np.einsum("ii->i", hessian)
         diagonal[:-1] += damping * (np.abs(diagonal[:-1]).mean() or 1.0)
-        diagonal[-1] += least_bend
+        diagonal[-1] += ridge
         factor, failed = linalg.lapack.dpotrf(hessian, lower=True, clean=False, overwrite_a=True)
         if not failed:
             return linalg.cho_solve((factor, True), gradient, check_finite=False)
@@ -106,11 +107,13 @@ def _solve(bend: Floats, K: Floats, gradient: Floats, least_bend: float) -> Floa
     )
 
 
-def _line_search(slope: float, bend: float, slack: Floats, rise: Floats, cost: Floats) -> float:
+def _line_search(
+    slope: float, curvature: float, slack: Floats, rise: Floats, cost: Floats
+) -> float:
     """The length of step at which the objective is least."""
 
     def derivative(length: float) -> float:
-        return slope + length * bend - float(_multipliers(slack - length * rise, cost) @ rise)
+        return slope + length * curvature - float(_multipliers(slack - length * rise, cost) @ rise)
 
     if derivative(0) >= 0:
         return 0

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skhsi._solvers.mkl.svm import Machines, curvature, fit_machines, kernel_margins
+from skhsi._solvers.mkl.svm import SVMs, fit_svms, kernel_margins, weight_hessian
 from skhsi._solvers.mkl.weight_step import newton_step, norm, weight_step
 from skhsi._utils.typing import Floats, Ints
 
@@ -19,10 +19,10 @@ _PLAIN_FROM_P = 10
 
 
 class Solution(NamedTuple):
-    """Kernel weights, the machines on their weighted sum, and how near the optimum they are."""
+    """Kernel weights, the SVMs on their weighted sum, and how near the optimum they are."""
 
     weights: Floats
-    machines: Machines
+    svms: SVMs
     objective: float
     gap: float  # Relative to the objective.
     n_iter: int
@@ -30,7 +30,7 @@ class Solution(NamedTuple):
 
 class _Fit(NamedTuple):
     theta: Floats
-    machines: Machines
+    svms: SVMs
     height: float  # Σ α
     slope: Floats  # q / 2
 
@@ -66,10 +66,10 @@ def solve(
     bound, hessian = -np.inf, None
     while True:
         np.dot(theta, grams.reshape(len(grams), -1), out=K.reshape(-1))
-        machines = fit_machines(K, y, cost, svm_tolerance(tol))
-        parts = kernel_margins(grams, y, machines.alpha)
-        slope = np.maximum(np.tensordot(parts, machines.alpha), 0) / 2
-        fit = _Fit(theta, machines, float(machines.alpha.sum()), slope)
+        svms = fit_svms(K, y, cost, svm_tolerance(tol))
+        parts = kernel_margins(grams, y, svms.alpha)
+        slope = np.maximum(np.tensordot(parts, svms.alpha), 0) / 2
+        fit = _Fit(theta, svms, float(svms.alpha.sum()), slope)
         bound = max(bound, fit.height - norm(slope, dual_p))
         # Near the optimum, objectives differ by less than the SVM's own error.
         improved = not fits or fit.objective <= fits[0].objective * (1 + tol / 100)
@@ -78,13 +78,13 @@ def solve(
         gap = max(1 - bound / best.objective, 0.0)
         report(f"Kernel weights, SVM fit {len(fits)}: duality gap {gap:.2g}")
         if gap <= tol or len(fits) >= max_iter:
-            return Solution(best.theta, best.machines, best.objective, gap, len(fits))
+            return Solution(best.theta, best.svms, best.objective, gap, len(fits))
 
         # The plain step cannot overshoot, so it leaves the start, where a Newton step can.
         step = None
         if p < _PLAIN_FROM_P and len(fits) > 1:
             if improved or hessian is None:
-                hessian = curvature(K, y, cost, machines.alpha, parts)
+                hessian = weight_hessian(K, y, cost, svms.alpha, parts)
             heights, slopes = np.array([f.height for f in fits]), np.array([f.slope for f in fits])
             unit = best.objective
             step = newton_step(best.theta, hessian / unit, heights / unit, slopes / unit, p)

@@ -15,15 +15,15 @@ from skhsi._utils.typing import Floats, Ints
 _MAX_STEPS = 10_000_000
 
 
-class Machines(NamedTuple):
-    """The binary machines of all pairs of classes."""
+class SVMs(NamedTuple):
+    """The binary SVMs of all pairs of classes."""
 
     alpha: Floats  # [i, d]: the multiplier of sample i against class d; zero for its own class.
-    intercept: Floats  # [c, d]: that of the machine for c against d; antisymmetric.
+    intercept: Floats  # [c, d]: that of the SVM for c against d; antisymmetric.
 
     @property
     def support(self) -> Ints:
-        """The samples that have a multiplier in any machine."""
+        """The samples that have a multiplier in any SVM."""
         return np.flatnonzero(self.alpha.any(axis=1))
 
 
@@ -32,7 +32,7 @@ def class_blocks(y: Ints, n_classes: int) -> list[slice]:
     return [slice(*ends) for ends in pairwise(np.searchsorted(y, np.arange(n_classes + 1)))]
 
 
-def fit_machines(K: Floats, y: Ints, cost: Floats, tol: float = 1e-3) -> Machines:
+def fit_svms(K: Floats, y: Ints, cost: Floats, tol: float = 1e-3) -> SVMs:
     """Solve every binary problem, with 0 ≤ α ≤ ``cost``. ``K`` is centred in place.
 
     libsvm keeps kernel values in single precision, which loses those of a wide kernel or of a
@@ -57,14 +57,14 @@ def fit_machines(K: Floats, y: Ints, cost: Floats, tol: float = 1e-3) -> Machine
     # SVC's sign favours the first class of a pair, except when there are only two.
     intercept[np.triu_indices(n_classes, 1)] = svc.intercept_ * (-1 if n_classes == 2 else 1)
     intercept -= [offset[rows] @ alpha[rows] for rows in class_blocks(y, n_classes)]
-    return Machines(alpha, intercept - intercept.T)
+    return SVMs(alpha, intercept - intercept.T)
 
 
-def margins(K: Floats, y: Ints, machines: Machines) -> Floats:
+def margins(K: Floats, y: Ints, svms: SVMs) -> Floats:
     """By [row, c, d], the decision for class c against d. ``K`` has a column for each of ``y``."""
-    blocks = class_blocks(y, len(machines.intercept))
-    pull = np.stack([K[:, rows] @ machines.alpha[rows] for rows in blocks], axis=1)
-    return pull - pull.transpose(0, 2, 1) + machines.intercept
+    blocks = class_blocks(y, len(svms.intercept))
+    sums = np.stack([K[:, rows] @ svms.alpha[rows] for rows in blocks], axis=1)
+    return sums - sums.transpose(0, 2, 1) + svms.intercept
 
 
 def class_scores(margins: Floats) -> Floats:
@@ -80,14 +80,14 @@ def kernel_margins(grams: Floats, y: Ints, alpha: Floats) -> Floats:
     """
     parts = np.zeros((len(grams), *alpha.shape))
     for label, rows in enumerate(class_blocks(y, alpha.shape[1])):
-        pull = alpha[rows].T @ grams[:, rows]
-        parts[:, rows] += pull[:, :, rows].transpose(0, 2, 1)
-        parts[:, :, label] -= pull[:, y, np.arange(len(y))]
+        sums = alpha[rows].T @ grams[:, rows]
+        parts[:, rows] += sums[:, :, rows].transpose(0, 2, 1)
+        parts[:, :, label] -= sums[:, y, np.arange(len(y))]
     return parts
 
 
-def curvature(K: Floats, y: Ints, cost: Floats, alpha: Floats, parts: Floats) -> Floats:
-    """The Hessian of the machines' optimal objective by the kernel weights.
+def weight_hessian(K: Floats, y: Ints, cost: Floats, alpha: Floats, parts: Floats) -> Floats:
+    """The Hessian of the SVMs' optimal objective by the kernel weights.
 
     As the weights move, the multipliers strictly inside their bounds adjust to keep their samples
     on the margin. ``K`` is the weighted sum, centred or not, and ``parts`` its kernel margins.

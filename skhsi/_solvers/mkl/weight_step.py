@@ -57,7 +57,7 @@ def newton_step(
     """Minimise a model of the SVM objective over θ ≥ 0 and ‖θ‖_p ≤ 1.
 
     The objective lies above every plane ``heights[t] − slopes[t]·θ``. The first plane touches it
-    at ``theta`` and is bent by the Hessian there; the model is the highest of them all, so a step
+    at ``theta`` and has the Hessian there added; the model is the highest of them all, so a step
     that overshot is not repeated. Returns the weights and each plane's share in the optimum, or
     None if the solver fails. The caller verifies both, by an SVM fit and by the dual bound.
     """
@@ -66,8 +66,8 @@ def newton_step(
     values, vectors = np.linalg.eigh(hessian)
     root = (vectors * np.sqrt(np.maximum(values, 0))).T
     new, level = cp.Variable(len(theta), nonneg=True), cp.Variable()
-    bend = np.eye(len(heights))[0] * cp.sum_squares(root @ (new - theta)) / 2
-    planes = heights - slopes @ new + bend <= level
+    quadratic = np.eye(len(heights))[0] * cp.sum_squares(root @ (new - theta)) / 2
+    planes = heights - slopes @ new + quadratic <= level
     size = cp.sum(new) if p == 1 else cp.pnorm(new, p, approx=False)  # type: ignore[arg-type]
     if not _solve(cp.Problem(cp.Minimize(level), [planes, size <= 1]), _STEP_FRACTIONS[0]):
         return None

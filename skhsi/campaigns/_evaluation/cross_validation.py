@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
+from skhsi._compose.replicates import linked
 from skhsi._utils.log import note
 from skhsi._utils.typing import Ints
 from skhsi.campaigns._evaluation.baselines import pls_predictions, tuned_svm
-from skhsi.campaigns._evaluation.folds import Folds, honest_folds, split
+from skhsi.campaigns._evaluation.folds import Folds, grouped_folds, split
 from skhsi.campaigns._evaluation.scores import COVERAGE, Evaluation, class_scores, trait_scores
-from skhsi.campaigns._training.groups import linked
 from skhsi.campaigns._training.samples import TrainingSet
 from skhsi.metrics import accuracy_report
 
@@ -35,7 +35,7 @@ def evaluate(
     n_folds : int, default=5
         With fewer groups than this, each group is a fold.
     compare_random : bool, default=False
-        Add the scores of folds that ignore the groups, to show how much those flatter.
+        Add the scores of folds that ignore the groups, to show how optimistic those are.
     random_state : int, default=0
     verbose : bool, default=False
         Print the progress of each fold's fit.
@@ -46,7 +46,7 @@ def evaluate(
     training = training.take(order)
     if training.groups is not None:
         training = replace(training, groups=linked(training.groups))
-    result = _run(training, *honest_folds(training, n_folds, random_state), random_state, verbose)
+    result = _run(training, *grouped_folds(training, n_folds, random_state), random_state, verbose)
     scores, predictions = result.scores, result.predictions
     if compare_random and training.groups is None:
         note("No samples belong together, so the folds are random already.")
@@ -54,7 +54,7 @@ def evaluate(
         classes = None if training.has_traits else training.y
         folds = split(classes, len(training.X), None, n_folds, random_state)
         ungrouped = replace(training, groups=None)
-        leaky = _run(ungrouped, folds, "random (flatters)", random_state, verbose)
+        leaky = _run(ungrouped, folds, "random (optimistic)", random_state, verbose)
         scores = pd.concat([scores, leaky.scores], ignore_index=True)
     if training.ids is not None:
         predictions.insert(0, "id", training.ids[predictions.index])

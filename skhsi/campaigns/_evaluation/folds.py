@@ -1,13 +1,13 @@
 """Folds that keep what belongs together on one side."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
-from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
 
+from skhsi._compose.folds import class_strata, outer_folds
+from skhsi._compose.replicates import linked
 from skhsi._utils.log import listed, note
 from skhsi._utils.typing import Ints
 from skhsi.campaigns._training.samples import TrainingSet
@@ -17,7 +17,7 @@ Folds = list[tuple[Ints, Ints]]
 _LEAST_BUFFER = 2  # Pixels: a sensor's blur mixes neighbours.
 
 
-def honest_folds(training: TrainingSet, n_folds: int, seed: int) -> tuple[Folds, str]:
+def grouped_folds(training: TrainingSet, n_folds: int, seed: int) -> tuple[Folds, str]:
     """The folds, and in a few words what they hold out."""
     places, groups, name = training.coordinates, training.groups, training.grouped_by
     reach = 0 if training.spatial is None else 2 * training.spatial.halo
@@ -48,15 +48,9 @@ def honest_folds(training: TrainingSet, n_folds: int, seed: int) -> tuple[Folds,
 
 def split(classes: Any, n_samples: int, groups: Ints | None, n_folds: int, seed: int) -> Folds:
     """Up to ``n_folds`` random folds that split no group and spread each class, if given."""
-    if groups is not None and (count := len(np.unique(groups))) == n_samples:
-        groups = None
-    n_folds = min(n_folds, n_samples if groups is None else count)
-    stratify = classes is not None and np.unique(classes, return_counts=True)[1].max() >= n_folds
-    kinds = (KFold, StratifiedKFold) if groups is None else (GroupKFold, StratifiedGroupKFold)
-    splitter = kinds[bool(stratify)](n_folds, shuffle=True, random_state=seed)
-    with warnings.catch_warnings(action="ignore"):  # About a class rarer than the folds.
-        folds = splitter.split(np.empty(n_samples), classes, groups)
-        return [(train, test) for train, test in folds if len(test)]
+    codes = np.zeros(n_samples, np.intp) if classes is None else pd.factorize(classes)[0]
+    units = np.arange(n_samples) if groups is None else linked(groups)
+    return list(outer_folds(class_strata(codes), units, n_folds, np.random.RandomState(seed)))
 
 
 def _blocks(

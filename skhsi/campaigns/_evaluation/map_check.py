@@ -20,7 +20,7 @@ from skhsi.campaigns._training.lab import Join
 from skhsi.campaigns._training.plots import PlacedPlots
 from skhsi.io import Plots, Sheet, read_plots
 from skhsi.io._rasters.raster import Raster
-from skhsi.io._rasters.stored import equals_nodata, nodata_of, open_raster
+from skhsi.io._rasters.stored import open_raster, read_values
 from skhsi.io._vectors.footprints import by_window, covered, in_pixels
 from skhsi.metrics import accuracy_report
 
@@ -81,7 +81,7 @@ def _trained_on(placed: PlacedPlots, raster: Raster, model: Any, path: Path) -> 
     if model is None:
         note(
             f"The model of {path} is not at hand, so make sure that it was not trained on these "
-            "plots. --model checks that."
+            "plots. `model` checks that."
         )
         return np.zeros(placed.count, bool)
     predictor, files = predictor_for(model, None, None, None)
@@ -101,13 +101,7 @@ def _trained_on(placed: PlacedPlots, raster: Raster, model: Any, path: Path) -> 
 
 
 def _reader(raster: Raster, bands: list[int]) -> Callable[[Window], Floats]:
-    def read(window: Window) -> Floats:
-        stored, shown = raster.read(window, np.array(bands))
-        if (nodata := nodata_of(raster)) is not None:
-            shown &= ~equals_nodata(stored[:, :, 0], nodata)
-        return np.where(shown[:, :, None], stored, np.nan).astype(np.float64)
-
-    return read
+    return lambda window: read_values(raster, window, np.array(bands))
 
 
 def _require_mapped(placed: PlacedPlots, wanted: Bools, mapped: Any, path: Path) -> None:

@@ -1,49 +1,64 @@
 """The bands to train on: an input's good ones, or those of another instrument."""
 
+import os
+from contextlib import ExitStack
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from skhsi._spectral.band_weights import band_weights, spacing
-from skhsi._spectral.excess_noise import excess_noise
+from skhsi._spectral.noise import excess_noise
 from skhsi._spectral.wavelengths import describe
 from skhsi._utils.log import note
 from skhsi._utils.typing import Floats
 from skhsi.campaigns._training.samples import TrainingSet
-from skhsi.io import Bands, Scene
+from skhsi.io import Bands, Scene, SpectralTable, is_table, open_scene
+from skhsi.io._tables.reader import as_table
 from skhsi.resampling import WATER_BANDS, within
 
 # Below these shares of the signal, noise is the rounding of int16; above, it is no sensor's noise.
 _NOISE_SHARES = (2e-4, 0.1)
 
 
-def usable_bands(scene: Scene) -> Bands:
-    """A scene's bands, with the blank ones marked as bad."""
-    if blank := int((scene.bands.good & ~scene.usable.good).sum()):
-        note(f"Left out {blank} bands of {scene.path} that are blank.")
-    return scene.usable
+def usable_bands(data: Scene | SpectralTable, drop_water_bands: bool) -> Bands:
+    """The bands to train on, with the blank ones marked as bad."""
+    if blank := int((data.bands.good & ~data.usable.good).sum()):
+        note(f"Left out {blank} bands of {data.path} that are blank.")
+    return _without_water_bands(data.usable) if drop_water_bands else data.usable
 
 
-def without_water_bands(bands: Bands) -> Bands:
+def seen_like(training: TrainingSet, like: Any, drop_water_bands: bool, seed: int) -> TrainingSet:
+    """The samples at the good bands of another scene or table, and with its noise."""
+    with ExitStack() as stack:
+        if isinstance(like, str | os.PathLike) and not is_table(like):
+            like = stack.enter_context(open_scene(like))
+        other = like if isinstance(like, Scene) else as_table(like)
+        bands, name = usable_bands(other, drop_water_bands), str(other.path)
+        training = _with_noise_of(_at_bands_of(training, bands, name), other.sample, name, seed)
+    return replace(training, files=training.files + other.files)
+
+
+def _without_water_bands(bands: Bands) -> Bands:
     """The bands, with those that water vapour absorbs marked as bad."""
     if bands.wavelengths is None:
-        raise ValueError("Dropping water bands needs wavelengths. Give them with --wavelengths.")
+        raise ValueError("Dropping water bands needs wavelengths. Give them with `wavelengths`.")
     good = bands.good & ~within(bands.wavelengths, WATER_BANDS)
     if not good.any():
         raise ValueError("Every good band is a water band.")
     return replace(bands, good=good)
 
 
-def at_bands_of(training: TrainingSet, like: Bands, name: str) -> TrainingSet:
+def _at_bands_of(training: TrainingSet, like: Bands, name: str) -> TrainingSet:
     """The samples as an instrument with these bands would see them."""
     own = training.bands
     if like.wavelengths is None:
-        raise ValueError(f"{name} does not give its wavelengths. Supply them with --wavelengths.")
+        raise ValueError(f"{name} does not give its wavelengths. Supply them with `wavelengths`.")
     if own.wavelengths is None:
-        raise ValueError("--like needs the wavelengths of the training data, which gives none.")
+        raise ValueError("`like` needs the wavelengths of the training data, which gives none.")
     fwhm = spacing(like.wavelengths) if like.fwhm is None else like.fwhm
     if like.fwhm is None:
-        note(f"{name} gives no FWHM, so bands are taken to be one step wide. --fwhm sets it.")
+        note(f"{name} gives no FWHM, so bands are taken to be one step wide. `fwhm` sets it.")
     weights, covered = band_weights(
         own.wavelengths, like.wavelengths, target_fwhm=fwhm, source_fwhm=own.fwhm, good=own.good
     )
@@ -60,7 +75,7 @@ def at_bands_of(training: TrainingSet, like: Bands, name: str) -> TrainingSet:
     return replace(training, X=X, bands=Bands(good, like.wavelengths, fwhm, own.reflectance_scale))
 
 
-def with_noise_of(training: TrainingSet, sample: Floats, name: str, seed: int) -> TrainingSet:
+def _with_noise_of(training: TrainingSet, sample: Floats, name: str, seed: int) -> TrainingSet:
     """The samples with a scene's noise added. Else the model would rely on detail that it drowns.
 
     ``sample`` holds spectra of that scene, at all of ``training.bands``.
@@ -71,7 +86,7 @@ def with_noise_of(training: TrainingSet, sample: Floats, name: str, seed: int) -
         return training
     level = np.abs(X).mean()
     spectra = spectra * (level / np.abs(spectra).mean())  # The two may differ in unit.
-    deviation = np.sqrt(excess_noise(spectra, (X - X.mean(axis=0)) / np.sqrt(len(X))))
+    deviation = np.sqrt(excess_noise(spectra, X))
     share = float(np.median(deviation) / level)
     if not _NOISE_SHARES[0] < share < _NOISE_SHARES[1]:
         return training

@@ -2,8 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -35,14 +34,14 @@ class Join:
     def __init__(
         self,
         table: Sheet,
-        lab: PathLike | Sheet | None,
+        lab: PathLike | pd.DataFrame | Sheet | None,
         id: str | None,
         lab_id: str | None = None,
         pattern: str | None = None,
     ) -> None:
         if id is None and (lab is not None or pattern):
             raise ValueError(
-                f"Name the column that identifies the samples of {table.path} with --id."
+                f"Name the column that identifies the samples of {table.path} with `id`."
             )
         self._table = table
         self._row_ids = None if id is None else table.identifiers(id, pattern)
@@ -51,8 +50,7 @@ class Join:
         self.ids = None if self._row_ids is None else self._row_ids[first]
         self.lab = None
         if lab is not None and id is not None:
-            with lab_options():
-                self.lab = lab if isinstance(lab, Sheet) else read_sheet(lab, lab_id or id)
+            self.lab = lab if isinstance(lab, Sheet) else read_sheet(lab, lab_id or id)
             self._lab_ids = self.lab.identifiers(lab_id or id)
             self._partner = _partners(table.path, self.ids, self.lab, self._lab_ids)
 
@@ -60,8 +58,7 @@ class Join:
         """The targets of each sample, missing for one without a partner."""
         if self.lab is None:
             return read_targets(self._table, names, self._row_ids, classes)
-        with lab_options():
-            found = read_targets(self.lab, names, self._lab_ids, classes)
+        found = read_targets(self.lab, names, self._lab_ids, classes)
         values = found.values.reindex(self._partner).reset_index(drop=True)
         return replace(found, values=values)
 
@@ -75,24 +72,14 @@ class Join:
         owner = samples_of(ids, len(cells))
         samples = self._partner[wanted] if in_lab else wanted
         values = merged(sheet, cells, owner, ids)[name].iloc[samples]
-        for sample in values.index[values.isna()][:1]:
-            place = sheet.place(int(np.argmax(owner == sample)))
+        if values.isna().any():
+            place = sheet.place(int(np.argmax(owner == values.isna().idxmax())))
             raise ValueError(f"{sheet.path}, {place} has no {name}, so it is in no group. Fill it.")
         return pd.factorize(values)[0]
 
     @property
     def files(self) -> list[Path]:
         return [] if self.lab is None else [self.lab.path]
-
-
-@contextmanager
-def lab_options() -> Iterator[None]:
-    """Have an error about the lab's sheet name the options that describe that file."""
-    try:
-        yield
-    except ValueError as error:
-        message = re.sub("--(sheet|decimal|encoding)", r"--traits-\1", str(error))
-        raise ValueError(message) from None
 
 
 def _partners(source: Path, ids: Any, lab: Sheet, lab_ids: Any) -> Ints:
@@ -112,7 +99,7 @@ def _partners(source: Path, ids: Any, lab: Sheet, lab_ids: Any) -> Ints:
     if not (pairs := pairs | loose):
         raise ValueError(
             f"No identifier of {source} ({listed(ours, 3)}) is in {lab.path} ({listed(theirs, 3)})."
-            " If only a part of each name is the identifier, give --id-pattern."
+            " If only a part of each name is the identifier, give `id_pattern`."
         )
     if loose:
         spelled = listed((f"{a} = {b}" for a, b in loose.items()), 5)

@@ -7,8 +7,8 @@ import numpy as np
 from rasterio.windows import Window
 from scipy import ndimage
 
+from skhsi._compose.replicates import connected
 from skhsi._utils.typing import Ints
-from skhsi.campaigns._training.groups import connected
 from skhsi.campaigns._training.limits import MAX_CLASSES, chosen_of_each
 from skhsi.io import Layer, Scene
 
@@ -28,7 +28,8 @@ def labelled_pixels(
             raise ValueError(f"{labels.files[0]} holds fractions, but classes are whole numbers.")
         found, counts = np.unique(values[values != 0].astype(int), return_counts=True)
         totals.update(dict(zip(found.tolist(), counts.tolist(), strict=True)))
-        windows += [window] * bool(len(found))
+        if len(found):
+            windows.append(window)
         if len(totals) > MAX_CLASSES:
             break
     chosen = chosen_of_each(totals, max_samples, seed, labels.files[0])

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from skhsi._utils.log import note
+from skhsi._utils.sampling import stratified_counts
 from skhsi._utils.typing import Ints
 from skhsi.campaigns._training.samples import TrainingSet
 
@@ -15,7 +16,6 @@ MAX_TRAIT_VALUES = 200_000
 MAX_CLASS_SAMPLES = 50_000
 DEFAULT_CLASS_SAMPLES = 3000
 MAX_CLASSES = 250
-_KEPT_OF_A_RARE_CLASS = 50
 
 
 def limited(training: TrainingSet, max_samples: int | None, seed: int, source: Path) -> TrainingSet:
@@ -32,7 +32,7 @@ def limited(training: TrainingSet, max_samples: int | None, seed: int, source: P
     if counts.sum() > MAX_TRAIT_VALUES:
         raise ValueError(
             f"{source} has {counts.sum():,} values of these targets, and the limit for one fit is "
-            f"{MAX_TRAIT_VALUES:,}. Fit fewer targets, or a random part with --max-samples."
+            f"{MAX_TRAIT_VALUES:,}. Fit fewer targets, or a random part with `max_samples`."
         )
     return training
 
@@ -57,14 +57,12 @@ def chosen_of_each(
     kept = counts = np.array(list(totals.values()))
     most = min(max_samples or DEFAULT_CLASS_SAMPLES, counts.sum())
     if most > MAX_CLASS_SAMPLES:
-        raise ValueError(f"--max-samples may be at most {MAX_CLASS_SAMPLES:,} for classes.")
+        raise ValueError(f"`max_samples` may be at most {MAX_CLASS_SAMPLES:,} for classes.")
     if most < counts.sum():
-        floor = np.minimum(counts, max(min(_KEPT_OF_A_RARE_CLASS, most // len(totals) // 2), 1))
-        share = max(most - floor.sum(), 0) / max((counts - floor).sum(), 1)
-        kept = floor + ((counts - floor) * share).astype(int)
+        kept = stratified_counts(counts, most)
         note(
             f"Training on a random {kept.sum():,} of {counts.sum():,} labelled samples. "
-            "--max-samples changes this."
+            "`max_samples` changes this."
         )
     return {
         label: np.random.default_rng([seed, total]).choice(total, count, replace=False)

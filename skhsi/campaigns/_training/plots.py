@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from rasterio.windows import Window
 
+from skhsi._compose.replicates import connected
 from skhsi._utils.log import listed, note
 from skhsi._utils.typing import Bools, Floats, Ints
-from skhsi.campaigns._training.groups import connected
 from skhsi.campaigns._training.lab import Join
 from skhsi.campaigns._training.label_image import SIDE
 from skhsi.io import Plots

@@ -9,11 +9,11 @@ import numpy as np
 
 from skhsi._apply.matching import Match
 from skhsi._apply.pixels import read_patch
+from skhsi._compose.replicates import linked
 from skhsi._utils.log import note
 from skhsi._utils.outputs import PathLike
 from skhsi._utils.typing import Bools, Floats, Ints
-from skhsi.campaigns._training.bands import usable_bands, without_water_bands
-from skhsi.campaigns._training.groups import linked
+from skhsi.campaigns._training.bands import seen_like, usable_bands
 from skhsi.campaigns._training.lab import Join
 from skhsi.campaigns._training.label_image import labelled_pixels
 from skhsi.campaigns._training.limits import chosen_rows, limited
@@ -36,6 +36,7 @@ def from_scene(
     group: str | None = None,
     classes: bool | None = None,
     spatial: Any = None,
+    like: Any = None,
     drop_water_bands: bool = False,
     max_samples: int | None = None,
     random_state: int = 0,
@@ -55,21 +56,26 @@ def from_scene(
         For plots, as in :func:`from_table`. Features with the same identifier are one plot.
     spatial : LocalMeans, optional
         For classes: add the features of each pixel's surroundings.
-    drop_water_bands, max_samples, random_state : optional
+    like, drop_water_bands, max_samples, random_state : optional
         As in :func:`from_table`.
     """
     names = [targets] if isinstance(targets, str) else list(targets)
+
+    def finished(training: TrainingSet) -> TrainingSet:
+        return (
+            training if like is None else seen_like(training, like, drop_water_bands, random_state)
+        )
+
     with ExitStack() as stack:
         image = scene if isinstance(scene, Scene) else stack.enter_context(open_scene(scene))
-        bands = usable_bands(image)
-        bands = without_water_bands(bands) if drop_water_bands else bands
+        bands = usable_bands(image, drop_water_bands and like is None)
         if isinstance(labels, str | os.PathLike) and not is_plots(labels):
-            given = {"target": names, "traits": traits, "id": id, "group": group}
-            for option, value in (given | {"regression": classes is False}).items():
+            given = {"targets": names, "traits": traits is not None, "id": id, "group": group}
+            for option, value in (given | {"classes=False": classes is False}).items():
                 if value:
-                    raise ValueError(f"--{option} does not apply to a label image, only to plots.")
+                    raise ValueError(f"`{option}` does not apply to a label image, only to plots.")
             layer = stack.enter_context(open_layer(labels, image))
-            return _under(image, bands, layer, spatial, max_samples, random_state)
+            return finished(_under(image, bands, layer, spatial, max_samples, random_state))
         plots = labels if isinstance(labels, Plots) else read_plots(labels)
         join = Join(plots, traits, id, traits_id, id_pattern)
         placed = PlacedPlots(plots, join, names, classes, image.grid, str(image.path))
@@ -79,7 +85,7 @@ def from_scene(
             plot, pixels, X = _means_of(placed, image, bands, placed.among(placed.plot))
             _require_data(len(plot), image)
         else:
-            raise ValueError("--spatial applies to classes. A trait uses its plot's mean spectrum.")
+            raise ValueError("`spatial` applies to classes. A trait uses its plot's mean spectrum.")
     used, position = np.unique(plot, return_inverse=True)
     groupings = [placed.overlaps[used]] + ([join.groups(group, used)] if group else [])
     training = TrainingSet(
@@ -96,8 +102,8 @@ def from_scene(
         placed.outlines(used)[position],
     )
     if training.has_traits:
-        return limited(training, max_samples, random_state, plots.path)
-    return training
+        training = limited(training, max_samples, random_state, plots.path)
+    return finished(training)
 
 
 def _pixels_of(
@@ -168,5 +174,5 @@ def _require_data(count: int, scene: Scene) -> None:
     if not count:
         raise ValueError(
             f"No labelled pixel of {scene.path} has data in every good band. If some bands are "
-            "bad, name them with --bad-bands."
+            "bad, name them with `bad_bands`."
         )

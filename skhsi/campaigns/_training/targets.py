@@ -38,7 +38,7 @@ def read_targets(sheet: Sheet, names: Sequence[str], ids: Any, classes: bool | N
     """Read the columns, and merge the rows of each identifier. Rows that disagree are an error."""
     if not names:
         columns = listed(sheet.columns.columns, 30) or "there is none"
-        raise ValueError(f"Name a column of {sheet.path} to predict with --target: {columns}.")
+        raise ValueError(f"Name a column of {sheet.path} to predict with `targets`: {columns}.")
     if len({sheet.column(name).name for name in names}) < len(names):
         raise ValueError(f"A target is named twice: {', '.join(names)}.")
     for name in names:
@@ -64,7 +64,8 @@ def merged(sheet: Sheet, values: pd.DataFrame, owner: Ints, ids: Any) -> pd.Data
     """One row for each sample. Its rows may repeat a value or leave it out, but not differ."""
     by_sample = values.groupby(owner)
     conflicts = np.argwhere(by_sample.nunique().to_numpy() > 1)
-    for sample, column in conflicts[:1]:
+    if len(conflicts):
+        sample, column = conflicts[0]
         name = values.columns[column]
         rows = np.flatnonzero((owner == sample) & values[name].notna().to_numpy())
         cells = [f"{sheet.column(name).iloc[row]} ({sheet.place(row)})" for row in rows]
@@ -85,12 +86,12 @@ def _are_codes(sheet: Sheet, name: str, owner: Ints) -> bool:
     try:
         values = sheet.traits([name])[name].groupby(owner).first().dropna()
     except ValueError as error:
-        raise ValueError(f"{error} If {name} holds classes, give --classes.") from None
+        raise ValueError(f"{error} If {name} holds classes, give `classes=True`.") from None
     codes = np.unique(values)
     if (codes % 1).any() or not 2 <= len(codes) <= _MOST_CODES:
         return False
     if len(values) < 2 * len(codes) and not (codes[0] in (0, 1) and (np.diff(codes) == 1).all()):
-        note(f"{name} is taken as a trait. If its whole numbers are classes, give --classes.")
+        note(f"{name} is taken as a trait. If its whole numbers are classes, give `classes=True`.")
         return False
-    note(f"{name} is taken as {len(codes)} classes. If it is a quantity, give --regression.")
+    note(f"{name} is taken as {len(codes)} classes. If it is a quantity, give `classes=False`.")
     return True

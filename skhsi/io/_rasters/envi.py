@@ -12,6 +12,7 @@ from rasterio.windows import Window
 
 from skhsi._utils.log import note
 from skhsi._utils.typing import Bools, Ints
+from skhsi.io._metadata import split
 from skhsi.io._rasters.raster import Grid, check_size, gdal, sidecars
 
 _TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 12: "u2", 13: "u4", 14: "i8", 15: "u8"}
@@ -171,11 +172,3 @@ class EnviRaster:
                 f"map unrotated. Write it as 'rotation={rotation[1]}'."
             )
         return grid
-
-
-def split(value: str | list[str]) -> list[str]:
-    """The items of a header's list."""
-    if isinstance(value, list):
-        return value
-    value = value.strip("{} \t\n").removesuffix(",")
-    return [item.strip() for item in value.split(",")] if value else []

@@ -12,7 +12,7 @@ from skhsi._utils.outputs import PathLike
 from skhsi._utils.typing import Floats
 from skhsi.io._rasters.raster import Grid, gdal
 from skhsi.io._rasters.scene import Scene
-from skhsi.io._rasters.stored import FILL_VALUES, equals_nodata, nodata_of, open_raster
+from skhsi.io._rasters.stored import open_raster, read_values
 
 _MAX_READ = 2**24  # Pixels of a finer layer under one window.
 
@@ -27,18 +27,17 @@ class Layer:
         By value, as far as the file gives them.
     """
 
-    def __init__(self, path: Path, scene: Scene) -> None:
+    def __init__(self, path: Path, onto: Grid, name: str) -> None:
         self._raster = raster = open_raster(path)
-        self._onto, self.files = scene.grid, raster.files
+        self._onto, self.files = onto, raster.files
         self.class_names, self.class_colours = raster.class_names, raster.class_colours
         try:
             if raster.count != 1:
                 raise ValueError(f"{path} must have one band; it has {raster.count}.")
-            self._nodata = nodata_of(raster)
-            self._same = _same_grid(raster.grid, scene.grid, f"{path} and {scene.path}")
+            self._same = _same_grid(raster.grid, onto, f"{path} and {name}")
             if not self._same:
-                self._check_overlap(f"{path} lies outside {scene.path}.")
-                note(f"{path} is on another grid than {scene.path}: aligned by nearest neighbour.")
+                self._check_overlap(f"{path} lies outside {name}.")
+                note(f"{path} is on another grid than {name}: aligned by nearest neighbour.")
         except ValueError:
             raster.close()
             raise
@@ -75,12 +74,7 @@ class Layer:
         return np.concatenate([self._at(*half) for half in halves])
 
     def _values(self, window: Window) -> Floats:
-        stored, shown = self._raster.read(window, np.array([0]))
-        stored = stored[:, :, 0]
-        if self._nodata is not None:
-            shown &= ~equals_nodata(stored, self._nodata)
-        shown &= np.isfinite(stored) & ~np.isin(stored, FILL_VALUES)
-        return np.where(shown, stored, 0).astype(np.float64)
+        return np.nan_to_num(read_values(self._raster, window, np.array([0]))[:, :, 0])
 
     def _check_overlap(self, message: str) -> None:
         own, onto = self._raster.grid, self._onto
@@ -102,7 +96,7 @@ class Layer:
 
 def open_layer(path: PathLike, scene: Scene) -> Layer:
     """Open a label image or a mask for a scene, aligning it if it lies on another grid."""
-    return Layer(Path(path), scene)
+    return Layer(Path(path), scene.grid, str(scene.path))
 
 
 def _same_grid(own: Grid, onto: Grid, both: str) -> bool:

@@ -1,19 +1,19 @@
-"""Open an image of either format, and tell which of its stored values mean no data."""
+"""Open an image of either format."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from rasterio.windows import Window
 
 from skhsi._utils.outputs import PathLike
-from skhsi._utils.typing import Bools
+from skhsi._utils.typing import Floats, Ints
+from skhsi.io._metadata import Metadata
 from skhsi.io._rasters.envi import EnviRaster, data_of, header_of
 from skhsi.io._rasters.geotiff import GeoTiffRaster
 from skhsi.io._rasters.raster import Raster
+from skhsi.io._values import is_nodata
 
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-FILL_VALUES = (-9999, -32767, -32768)
 
 
 def open_raster(path: PathLike) -> Raster:
@@ -30,17 +30,8 @@ def open_raster(path: PathLike) -> Raster:
     raise ValueError(f"{path} is not a GeoTIFF, and no ENVI header (.hdr) describes it.")
 
 
-def nodata_of(raster: Raster) -> float | None:
-    """The stored value that a file declares to mean no data."""
-    value = raster.metadata.get("data ignore value")
-    try:
-        return float(value) if value else None
-    except ValueError:
-        raise ValueError(f"{raster.files[0]}: no-data is {value!r}, not a number.") from None
-
-
-def equals_nodata(stored: NDArray[Any], nodata: float) -> Bools:
-    """Compare in the stored type: a header rounds the lowest float32 to a few digits."""
-    if stored.dtype.kind == "f" and abs(nodata) > 1e30:
-        return stored * np.sign(nodata) > 1e30
-    return stored == (stored.dtype.type(nodata) if stored.dtype.kind == "f" else nodata)
+def read_values(raster: Raster, window: Window, bands: Ints) -> Floats:
+    """Values that are not spectra, such as labels or a map's, with NaN for no data."""
+    stored, shown = raster.read(window, bands)
+    shown = shown & ~is_nodata(stored[:, :, 0], Metadata(raster.metadata, raster.count).nodata)
+    return np.where(shown[:, :, None], stored, np.nan).astype(np.float64)

@@ -51,7 +51,7 @@ def grids(path: Path, sheet: str | None, encoding: str) -> list[Grid]:
     except UnicodeError:
         raise ValueError(
             f"{path} is not {encoding.removesuffix('-sig')} text. Save it as 'CSV UTF-8', or name "
-            "its encoding, as in --encoding cp1252 or --encoding utf-16."
+            "its encoding, as in `encoding='cp1252'` or `encoding='utf-16'`."
         ) from None
     except LookupError:
         raise ValueError(f"{encoding!r} is not the name of an encoding.") from None

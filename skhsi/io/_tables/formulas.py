@@ -20,11 +20,11 @@ def looks_like_formula(cell: Any) -> bool:
     return isinstance(cell, str) and bool(_FORMULA.match(cell) or _CALL.match(cell))
 
 
-def disarmed(cell: Any) -> Any:
+def escaped(cell: Any) -> Any:
     """The cell, after an apostrophe if it is text that a spreadsheet could run."""
     return f"'{cell}" if isinstance(cell, str) and _CALL.match(cell) else cell
 
 
-def restored(cell: str) -> str:
-    """The text that :func:`disarmed` was given."""
+def unescaped(cell: str) -> str:
+    """The text that :func:`escaped` was given."""
     return cell[1:] if cell.startswith("'") and _CALL.match(cell, 1) else cell

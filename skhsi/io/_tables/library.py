@@ -1,11 +1,11 @@
 """ENVI spectral libraries."""
 
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
-from skhsi.io._rasters.envi import EnviRaster, data_of, header_of, is_library, parse_header, split
+from skhsi.io._metadata import Given, split
+from skhsi.io._rasters.envi import EnviRaster, data_of, header_of, is_library, parse_header
 from skhsi.io._rasters.scene import Scene
 from skhsi.io._tables.cells import check_table_size
 from skhsi.io._tables.spectral_table import NAMES, SpectralTable
@@ -18,7 +18,7 @@ def names_library(path: Path) -> bool:
     return path.suffix.lower() == ".hdr" and path.is_file() and is_library(parse_header(path))
 
 
-def read_library(path: Path, given: dict[str, Any]) -> SpectralTable:
+def read_library(path: Path, given: Given) -> SpectralTable:
     """Read it as an image one pixel wide, so that its header means what an image's does."""
     named_header = path.suffix.lower() == ".hdr"
     header, data = (path, data_of(path)) if named_header else (header_of(path), path)
@@ -26,7 +26,7 @@ def read_library(path: Path, given: dict[str, Any]) -> SpectralTable:
     if header is None or not is_library(parse_header(header)):
         raise ValueError(f"No header with 'file type = ENVI Spectral Library' lies beside {path}.")
     raster = EnviRaster(header, data)
-    scene = Scene(path, raster, given | {"nodata": None})
+    scene = Scene(path, raster, given)
     count = raster.grid.height
     names = split(raster.metadata.get("spectra names", "")) or [""] * count
     if len(names) != count:

@@ -49,7 +49,7 @@ def decimal_mark(path: Path, cells: Iterable[str], separator: str | None) -> str
     if hundreds or (mark == ",") != (separator == ";"):
         raise ValueError(
             f"{path}: {cell} may be a decimal or a number in the thousands. Remove any thousands "
-            f"separators, or give --decimal '{mark}' if it is a decimal."
+            f"separators, or give `decimal='{mark}'` if it is a decimal."
         )
     return mark
 
@@ -59,10 +59,6 @@ def numbers(cells: Sequence[str], mark: str, where: Callable[[int], str]) -> Flo
     values = _all_at_once(cells, mark)
     if values is None:
         values = np.array([_number(cell, mark, partial(where, i)) for i, cell in enumerate(cells)])
-    for position in np.flatnonzero(np.isinf(values) | (values == -9999))[:1]:
-        raise ValueError(
-            f"{where(position)}: {cells[position]!r} is not a measurement. Empty the cell."
-        )
     return values
 
 

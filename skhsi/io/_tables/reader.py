@@ -3,21 +3,25 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from skhsi._spectral.wavelengths import BandColumns, band_columns
 from skhsi._utils.outputs import PathLike
 from skhsi._utils.typing import Floats
 from skhsi.io._bands import Bands, positive_scale
+from skhsi.io._metadata import Given
 from skhsi.io._tables.cells import ENCODING, TEXT_TABLES, WORKBOOKS, Grid, body, grids
+from skhsi.io._tables.frame import FRAME, frame_bands, frame_cells, frame_spectra
 from skhsi.io._tables.library import names_library, read_library
 from skhsi.io._tables.numbers import check_mark, decimal_mark, is_number, numbers
 from skhsi.io._tables.sheet import text_columns
 from skhsi.io._tables.spectral_table import SpectralTable
 from skhsi.io._tables.transposed import Downward, find_downward, read_downward, runs_downward
+from skhsi.io._values import Encoding
 
 
 class _Header(NamedTuple):
@@ -33,7 +37,7 @@ def is_table(path: PathLike) -> bool:
 
 
 def read_table(
-    path: PathLike,
+    path: PathLike | pd.DataFrame,
     *,
     sheet: str | None = None,
     decimal: str | None = None,
@@ -43,14 +47,15 @@ def read_table(
     fwhm: ArrayLike | None = None,
     bad_bands: Sequence[int] | None = None,
     scale: float | None = None,
+    nodata: float | None = None,
 ) -> SpectralTable:
-    """Read spectra from a CSV or xlsx file, or from an ENVI spectral library.
+    """Read spectra from a CSV or xlsx file, an ENVI spectral library or a data frame.
 
     A table has its wavelengths as the names of columns, or down its first column.
 
     Parameters
     ----------
-    path : str or path
+    path : str, path or DataFrame
     sheet : str, optional
         Needed only if several sheets hold spectra.
     decimal : {".", ","}, optional
@@ -65,29 +70,51 @@ def read_table(
     scale : float, optional
         The value of a perfect reflector: 100 for percent. A table stays in its unit; a library
         becomes fractions, as an image does.
+    nodata : float, optional
+        A value that means no data, besides the usual ones such as −9999.
     """
-    path = Path(path)
     check_mark(decimal)
     if bands_in not in (None, "columns", "rows"):
         raise ValueError(f"bands_in must be 'columns' or 'rows'; got {bands_in!r}.")
-    given: dict[str, Any] = {"wavelengths": wavelengths, "fwhm": fwhm, "bad_bands": bad_bands}
-    if names_library(path):
-        table = read_library(path, given | {"scale": scale})
+    given = Given(wavelengths, fwhm, bad_bands, scale, nodata)
+    if isinstance(path, pd.DataFrame):
+        table = _decoded(_read_frame(path.T if bands_in == "rows" else path, decimal), given)
+    elif names_library(path := Path(path)):
+        table = read_library(path, given)
+    elif isinstance(found := _only_header(path, grids(path, sheet, encoding), bands_in), Downward):
+        table = _decoded(read_downward(path, found, decimal), given)
     else:
-        found = _only_header(path, grids(path, sheet, encoding), bands_in)
-        if isinstance(found, Downward):
-            table = read_downward(path, found, decimal)
-        else:
-            table = _read_across(path, found, decimal)
-        table.check_no_summary(table.spectra)
-        declared = None if scale is None else positive_scale(scale, "scale")
-        table = replace(
-            table, bands=replace(table.bands, reflectance_scale=declared).corrected(**given)
-        )
+        table = _decoded(_read_across(path, found, decimal), given)
     good = table.bands.good & ~np.isnan(table.spectra).all(axis=0)
     if not good.any():
-        raise ValueError(f"{path} names wavelengths, but has no values for them.")
+        raise ValueError(f"{table.path} names wavelengths, but has no values for them.")
     return replace(table, bands=replace(table.bands, good=good))
+
+
+def as_table(source: PathLike | pd.DataFrame | SpectralTable) -> SpectralTable:
+    """A table that is read already, or the result of reading it."""
+    return source if isinstance(source, SpectralTable) else read_table(source)
+
+
+def _decoded(table: SpectralTable, given: Given) -> SpectralTable:
+    """The table with what the user supplies, and with NaN for its fill."""
+    scale = None if given.scale is None else positive_scale(given.scale, "scale")
+    bands = replace(table.bands, reflectance_scale=scale).corrected(*given[:3])
+    nodata = () if given.nodata is None else (float(given.nodata),)
+    encoding = Encoding(bands.good, np.ones(len(bands)), np.zeros(len(bands)), nodata)
+    signed = encoding.without_fill(encoding.with_data(table.spectra))[1]
+    spectra = encoding.decode(table.spectra, np.arange(len(bands)), lambda: signed)
+    table.check_no_summary(spectra)
+    return replace(table, spectra=spectra, bands=bands)
+
+
+def _read_frame(frame: pd.DataFrame, decimal: str | None) -> SpectralTable:
+    positions, wavelengths = frame_bands(frame)
+    others = np.delete(np.arange(frame.shape[1]), positions).tolist()
+    _check_no_stray_column(FRAME, list(map(str, frame.columns)), positions.tolist(), others)
+    columns, spectra = frame_cells(frame.iloc[:, others]), frame_spectra(frame.iloc[:, positions])
+    bands = Bands(np.ones(len(positions), bool), wavelengths)
+    return SpectralTable(FRAME, columns, decimal, None, spectra, bands, [])
 
 
 def _read_across(path: Path, header: _Header, decimal: str | None) -> SpectralTable:
@@ -137,7 +164,7 @@ def _only_header(path: Path, readings: list[Grid], bands_in: str | None) -> _Hea
         )
     sheets = [header.grid.sheet for header in headers if header.grid.sheet]
     if len(sheets) > 1:
-        raise ValueError(f"{path} has spectra in {', '.join(sheets)}. Choose one with --sheet.")
+        raise ValueError(f"{path} has spectra in {', '.join(sheets)}. Choose one with `sheet`.")
     # Semicolons and tabs come first, as decimal commas also split into numbers.
     return headers[0]
 

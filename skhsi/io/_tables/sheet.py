@@ -15,7 +15,8 @@ from skhsi._spectral.wavelengths import plain
 from skhsi._utils.outputs import PathLike
 from skhsi._utils.typing import Ints
 from skhsi.io._tables.cells import ENCODING, body, grids
-from skhsi.io._tables.formulas import restored
+from skhsi.io._tables.formulas import unescaped
+from skhsi.io._tables.frame import FRAME, frame_cells
 from skhsi.io._tables.numbers import check_mark, decimal_mark, is_missing, is_number, numbers
 
 # Not numbers, but no class either: <0.01, 1.5 mg, $2.50, 12%.
@@ -77,6 +78,12 @@ class Sheet:
             return lambda row: f"{self.path}, {self.place(row)}, column {name}"
 
         values = {name: numbers(cells[name], mark, where(name)) for name in names}
+        for name, column in values.items():
+            if (fill := np.isinf(column) | (column == -9999)).any():
+                row = int(fill.argmax())
+                raise ValueError(
+                    f"{where(name)(row)}: {cells[name][row]!r} is no measurement. Empty the cell."
+                )
         return pd.DataFrame(values, index=self.columns.index)
 
     def classes(self, name: str) -> NDArray[Any]:
@@ -138,7 +145,7 @@ class Sheet:
 
 
 def read_sheet(
-    path: PathLike,
+    path: PathLike | pd.DataFrame,
     column: str | Sequence[str],
     *,
     sheet: str | None = None,
@@ -149,12 +156,14 @@ def read_sheet(
 
     Parameters
     ----------
-    path : str or path
+    path : str, path or DataFrame
     column : str or sequence of str
         The name of a column, or several of which one is there. The header is the row that has it.
     sheet, decimal, encoding : optional
         As in :func:`read_table`.
     """
+    if isinstance(path, pd.DataFrame):
+        return Sheet(FRAME, frame_cells(path), decimal, None)
     path, wanted = Path(path), [column] if isinstance(column, str) else list(column)
     check_mark(decimal)
     keys, readings = set(map(plain, wanted)), grids(path, sheet, encoding)
@@ -169,7 +178,7 @@ def read_sheet(
         names = ", ".join(filter(None, max(first, default=(0, []))[1][:30])) or "nothing"
         raise ValueError(f"{path} has no column {' or '.join(map(repr, wanted))}, only: {names}.")
     if len(sheets := [grid.sheet for grid, _ in found if grid.sheet]) > 1:
-        raise ValueError(f"{path} has such a table in {', '.join(sheets)}. Choose with --sheet.")
+        raise ValueError(f"{path} has such a table in {', '.join(sheets)}. Choose with `sheet`.")
     grid, position = max(found, key=lambda pair: pair[0].width(pair[1]))
     header = grid.top[position][1]
     lines, cells = body(path, grid, position, max(i for i, name in enumerate(header) if name))
@@ -189,8 +198,8 @@ def text_columns(
     kept = sorted(set(range(len(names))) - set(without))
     kept = [i for i in kept if names[i] or any(row[i] for row in cells)]
     return pd.DataFrame(
-        [[restored(row[i]) for i in kept] for row in cells],
-        columns=[restored(names[i]) or f"column_{i + 1}" for i in kept],
+        [[unescaped(row[i]) for i in kept] for row in cells],
+        columns=[unescaped(names[i]) or f"column_{i + 1}" for i in kept],
         index=pd.Index(lines, name="line"),
         dtype=object,
     )

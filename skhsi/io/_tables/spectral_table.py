@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from skhsi._utils.sampling import thinned
 from skhsi._utils.typing import Bools, Floats
 from skhsi.io._bands import Bands
 from skhsi.io._tables.sheet import Sheet, samples_of
+from skhsi.io._values import without_blank_bands
 
 #: The column of the scans' names, for files that give these no heading.
 NAMES = "name"
@@ -22,7 +24,7 @@ class SpectralTable(Sheet):
     Attributes
     ----------
     spectra : ndarray of shape (n, n_bands)
-        In the file's order; NaN for an empty cell.
+        In the file's order; NaN for an empty cell or fill.
     bands : Bands
         A band without any value is bad.
     columns : DataFrame
@@ -39,9 +41,19 @@ class SpectralTable(Sheet):
         """The rows that hold anything but zeros and gaps."""
         return (np.nan_to_num(self.spectra[:, self.bands.good]) != 0).any(axis=1)
 
+    @property
+    def sample(self) -> Floats:
+        """Up to some thousands of those rows."""
+        return thinned(self.spectra[self.scanned], 6400)
+
+    @property
+    def usable(self) -> Bands:
+        """:attr:`bands`, less those that are constant throughout :attr:`sample`."""
+        return without_blank_bands(self.bands, self.sample)
+
     def identifiers(self, name: str, pattern: str | None = None) -> NDArray[Any]:
         """As for a sheet. Where the file gives the scans' names no heading, any name finds them."""
-        unheaded = self.columns.index.name != "line" and not self.has(name)
+        unheaded = self.columns.index.name not in ("line", "row") and not self.has(name)
         return super().identifiers(NAMES if unheaded else name, pattern)
 
     def averaged(self, id: str, pattern: str | None = None) -> "SpectralTable":

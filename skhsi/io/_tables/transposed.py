@@ -71,7 +71,7 @@ def runs_downward(path: Path, down: Downward) -> bool:
         return True
     raise ValueError(
         f"{path} may have its wavelengths along the header or down the first column. Say which "
-        "with --bands-in columns or --bands-in rows."
+        "with `bands_in='columns'` or `bands_in='rows'`."
     )
 
 
@@ -95,7 +95,8 @@ def read_downward(path: Path, down: Downward, decimal: str | None) -> SpectralTa
             )
     found = band_columns(row[column] for row in cells)
     first = found.positions[0] if found else 0
-    for row in np.setdiff1d(np.arange(first, len(cells)), found.positions if found else [])[:1]:
+    if len(strays := np.setdiff1d(np.arange(first, len(cells)), found.positions if found else [])):
+        row = strays[0]
         raise ValueError(
             f"{path}, line {lines[row]} stands among the spectra, but {cells[row][column]!r} is "
             "not a wavelength. Correct the line, or delete it."

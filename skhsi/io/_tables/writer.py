@@ -8,7 +8,7 @@ from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
 from skhsi._utils.log import listed, note
 from skhsi._utils.outputs import PathLike, replacing
-from skhsi.io._tables.formulas import disarmed, looks_like_formula
+from skhsi.io._tables.formulas import escaped, looks_like_formula
 
 
 def check_table_name(path: PathLike) -> None:
@@ -24,7 +24,7 @@ def write_table(table: pd.DataFrame, path: PathLike) -> None:
         if Path(path).suffix.lower() == ".xlsx":
             _write_workbook(table, partial)
             return
-        _disarmed(table).to_csv(partial, index=False, encoding="utf-8")
+        _escaped(table).to_csv(partial, index=False, encoding="utf-8")
     cells = [*table.columns, *table.select_dtypes(exclude="number").to_numpy().flat]
     if found := dict.fromkeys(filter(looks_like_formula, cells)):
         note(
@@ -33,11 +33,11 @@ def write_table(table: pd.DataFrame, path: PathLike) -> None:
         )
 
 
-def _disarmed(table: pd.DataFrame) -> pd.DataFrame:
-    table = table.rename(columns=disarmed)
+def _escaped(table: pd.DataFrame) -> pd.DataFrame:
+    table = table.rename(columns=escaped)
     for position, (_, cells) in enumerate(table.items()):
         if not pd.api.types.is_numeric_dtype(cells):
-            table.isetitem(position, np.array([disarmed(cell) for cell in cells], dtype=object))
+            table.isetitem(position, np.array([escaped(cell) for cell in cells], dtype=object))
     return table
 
 

@@ -13,6 +13,7 @@ import pandas as pd
 from skhsi._utils.extras import needing
 from skhsi._utils.outputs import PathLike
 from skhsi.io._tables.cells import ENCODING, TEXT_TABLES, WORKBOOKS, check_table_size
+from skhsi.io._tables.frame import as_text
 from skhsi.io._tables.sheet import Sheet, read_sheet
 
 _VECTORS = (".gpkg", ".shp", ".geojson", ".json", ".zip")
@@ -108,13 +109,13 @@ def _read_layer(path: Path, layer: str | None, encoding: str | None) -> Any:
             # Absolute, so that GDAL cannot take the name for an address or a driver's prefix.
             names = list(geopandas.list_layers(path.absolute()).dropna()["name"])
             if layer not in names and (layer or len(names) != 1):
-                found = f"the layers {', '.join(names)}. Choose one with --layer"
+                found = f"the layers {', '.join(names)}. Choose one with `layer`"
                 raise ValueError(f"{path} has {found if names else 'no points or polygons'}.")
             frame = geopandas.read_file(path.absolute(), layer=layer or names[0], encoding=encoding)
         is_json = path.suffix.lower().endswith("json")
         claimed = len(json.loads(path.read_bytes()).get("features", [])) if is_json else 0
     except UnicodeError:
-        raise ValueError(f"{path} is not UTF-8 text. Name its --encoding.") from None
+        raise ValueError(f"{path} is not UTF-8 text. Name its `encoding`.") from None
     except (RuntimeError, json.JSONDecodeError) as error:  # The former is pyogrio's.
         raise ValueError(f"{path} does not open as points or polygons: {error}") from None
     if len(frame) < claimed:  # GDAL skips them without a word.
@@ -123,15 +124,9 @@ def _read_layer(path: Path, layer: str | None, encoding: str | None) -> Any:
 
 
 def _attributes(path: Path, frame: Any, decimal: str | None) -> Sheet:
-    def text(value: Any) -> str:
-        if np.ndim(value) == 0 and pd.isna(value):
-            return ""
-        # One missing value turns a column of integers into floats.
-        return str(value).removesuffix(".0") if isinstance(value, float) else str(value).strip()
-
-    cells = pd.DataFrame(frame.drop(columns=frame.geometry.name)).astype(object).map(text)
+    cells = as_text(pd.DataFrame(frame.drop(columns=frame.geometry.name)))
     cells.index = pd.RangeIndex(1, len(cells) + 1, name="feature")
-    return Sheet(path, cells.astype(object).rename(columns=str), decimal, None)
+    return Sheet(path, cells, decimal, None)
 
 
 def _coordinate_columns(table: Sheet, pairs: list[tuple[str, str]], crs: Any) -> tuple[str, str]:
@@ -142,7 +137,7 @@ def _coordinate_columns(table: Sheet, pairs: list[tuple[str, str]], crs: Any) ->
         ]
     if len(found) != 1:
         raise ValueError(
-            f"Name the two columns of coordinates in {table.path} with --xy. It has: "
+            f"Name the two columns of coordinates in {table.path} with `xy`. It has: "
             f"{', '.join(table.columns.columns[:30])}."
         )
     return found[0]
@@ -154,18 +149,20 @@ def _check(table: Sheet, shapes: Any) -> None:
         raise ValueError(f"{table.path} has no points or polygons.")
     if shapes.crs is None or shapes.crs.name.lower().startswith("undefined"):
         raise ValueError(
-            f"{table.path} does not say which CRS its coordinates are in. Give it with --crs, such "
-            "as --crs EPSG:4326 for the longitude and latitude of a GPS."
+            f"{table.path} does not say which CRS its coordinates are in. Give it with `crs`, such "
+            "as `crs='EPSG:4326'` for the longitude and latitude of a GPS."
         )
-    for row in np.flatnonzero(drawn & ~shapes.geom_type.isin(_KINDS))[:1]:
+    if (other := drawn & ~shapes.geom_type.isin(_KINDS)).any():
+        row = other.argmax()
         raise ValueError(
             f"{table.path}, {table.place(row)} is a {shapes.geom_type[row]}, but a plot is a point "
             "or a polygon. Give it a width with a buffer, or delete it."
         )
     if shapes.crs.is_geographic:
         beyond = (shapes.bounds.abs() > [360, 90, 360, 90]).any(axis=1)
-        for row in np.flatnonzero(beyond)[:1]:
+        if beyond.any():
+            row = beyond.argmax()
             raise ValueError(
                 f"{table.path}, {table.place(row)} is not a longitude and a latitude, as its CRS "
-                f"({shapes.crs.name}) has it. Correct it, or give the true CRS with --crs."
+                f"({shapes.crs.name}) has it. Correct it, or give the true CRS with `crs`."
             )

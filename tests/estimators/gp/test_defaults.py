@@ -9,7 +9,8 @@ from sklearn.metrics import root_mean_squared_error as rmse
 from sklearn.model_selection import GridSearchCV
 
 from skhsi import MultitaskGPRegressor
-from skhsi._estimators.defaults import WhitenedView
+from skhsi._compose.chain import Chain
+from skhsi._compose.steps import Whiten
 from skhsi.kernels import Linear
 
 
@@ -78,7 +79,7 @@ def test_relevance_peaks_at_each_traits_absorber(mixtures, n_bands):
 @pytest.mark.parametrize("shape", [(12, 30), (30, 6)])
 def test_whitening_matches_the_inverse_covariance(shape):
     X, X_new = np.random.default_rng(0).normal(size=(2, *shape)) * np.arange(1, shape[1] + 1)
-    view = WhitenedView(0.01, standardise=False).fit(X)
+    view = Chain([Whiten(0.01, standardise=False)]).fit(X)
     C, A, B = np.cov(X.T), X - X.mean(axis=0), X_new - X.mean(axis=0)
     metric = np.linalg.inv(C + 0.01 * np.trace(C) * np.eye(len(C)))
     metric /= np.trace(A @ metric @ A.T) / len(X)

@@ -8,10 +8,10 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, WhiteKernel
 
 from skhsi import MultitaskGPRegressor
-from skhsi._solvers.gp.objective import Objective, Part
-from skhsi._solvers.gp.settings import Settings
+from skhsi._compose.tuning import TunableKernels
+from skhsi._solvers.gp.objective import Objective
 from skhsi._solvers.gp.warp import Warp
-from skhsi._utils.pairs import Pairs
+from skhsi._spectral.pairs import Pairs
 from skhsi.kernels import Linear, NeuralNetwork, SquaredExponential
 
 PLAIN = {"inference": "likelihood", "warp": False}
@@ -76,9 +76,9 @@ def test_several_tasks_agree_with_gpy(gappy, mixtures):
 def test_gradient_matches_finite_differences(gappy, rank, noise, inference):
     X, Y = gappy[0][:18], gappy[1][:18]
     kernels = [SquaredExponential() + 0.5 * NeuralNetwork(), Linear(1.0, "fixed"), RBF()]
-    parts = [Part(Y[rows], [Pairs(X[rows] - 10)] * 3) for rows in (slice(11), slice(11, 18))]
-    settings = Settings.of(MultitaskGPRegressor(rank=rank, noise=noise, inference=inference), 3)
-    objective = Objective(kernels, parts, Warp.straight(Y), settings)
+    grams = TunableKernels(kernels, [[Pairs(part - 10)] * 3 for part in np.split(X, [11])])
+    settings = MultitaskGPRegressor(rank=rank, noise=noise, inference=inference)._settings(3)
+    objective = Objective(grams, np.split(Y, [11]), Warp.standardising(Y), settings)
     x = objective.starts()[0]
     x = x + np.random.default_rng(0).normal(size=len(x))
     expected = [(objective(x + h)[0] - objective(x - h)[0]) / 2e-5 for h in 1e-5 * np.eye(len(x))]

@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from skhsi import LpMKLClassifier
-from skhsi._compose.folds import inner_folds
+from skhsi._compose.folds import class_strata, inner_folds
 from skhsi._compose.supervision import cross_fitted
 from skhsi._solvers.mkl.calibration import calibrate
 from skhsi._spectral.noise import noise_variance
@@ -58,7 +58,7 @@ def test_a_supervised_view_fools_neither_widths_nor_probabilities():
 def test_cross_fitting_undoes_each_folds_axes():
     rng = np.random.RandomState(0)
     final, y = rng.normal(size=(30, 3)), np.arange(30) % 3
-    folds = inner_folds(y, np.arange(30), 5, rng)
+    folds = inner_folds(class_strata(y), np.arange(30), 5, rng)
     by_fold = [7 * final @ np.linalg.qr(rng.normal(size=(4, 3)))[0].T + 2 for _ in folds]
     assert_allclose(cross_fitted(final, by_fold, folds), final)
 
@@ -68,7 +68,7 @@ def test_inner_folds_split_no_group_and_lose_no_class(seed):
     rng = np.random.RandomState(seed)
     y = np.repeat(np.arange(4), [30, 8, 2, 1])
     groups = np.unique(rng.randint(12, size=len(y)), return_inverse=True)[1]
-    folds = inner_folds(y, groups, 5, rng)
+    folds = inner_folds(class_strata(y), groups, 5, rng)
     assert len(folds) >= 3
     for train, test in folds:
         assert sorted([*train, *test]) == list(range(len(y)))

@@ -41,7 +41,7 @@ def test_newton_agrees_with_cvxpy(C):
     A, sign = rbf_kernel(X, X[:25], gamma=0.1), 2.0 * y - 1
     cost = C * np.random.default_rng(0).integers(0, 3, len(y))
     design = primal.Design([np.hsplit(rows, [10]) for rows in np.split(A, [50])])
-    machine = primal.fit_machine(design, A[:25], sign, cost, np.zeros(26), 1e-14)
+    machine = primal.fit_svm(design, A[:25], sign, cost, np.zeros(26), 1e-14)
     beta, b, h = cp.Variable(25), cp.Variable(), primal.ROUNDING
     loss = cp.huber(cp.pos(1 - cp.multiply(sign, A @ beta + b)), h) / (2 * h)
     cp.Problem(cp.Minimize(cp.quad_form(beta, A[:25]) / 2 + cost @ loss)).solve(cp.CLARABEL)

@@ -7,6 +7,8 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_array
 from sklearn.utils.class_weight import compute_class_weight
 
+from skhsi._compose.folds import Fold, class_strata, inner_folds
+from skhsi._compose.replicates import distinct_rows
 from skhsi._utils.targets import group_codes
 from skhsi._utils.typing import Floats, Ints
 
@@ -21,6 +23,16 @@ class Samples(NamedTuple):
     weight: Floats  # The summed sample weights of its repeats.
     cost: Floats  # That times its class weight.
     groups: Ints  # Numbered from zero; without groups, each sample is its own.
+
+    @property
+    def labels(self) -> NDArray[Any]:
+        return self.classes[self.y]
+
+    def folds(
+        self, n_folds: int, rng: np.random.RandomState, most: int | None = None
+    ) -> list[Fold]:
+        """Stratified inner folds that split no group."""
+        return inner_folds(class_strata(self.y), self.groups, n_folds, rng, most)
 
     def part(self, rows: Ints) -> "Samples":
         """Some ascending rows, weighted so that each class keeps its share of the whole."""
@@ -54,20 +66,19 @@ def distinct_samples(
         found = "one class" if len(present) else "no class"
         raise ValueError(f"y must hold at least two classes of positive weight; it has {found}.")
     # Classes stand in the order of their least spectrum, so that no random choice sees a name.
-    by_value = np.unique(X[kept], axis=0, return_inverse=True)[1].ravel()
+    by_value = distinct_rows(X[kept])[1]
     order = np.argsort(
         [by_value[dense_codes == c].min() for c in range(len(present))], kind="stable"
     )
     present, dense_codes = present[order], np.argsort(order)[dense_codes]
-    table = np.column_stack([dense_codes, by_value])
-    _, first, repeat_of = np.unique(table, axis=0, return_index=True, return_inverse=True)
-    rows, merged = kept[first], np.bincount(repeat_of.ravel(), weight[kept]).astype(np.float64)
+    first, repeat_of = distinct_rows(dense_codes, by_value)
+    rows, merged = kept[first], np.bincount(repeat_of, weight[kept]).astype(np.float64)
     cost = merged * factor[codes[rows]]
     units = np.arange(len(rows))
     if groups is not None:
         # A spectrum that recurs in several groups is one row, and goes with the first by name.
         units = np.full(len(rows), len(X))
-        np.minimum.at(units, repeat_of.ravel(), group_codes(groups, len(X))[kept])
+        np.minimum.at(units, repeat_of, group_codes(groups, len(X))[kept])
         units = np.unique(units, return_inverse=True)[1]
     return Samples(X[rows], dense_codes[first], classes[present], rows, merged, cost, units)
 

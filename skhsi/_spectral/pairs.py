@@ -74,24 +74,41 @@ def row_squares(X: Floats) -> Floats:
     return np.einsum("ij,ij->i", X, X)
 
 
+class Distances:
+    """Squared distances from any rows to fixed ones, ``Z``, as one matrix product.
+
+    Two more columns make that of the whole of −2 x·z + ‖x‖² + ‖z‖². Spectra lie far from the origin
+    and close together, so the square is expanded about their mean, which avoids the cancellation.
+    """
+
+    def __init__(self, Z: Floats) -> None:
+        self.origin, self.right = Z.mean(axis=0), np.empty((len(Z), Z.shape[1] + 2))
+        centred = np.subtract(Z, self.origin, out=self.right[:, :-2])
+        self.right[:, -2], self.right[:, -1] = 1, row_squares(centred)
+        centred *= -2
+
+    def extended(self, X: Floats) -> Floats:
+        """Rows in the form that :meth:`squares` takes."""
+        left = np.empty((len(X), X.shape[1] + 2))
+        left[:, -2], left[:, -1] = row_squares(np.subtract(X, self.origin, out=left[:, :-2])), 1
+        return left
+
+    def squares(self, left: Floats, columns: slice = slice(None)) -> Floats:
+        """From extended rows to some of the fixed ones."""
+        squares = left @ self.right[columns].T
+        return np.abs(squares, out=squares)  # Only rounding makes one negative.
+
+
 def _squared_distance(X: Floats, Z: Floats | None) -> Floats:
-    # Spectra lie far from the origin and close together: expanding the square about their
-    # mean avoids the cancellation.
-    origin = (X if Z is None else Z).mean(axis=0)
-    if Z is None:
-        centred = X - origin
-        distance, squares = centred @ centred.T, row_squares(centred)
-        distance *= -2
-        distance += squares[:, None] + squares
-        np.fill_diagonal(distance, 0)
-    else:
-        # Two more columns make one matrix product of the whole of −2 x·z + ‖x‖² + ‖z‖².
-        left, right = (np.empty((len(A), A.shape[1] + 2)) for A in (X, Z))
-        left[:, -2], left[:, -1] = row_squares(np.subtract(X, origin, out=left[:, :-2])), 1
-        right[:, -2], right[:, -1] = 1, row_squares(np.subtract(Z, origin, out=right[:, :-2]))
-        right[:, :-2] *= -2
-        distance = left @ right.T
-    return np.abs(distance, out=distance)  # Only rounding makes one negative.
+    if Z is not None:
+        distances = Distances(Z)
+        return distances.squares(distances.extended(X))
+    centred = X - X.mean(axis=0)
+    distance, squares = centred @ centred.T, row_squares(centred)
+    distance *= -2
+    distance += squares[:, None] + squares
+    np.fill_diagonal(distance, 0)
+    return np.abs(distance, out=distance)
 
 
 def _directions(X: Floats, centre: bool) -> Floats:

@@ -1,11 +1,13 @@
 """The accuracy of a classification, in the terms of remote sensing."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from sklearn.metrics import confusion_matrix
 from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import unique_labels
 
@@ -105,9 +107,8 @@ def accuracy_report(
     if weight is not None and not ((weight >= 0).all() and 0 < weight.sum() < np.inf):
         raise ValueError("sample_weight must be finite, not negative and not all zero.")
     classes = unique_labels(truth, predicted)
-    size = len(classes)
-    cells = np.searchsorted(classes, truth) * size + np.searchsorted(classes, predicted)
-    confusion = np.bincount(cells, weight, size**2).reshape(size, size)
+    with warnings.catch_warnings(action="ignore"):  # It warns of a single class.
+        confusion = confusion_matrix(truth, predicted, labels=classes, sample_weight=weight)
     try:
         names = [str(c if class_names is None else class_names[c]) for c in classes.tolist()]
     except (LookupError, TypeError):

@@ -1,44 +1,17 @@
-"""The classes that a model file may hold, and how older files are brought up to date.
+"""The classes and functions of other libraries that a model file may hold.
 
-A file names a class by its short name here, so a class may move between modules freely. Changing
-which attributes one stores needs a new ``FORMAT_VERSION`` and an entry in ``MIGRATIONS``.
+scikit-learn offers no other way to restore a fitted estimator, so its objects are stored by their
+attributes. The check on loading notices if a later version reads them differently.
 """
 
-from collections.abc import Callable
+import inspect
 from functools import cache
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-FORMAT_VERSION = 1
-
-State = dict[str, Any]
-#: ``MIGRATIONS[v]`` turns a class name and state of version v into those of version v + 1.
-MIGRATIONS: dict[int, Callable[[str, State], tuple[str, State]]] = {}
-
 _ALLOWED = {
-    "skhsi._estimators.band_group_selector": "BandGroupSelector",
-    "skhsi._estimators.band_groups": "BandGroupTransformer",
-    "skhsi._estimators.defaults": "WhitenedView",
-    "skhsi._solvers.gp.errors": "Errors",
-    "skhsi._solvers.gp.likelihood": "Cells",
-    "skhsi._estimators.gp.model": "Model",
-    "skhsi._solvers.gp.posterior": "Posterior TrainingFit",
-    "skhsi._solvers.gp.warp": "Warp",
-    "skhsi._estimators.gp.regressor": "MultitaskGPRegressor",
-    "skhsi._solvers.mkl.calibration": "Calibration",
-    "skhsi._estimators.mkl.expansion": "Expansion",
-    "skhsi._estimators.mkl.normalization": "NormalizedKernel",
-    "skhsi._compose.steps": "SpectralView",
-    "skhsi._estimators.mkl.classifier": "LpMKLClassifier",
-    "skhsi._spectral.novelty": "Novelty",
-    "skhsi._estimators.spectral_model": "SpectralModel",
-    "skhsi._compose.views": "OnColumns Views",
-    "skhsi.kernels": "Correlation Linear Matern32 NeuralNetwork SpectralAngle SquaredExponential",
-    "skhsi.preprocessing": "ContinuumRemoval SNV SavitzkyGolay",
-    "skhsi.resampling": "SpectralResampler WaterBandRemover",
-    "skhsi.spatial": "LocalMeans",
     "sklearn.compose": "TransformedTargetRegressor",
     "sklearn.cross_decomposition": "PLSRegression",
     "sklearn.decomposition": "PCA TruncatedSVD",
@@ -58,7 +31,7 @@ _ALLOWED = {
     "sklearn.svm": "SVC SVR",
 }
 _CLASSES = {
-    f"{module.partition('.')[0]}.{name}": (module, name)
+    f"sklearn.{name}": (module, name)
     for module, names in _ALLOWED.items()
     for name in names.split()
 }
@@ -72,7 +45,7 @@ _FUNCTIONS = {
 }
 TYPES = (float, int, np.float32, np.float64)
 # Metadata requests and callbacks serve a fit, and are private objects of scikit-learn.
-NOT_STORED = frozenset(["_metadata_request", "_skl_callbacks"])
+_NOT_STORED = frozenset(["_metadata_request", "_skl_callbacks"])
 
 
 def name_of(kind: type) -> str | None:
@@ -103,19 +76,30 @@ def function_named(name: str) -> Any:
     return getattr(import_module(_FUNCTIONS[name]), name)
 
 
-def migrated(name: str, state: State, format_version: int) -> tuple[str, State]:
-    """A stored object as the current format version would hold it."""
-    for step in range(format_version, FORMAT_VERSION):
-        name, state = MIGRATIONS[step](name, state)
-    return name, state
+def attributes_of(value: Any) -> dict[str, Any]:
+    """What is stored for an object."""
+    return {key: item for key, item in vars(value).items() if key not in _NOT_STORED}
 
 
-def complete(name: str, instance: Any) -> None:
-    """Give a scikit-learn object what later versions expect and earlier ones did not store."""
+def from_attributes(name: str, attributes: dict[str, Any]) -> Any:
+    """The object that was stored so."""
+    kind = class_named(name)
+    # Data must not stand in for a method, or a file could choose what gets called.
+    for key in attributes:
+        if key.startswith("__") or inspect.isroutine(inspect.getattr_static(kind, key, None)):
+            raise ValueError(f"it sets {name}.{key}, which is not data.")
+    instance: Any = object.__new__(kind)
     state = vars(instance)
+    # A parameter that a later scikit-learn adds takes its default.
+    for parameter in inspect.signature(kind).parameters.values():
+        if parameter.default is not parameter.empty:
+            state[parameter.name] = parameter.default
+    state.update(attributes)
+    # What later versions expect, and earlier ones did not store.
     if name == "sklearn.SimpleImputer" and "_fit_dtype" in state:
         state.setdefault("_fill_dtype", state["_fit_dtype"])
     elif name in ("sklearn.SVC", "sklearn.SVR") and "support_" in state:
         state.setdefault("_effective_probability", state.get("probability") is True)
     elif name == "sklearn.Pipeline":
         state["memory"] = None  # A cache folder holds pickles, so a file must not name one.
+    return instance

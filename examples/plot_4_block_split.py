@@ -1,6 +1,6 @@
 """
-Crop classification with an honest split
-========================================
+Crop classification with a split by blocks
+==========================================
 
 A random split tests pixels that border training pixels, and so measures how well a model knows
 fields that it has seen. Holding out whole blocks comes closer to the accuracy on new ground. Here

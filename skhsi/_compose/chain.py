@@ -1,0 +1,66 @@
+"""The transformer behind every default view."""
+
+from collections.abc import Sequence
+from copy import copy
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, TransformerMixin
+
+from skhsi._compose.maps import Map
+from skhsi._compose.steps import Whiten
+from skhsi._utils.typing import Floats
+
+
+class Chain(TransformerMixin, BaseEstimator):
+    """Generic steps, one after the other.
+
+    Attributes
+    ----------
+    maps_ : list of Map
+        What each step has learned.
+    spectra_ : ndarray or None
+        The training rows, if a model file is to hold those in place of the larger maps.
+    """
+
+    def __init__(self, steps: Sequence[Any]) -> None:
+        self.steps = steps
+
+    @property
+    def supervised(self) -> bool:
+        """Whether the features depend on the training labels."""
+        return any(step.supervised for step in self.steps)
+
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        spectra = np.asarray(X, dtype=np.float64)
+        self.maps_: list[Map] = []
+        self._noise: list[Any] = [None]  # Before each step, and after the last.
+        self._learn(spectra, y)
+        repeatable = all(isinstance(step, Map | Whiten) for step in self.steps)
+        whitens = any(isinstance(step, Whiten) for step in self.steps)
+        self.spectra_ = spectra if repeatable and whitens else None
+        return self
+
+    def refitted(self, X: Floats, y: Any) -> Self:
+        """A copy that keeps the first steps, which saw no label, and learns the rest anew."""
+        first = next(position for position, step in enumerate(self.steps) if step.supervised)
+        twin = copy(self)
+        twin.maps_, twin._noise = self.maps_[:first], self._noise[: first + 1]
+        twin._learn(twin.transform(X), y)
+        return twin
+
+    def transform(self, X: ArrayLike) -> Floats:
+        F = np.asarray(X, dtype=np.float64)
+        for fitted in self.maps_:
+            F = fitted(F)
+        return F
+
+    def _learn(self, F: Floats, y: Any) -> None:
+        """Fit the steps that have no map yet."""
+        for step in self.steps[len(self.maps_) :]:
+            fitted, noise = step.fit(F, y, self._noise[-1])
+            self.maps_.append(fitted)
+            self._noise.append(noise)
+            if len(self.maps_) < len(self.steps):
+                F = fitted(F)

@@ -1,0 +1,110 @@
+"""The fixed maps from spectra to features that every default view is a chain of.
+
+Model files hold these, and not the rules by which they were learned. None writes into its input.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.linalg import multi_dot
+from scipy.ndimage import gaussian_filter1d
+
+from skhsi._spectral.corrections import standard_normal_variate
+from skhsi._spectral.pairs import row_squares
+from skhsi._utils.typing import Floats, Ints
+
+
+class Map:
+    """A step with nothing left to learn."""
+
+    supervised = False
+
+    def fit(self, F: Floats, y: Any, noise: Any) -> tuple["Map", Any]:
+        """This map, and the variance of the noise in its features, given that in ``F``."""
+        return self, noise
+
+    def __call__(self, F: Floats) -> Floats:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False)
+class Columns(Map):
+    """Some columns, by position."""
+
+    positions: Ints
+
+    def __call__(self, F: Floats) -> Floats:
+        everything = np.array_equal(self.positions, np.arange(F.shape[1]))
+        return F if everything else F.take(self.positions, axis=1)
+
+
+@dataclass(frozen=True)
+class StandardNormalVariate(Map):
+    """Each row less its mean, over its standard deviation."""
+
+    def __call__(self, F: Floats) -> Floats:
+        return standard_normal_variate(F)
+
+
+@dataclass(frozen=True)
+class Slope(Map):
+    """The first difference, smoothed by a Gaussian whose σ is ``width`` times the bands."""
+
+    width: float
+
+    def __call__(self, F: Floats) -> Floats:
+        return gaussian_filter1d(np.diff(F), self.width * F.shape[1], axis=1, mode="nearest")
+
+
+@dataclass(frozen=True)
+class Shape(Map):
+    """Each row over its root mean square plus ``dark``, and optionally that sum's logarithm."""
+
+    dark: float
+    with_brightness: bool
+
+    def fit(self, F: Floats, y: Any, noise: Any) -> tuple[Map, Any]:
+        if self.with_brightness and noise is not None:
+            noise = np.append(noise, noise.mean() / len(noise))
+        return self, noise
+
+    def __call__(self, F: Floats) -> Floats:
+        brightness = np.sqrt(row_squares(F) / F.shape[1])[:, None] + self.dark
+        shape = F / brightness
+        return np.hstack([shape, np.log(brightness)]) if self.with_brightness else shape
+
+
+@dataclass(frozen=True, eq=False)
+class Affine(Map):
+    """(F − centre) times a matrix, or times a factor for each column or for all."""
+
+    centre: Floats | float
+    factors: Floats | float
+
+    def __call__(self, F: Floats) -> Floats:
+        F = F - self.centre if np.any(self.centre) else F
+        return F @ self.factors if np.ndim(self.factors) == 2 else F * self.factors
+
+
+@dataclass(frozen=True, eq=False)
+class Whitening(Map):
+    """gain · Z (I − A Aᵀ) for consecutive windows Z of (F − centre) / scale.
+
+    Each of ``axes``, A, has a row for each band of its window.
+    """
+
+    centre: Floats
+    scale: Floats
+    axes: list[Floats]
+    gains: list[float]
+
+    def __call__(self, F: Floats) -> Floats:
+        Z, start = F - self.centre, 0
+        Z /= self.scale
+        for axes, gain in zip(self.axes, self.gains, strict=True):
+            window = Z[:, start : start + len(axes)]
+            window -= multi_dot([window, axes, axes.T])
+            window *= gain
+            start += len(axes)
+        return Z

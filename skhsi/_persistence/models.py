@@ -1,0 +1,120 @@
+"""The state of the two predictors. What follows from the spectra is worked out again on loading."""
+
+from typing import Any
+
+import numpy as np
+
+from skhsi._compose.gram import gram
+from skhsi._compose.views import Basis, Views
+from skhsi._estimators.gp.model import Model
+from skhsi._estimators.mkl.expansion import Expansion
+from skhsi._estimators.mkl.normalization import NormalizedKernel
+from skhsi._persistence.values import Spectra, State
+from skhsi._solvers.gp.errors import Errors
+from skhsi._solvers.gp.likelihood import Cells
+from skhsi._solvers.gp.posterior import Posterior, TrainingFit, exact_posterior
+from skhsi._solvers.gp.warp import Warp
+from skhsi._solvers.mkl.calibration import Calibration
+from skhsi._solvers.mkl.svm import SVMs
+
+
+def write_regressor(gp: Any) -> State:
+    model: Model = gp._model
+    errors, warp, posterior, fit = model.errors, model.errors.warp, model.posterior, model.fit
+    state = {
+        "spectra": Spectra(model.X),
+        "traits": model.Y,
+        "origin": model.origin,
+        "basis": _write_basis(model.basis),
+        "mean_variance": posterior.mean_variance,
+        "warp": {
+            "centre": warp.centre,
+            "spread": warp.spread,
+            "skew": warp.skew,
+            "mean": warp.warped_mean,
+            "sd": warp.warped_sd,
+        },
+        "errors": {"scale": errors.scale, "dof": errors.dof, "usual_sd": errors.usual_sd},
+        "held_out": model.held_out,
+    }
+    if not model.exact:  # Its posterior rests on samples that it does not keep.
+        state["sparse"] = {
+            "root": posterior.root[np.tri(len(posterior.root), dtype=bool)],
+            "weights": posterior.alpha,
+            "residuals": fit.alpha,
+            "precisions": fit.precisions,
+            "log_likelihood": fit.log_likelihood,
+        }
+    return state
+
+
+def read_regressor(gp: Any, state: State) -> None:
+    warp = Warp(*(state["warp"][key] for key in ("centre", "spread", "skew", "mean", "sd")))
+    errors = Errors(warp, *(state["errors"][key] for key in ("scale", "dof", "usual_sd")))
+    basis, Y, mean_variance = _read_basis(state["basis"]), state["traits"], state["mean_variance"]
+    B, Z = np.concatenate([gp.task_covariances_, gp.noise_covariance_[None]]), warp.forward(Y)
+    if sparse := state.get("sparse"):
+        cells = Cells(np.ones(sparse["weights"].shape, dtype=bool))
+        root = np.zeros((len(cells), len(cells)), order="F")
+        root[np.tri(len(cells), dtype=bool)] = sparse["root"]
+        posterior = Posterior(B, mean_variance, cells, root, sparse["weights"])
+        fit = TrainingFit(Z, sparse["residuals"], sparse["precisions"], sparse["log_likelihood"])
+    else:
+        grams = list(map(gram, gp.kernels_, basis.views.pairs(basis.features)))
+        posterior, fit = exact_posterior(grams, B, mean_variance, Z)
+    gp._model = Model(
+        X=state["spectra"],
+        Y=Y,
+        origin=state["origin"],
+        exact=not sparse,
+        basis=basis,
+        kernels=gp.kernels_,
+        posterior=posterior,
+        fit=fit,
+        errors=errors,
+        held_out=state.get("held_out"),
+    )
+
+
+def write_classifier(classifier: Any) -> State:
+    expansion: Expansion = classifier.expansion_
+    calibration: Calibration | None = classifier.calibration_
+    return {
+        "basis": _write_basis(expansion.basis),
+        "terms": [
+            {"kernel": term.kernel, "factor": term.factor, "spherical": term.spherical}
+            for term in expansion.kernels
+        ],
+        "support_classes": expansion.y,
+        "multipliers": expansion.svms.alpha,
+        "intercepts": expansion.svms.intercept,
+        "order": expansion.order,
+        "calibration": calibration and {"slope": calibration.slope, "power": calibration.power},
+    }
+
+
+def read_classifier(classifier: Any, state: State) -> None:
+    classifier.expansion_ = Expansion(
+        _read_basis(state["basis"]),
+        [NormalizedKernel(t["kernel"], t["factor"], t["spherical"]) for t in state["terms"]],
+        state["support_classes"],
+        SVMs(state["multipliers"], state["intercepts"]),
+        state["order"],
+    )
+    stored = state["calibration"]
+    classifier.calibration_ = stored and Calibration(stored["slope"], stored["power"])
+
+
+def _write_basis(basis: Basis) -> State:
+    views = basis.views
+    state = {"names": views.names, "views": views.transformers, "view_of_term": views.index}
+    if basis.spectra is None:
+        return state | {"features": basis.features}
+    return state | {"spectra": Spectra(basis.spectra)}
+
+
+def _read_basis(state: State) -> Basis:
+    views = Views(state["names"], state["views"], state["view_of_term"])
+    return (
+        Basis.of(views, state["spectra"]) if "spectra" in state else Basis(views, state["features"])
+    )

@@ -1,0 +1,72 @@
+"""What a fitted model remembers of its training spectra."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from skhsi._spectral.novelty import Novelty
+from skhsi._utils.sampling import thinned
+from skhsi._utils.typing import Bools, Floats
+
+_MOST_SPECTRA = 2000  # Enough to place the 1% limit of the novelty score.
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingSummary:
+    """A sample of the training spectra.
+
+    The scale check, the novelty score and the reconstruction of fine bands all follow from it. Each
+    is worked out on first use, so keeping a summary costs a fit next to nothing.
+
+    Attributes
+    ----------
+    spectra : ndarray of shape (n, n_bands)
+        NaN where they were not measured.
+    novelty_limit : float, optional
+        In place of the one that leaving out each spectrum gives.
+    """
+
+    spectra: Floats
+    novelty_limit: float | None = None
+
+    @classmethod
+    def of(cls, X: Any) -> "TrainingSummary":
+        spectra = np.array(thinned(X, _MOST_SPECTRA), dtype=np.float64, order="C")
+        spectra[np.isinf(spectra)] = np.nan
+        return cls(spectra)
+
+    @property
+    def n_bands(self) -> int:
+        return self.spectra.shape[1]
+
+    @cached_property
+    def measured(self) -> Bools:
+        """The bands that hold any value."""
+        return np.isfinite(self.spectra).sum(axis=0) > 0
+
+    @cached_property
+    def complete(self) -> Floats:
+        """The spectra at those bands, with a band's mean in its gaps."""
+        spectra = self.spectra[:, self.measured]
+        return np.where(np.isnan(spectra), np.nanmean(spectra, axis=0), spectra)
+
+    def at(self, bands: Bools | slice) -> "TrainingSummary":
+        """The summary of some of the bands."""
+        spectra = self.spectra[:, bands]
+        return self if spectra.shape == self.spectra.shape else TrainingSummary(spectra)
+
+    def novelty_score(self, X: Floats) -> Floats:
+        """How far each row lies outside the training set. Columns past the bands do not count."""
+        spectra, novelty = X[:, : self.n_bands], self._novelty
+        if not self.measured.all():
+            spectra = spectra[:, self.measured]
+        if (gaps := np.isnan(spectra)).any():
+            spectra = np.where(gaps, novelty.mean, spectra)
+        return novelty.score(spectra)
+
+    @cached_property
+    def _novelty(self) -> Novelty:
+        novelty = Novelty.fit(self.complete)
+        return replace(novelty, limit=self.novelty_limit or novelty.limit)

@@ -1,0 +1,57 @@
+"""The library's messages in the command's own words.
+
+The library names an option by its keyword in backticks, as in `bad_bands` or `encoding='cp1252'`.
+"""
+
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+_KEYWORD = re.compile(r"`([a-z_]+)(?:=([^`]+))?`")
+_OTHERWISE_NAMED = {
+    "`targets`": "--target",
+    "`target_names`": "--target",
+    "`classes=True`": "--classes",
+    "`classes=False`": "--regression",
+    "`bad_bands=[]`": "--bad-bands none",
+}
+
+
+def with_flags(message: str) -> str:
+    """The message, with flags in place of keywords."""
+
+    def flag(match: re.Match[str]) -> str:
+        value = (match[2] or "").strip("'")
+        value = f"'{value}'" if re.search(r"\s|^\W$", value) else value
+        return _OTHERWISE_NAMED.get(match[0], f"--{match[1].replace('_', '-')} {value}".strip())
+
+    return _KEYWORD.sub(flag, message)
+
+
+@contextmanager
+def notes_with_flags() -> Iterator[None]:
+    """Have the logger's notes name flags too."""
+
+    def reword(record: logging.LogRecord) -> bool:
+        record.msg = with_flags(str(record.msg))
+        return True
+
+    logger = logging.getLogger("skhsi")
+    logger.addFilter(reword)
+    try:
+        yield
+    finally:
+        logger.removeFilter(reword)
+
+
+@contextmanager
+def about_lab_sheet(path: Path | None) -> Iterator[None]:
+    """Have an error about the file of ``--traits`` name the flags that describe that file."""
+    try:
+        yield
+    except ValueError as error:
+        if path is None or not str(error).startswith(str(path)):
+            raise
+        raise ValueError(re.sub("`(?=sheet|decimal|encoding)", "`traits_", str(error))) from None

@@ -1,0 +1,107 @@
+"""What a header, a GeoTIFF's tags or a cube's attributes say of the bands and the values."""
+
+import re
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skhsi._spectral.wavelengths import band_columns, in_nanometres
+from skhsi._utils.typing import Floats
+from skhsi.io._bands import Bands, per_band, positive_scale, widths_in_nm
+from skhsi.io._values import Encoding
+
+_LARGEST_REFLECTANCE_GAIN = 0.02
+
+
+class Given(NamedTuple):
+    """What the user supplies in place of a source's own metadata."""
+
+    wavelengths: Any = None
+    fwhm: Any = None
+    bad_bands: Any = None
+    scale: float | None = None
+    nodata: float | None = None
+
+
+class Metadata(NamedTuple):
+    """Entries under ENVI's names: text, or a list with an item for each of the bands."""
+
+    entries: dict[str, Any]
+    n_bands: int
+
+    def interpreted(self, given: Given, applied_gain: float = 1.0) -> tuple[Bands, Encoding]:
+        """``applied_gain`` is one that another reader has applied to the values already."""
+        # What the user supplies is not read at all, so an option also mends a broken entry.
+        kind = "data reflectance" if self._list("data reflectance gain values") else "data"
+        gain, offset = (self._numbers(f"{kind} {part} values") for part in ("gain", "offset"))
+        scale = self.entries.get("reflectance scale factor") if given.scale is None else given.scale
+        divisor = 1.0 if scale is None else positive_scale(scale, "The reflectance scale factor")
+        gain = (np.ones(self.n_bands) if gain is None else gain) / divisor
+        offset = (np.zeros(self.n_bands) if offset is None else offset) / divisor
+        flags = self._numbers("bbl", "bad_bands") if given.bad_bands is None else None
+        widths = self._numbers("fwhm", "fwhm") if given.fwhm is None else None
+        # GeoTIFF has no reflectance scale factor, and says the same with a gain such as 0.0001.
+        small = (gain * applied_gain < _LARGEST_REFLECTANCE_GAIN).all()
+        bands = Bands(
+            np.ones(self.n_bands, bool) if flags is None else flags != 0,
+            self._wavelengths() if given.wavelengths is None else None,
+            None if widths is None else widths_in_nm(widths),
+            1.0 if scale is not None or kind != "data" or small else None,
+        ).corrected(given.wavelengths, given.fwhm, given.bad_bands)
+        nodata = self.nodata if given.nodata is None else (float(given.nodata),)
+        stored_scale = 1 / (float(np.median(gain)) * applied_gain or 1.0)
+        return bands, Encoding(bands.good, gain, offset, nodata, stored_scale=stored_scale)
+
+    @property
+    def nodata(self) -> tuple[float, ...]:
+        """The stored values that are declared to mean no data."""
+        try:
+            return tuple(map(float, self._list("data ignore value")))
+        except ValueError:
+            raise ValueError(
+                f"No-data is {self.entries['data ignore value']!r}, not a number."
+            ) from None
+
+    def _list(self, key: str) -> list[Any]:
+        return split(self.entries.get(key, ""))
+
+    def _numbers(self, key: str, option: str | None = None) -> Floats | None:
+        try:
+            values = self._list(key)
+            return per_band(f"'{key}'", values, self.n_bands) if values else None
+        except ValueError as error:
+            remedy = f"Correct the file, or give `{option}`." if option else "Correct the file."
+            raise ValueError(f"{error} {remedy}") from None
+
+    def _wavelengths(self) -> Floats | None:
+        values = self._numbers("wavelength", "wavelengths")
+        unit = self.entries.get("wavelength units", "")
+        if values is None or unit.lower() == "index":
+            return _wavelengths_in(self._list("band names"), self.n_bands)
+        if not unit.lower().startswith(("n", "m", "µ", "μ", "um")) and is_count(values):
+            return None
+        try:
+            return in_nanometres(values, unit)
+        except ValueError as error:
+            raise ValueError(f"{error} Give them with `wavelengths`.") from None
+
+
+def split(value: str | list[Any]) -> list[Any]:
+    """The items of a header's list."""
+    if isinstance(value, list):
+        return value
+    value = value.strip("{} \t\n").removesuffix(",")
+    return [item.strip() for item in value.split(",")] if value else []
+
+
+def is_count(values: Floats) -> bool:
+    """Whether these are the numbers of bands, from 0 or 1."""
+    return bool(values[0] in (0, 1) and (np.diff(values) == 1).all())
+
+
+def _wavelengths_in(names: list[str], n_bands: int) -> Floats | None:
+    """GDAL turns wavelengths into names such as "500 Nanometers" or "Band 1 (500 Nanometers)"."""
+    inner = [re.sub(r"^.*\((\d[^()]*)\)$", r"\1", name) for name in names]
+    # "Band 101" is a band's number, in a subset that starts there.
+    found = band_columns(re.sub(r"(?i)^b(and)?[ _]*\d+$", "", name) for name in inner)
+    return found.wavelengths if found and len(found.positions) == n_bands else None
