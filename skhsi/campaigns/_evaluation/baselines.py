@@ -4,14 +4,17 @@ import warnings
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
+from skhsi._compose.folds import class_strata, inner_folds
+from skhsi._compose.replicates import linked
 from skhsi._utils.typing import Floats, Ints
-from skhsi.campaigns._evaluation.folds import Folds, split
+from skhsi.campaigns._evaluation.folds import Folds
 
 _MOST_COMPONENTS = 20
 _SEARCH_SAMPLES = 1000
@@ -55,10 +58,10 @@ def tuned_svm(X: Floats, y: Any, groups: Ints | None, seed: int) -> Any:
 
 def _inner_folds(classes: Any, count: int, groups: Ints | None, n_folds: int, seed: int) -> Folds:
     """Folds that leave enough to fit on: by groups, unless these are too few for that."""
+    codes = np.zeros(count, np.intp) if classes is None else pd.factorize(classes)[0]
 
-    def usable(folds: Folds) -> Folds:
-        return [f for f in folds if len(f[0] if classes is None else set(classes[f[0]])) > 1]
+    def folds(units: Ints) -> Folds:
+        found = inner_folds(class_strata(codes), units, n_folds, np.random.RandomState(seed))
+        return [fold for fold in found if len(fold.train) > 1]
 
-    several = groups is not None and len(np.unique(groups)) > 1
-    folds = usable(split(classes, count, groups, n_folds, seed)) if several else []
-    return folds or usable(split(classes, count, None, n_folds, seed))
+    return (folds(linked(groups)) if groups is not None else []) or folds(np.arange(count))
