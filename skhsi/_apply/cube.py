@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from math import isqrt
 from pathlib import Path
@@ -14,7 +14,6 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike, NDArray
-from rasterio import Affine
 from rasterio.windows import Window
 
 from skhsi._apply.legend import UNLIKE, Legend
@@ -24,13 +23,14 @@ from skhsi._apply.pixels import Greenness, Patch, with_halo
 from skhsi._apply.predictor import Predictor
 from skhsi._apply.source import Source
 from skhsi._apply.workers import check_window_size, in_order, n_workers, progress_bar
+from skhsi._utils.log import note
 from skhsi._utils.sampling import thinned
 from skhsi._utils.typing import Bools, Floats
 from skhsi.io import Bands, Layer
-from skhsi.io._cubes import NAME, Cube
+from skhsi.io._cubes import FILL_KEYS, NAME, Cube
 from skhsi.io._metadata import Given
 from skhsi.io._rasters.scene import sample_windows
-from skhsi.io._values import Encoding
+from skhsi.io._values import Encoding, is_nodata
 
 _BLOCK_VALUES = 2**22  # 32 MB as float64.
 
@@ -121,6 +121,7 @@ def predict_cube(
 class _Settled(NamedTuple):
     match: Match
     green: Greenness | None
+    encoding: Encoding
     signed: bool
 
 
@@ -138,14 +139,20 @@ class _Job:
 
     def settle(self, patches: list[NDArray[Any]]) -> _Settled | None:
         """What only the cube's values tell. None if these hold no data."""
-        found = [thinned(self.encoding.with_data(patch), 4096) for patch in patches]
-        sample, signed = self.encoding.without_fill(np.concatenate(found))
+        encoding = self.encoding
+        stored = [thinned(patch.reshape(-1, patch.shape[2]), 512) for patch in patches]
+        if encoding.range_is_stale(np.concatenate(stored)):  # xarray keeps it through arithmetic.
+            note("Most of the cube's values lie outside its valid_range, so that is not applied.")
+            encoding = replace(encoding, valid_range=(-np.inf, np.inf))
+        found = [thinned(encoding.with_data(patch), 4096) for patch in patches]
+        sample, signed = encoding.without_fill(np.concatenate(found))
         if not len(sample):
             return None
         source = Source(NAME, self.bands, sample, self.encoding.stored_scale)
         green = None if self.min_ndvi is None else Greenness.of(source.usable, self.min_ndvi, NAME)
         judged = green.among(sample) if green else slice(None)
-        return _Settled(match_source(self.predictor, source, self.max_gap, judged), green, signed)
+        match = match_source(self.predictor, source, self.max_gap, judged)
+        return _Settled(match, green, encoding, signed)
 
     def predict(
         self,
@@ -158,10 +165,10 @@ class _Job:
         # If the sampled patches were empty, each block with data is judged by itself.
         if not wanted.any() or not (settled := settled or self.settle([block])):
             return layers
-        match, green, signed = settled
+        match, green, encoding, signed = settled
 
         def read(bands: Any) -> Floats:
-            return self.encoding.decode(block[:, :, bands], bands, lambda: signed)
+            return encoding.decode(block[:, :, bands], bands, lambda: signed)
 
         patch = Patch.of(read(match.bands), inner)
         wanted = wanted & patch.has_data[inner]
@@ -229,7 +236,9 @@ def _wanted(mask: Any, cube: Cube) -> Any:
     if isinstance(mask, str | os.PathLike):
         with closing(Layer(Path(mask), cube.grid(), NAME)) as layer:
             return layer.read(Window(0, 0, width, height)) != 0
+    fills: tuple[float, ...] = ()
     if isinstance(mask, xr.DataArray):
+        fills = tuple(float(mask.attrs[key]) for key in FILL_KEYS[:3] if key in mask.attrs)
         dims = cube.stored.dims[:2]
         mask = mask.squeeze([dim for dim in mask.dims if dim not in dims], drop=True)
         try:
@@ -239,7 +248,11 @@ def _wanted(mask: Any, cube: Cube) -> Any:
     mask = mask if isinstance(mask, da.Array) else np.asarray(mask)
     if mask.shape != (height, width):
         raise ValueError(f"The mask has the shape {mask.shape}, and the cube {height, width}.")
-    return (mask != 0) & (mask == mask)
+
+    def is_set(values: NDArray[Any]) -> Bools:
+        return (values != 0) & ~is_nodata(values, fills)
+
+    return mask.map_blocks(is_set, dtype=bool) if isinstance(mask, da.Array) else is_set(mask)
 
 
 def _dataset(layers: Any, names: list[str], cube: Cube, region: Window) -> xr.Dataset:
@@ -253,9 +266,10 @@ def _dataset(layers: Any, names: list[str], cube: Cube, region: Window) -> xr.Da
     if crs := cube.grid_mapping():
         for variable in result.data_vars.values():
             variable.encoding["grid_mapping"] = crs
-        if place := result[crs].attrs.get("GeoTransform"):
-            start = (region.col_off, region.row_off)[:: -1 if cube.is_transposed else 1]
-            moved = Affine.from_gdal(*map(float, place.split())) @ Affine.translation(*start)
-            own = result[crs].assign_attrs(GeoTransform=" ".join(map(str, moved.to_gdal())))
+        if "GeoTransform" in result[crs].attrs:
+            own = result[crs].copy()
+            del own.attrs["GeoTransform"]
+            if moved := cube.geo_transform(region):
+                own.attrs["GeoTransform"] = " ".join(map(str, moved.to_gdal()))
             result = result.assign_coords({crs: own.variable})
     return result

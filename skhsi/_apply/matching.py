@@ -1,5 +1,6 @@
 """Turn the bands of a table or a scene into those that a model was fitted on, or refuse to."""
 
+import os
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -120,7 +121,8 @@ def _by_wavelength(
         good=usable.good,
         max_gap=max_gap,
     )
-    remedy = f"Train on its good bands with `like={name!r}`."
+    like = f"`like={name!r}`" if os.path.exists(name) else "`like`"
+    remedy = f"Train on its good bands with {like}."
     if not covered.all():
         blank = ""
         if (declared.good & ~usable.good).any():
@@ -157,6 +159,8 @@ def _by_wavelength(
 
 def _factor(model: Predictor, match: Match, spectra: Floats, source: Source) -> float:
     trained = None if model.summary is None else Levels.of(model.summary.complete)
+    if trained and model.summary and model.summary.is_made_up:
+        trained = trained._replace(are_bytes=None)
     new = Levels.of(match.observed(spectra))._replace(are_bytes=Levels.of(spectra).are_bytes)
     if not model.ignores_scale:
         return scale_factor(trained, model.reflectance_scale, new, source)
@@ -185,7 +189,7 @@ def _usable(model: Predictor, source: Source) -> Bands:
 
 
 def _as_in_training(model: Predictor, source: Source, blank: Ints, counterparts: Ints) -> Bools:
-    """Whether constant bands hold a value that their counterparts had in training."""
+    """Whether constant bands hold a value that their counterparts often had in training."""
     others = np.abs(source.sample[:, source.usable.good])
     if model.summary is None or not np.isfinite(others).any():
         return np.zeros(len(blank), bool)
@@ -194,8 +198,9 @@ def _as_in_training(model: Predictor, source: Source, blank: Ints, counterparts:
     value = np.fmax.reduce(source.sample[:, blank]) * _unit_ratio(
         typical, float(np.nanmean(others))
     )
-    low, high = np.quantile(training[:, counterparts], [0.02, 0.98], axis=0)
-    return (low - 0.01 * typical <= value) & (value <= high + 0.01 * typical)
+    theirs, tolerance = training[:, counterparts], 0.01 * typical
+    clipped = (np.abs(value) <= tolerance) & (np.quantile(theirs, 0.02, axis=0) <= tolerance)
+    return clipped | (np.mean(np.abs(theirs - value) <= tolerance, axis=0) >= 0.5)
 
 
 def _by_count(model: Predictor, source: Source) -> Ints:

@@ -27,7 +27,7 @@ class Levels(NamedTuple):
     typical: float
     bright: float
     peak: float
-    are_bytes: bool  # Whole numbers from 0 to 255.
+    are_bytes: bool | None  # Whole numbers from 0 to 255. None if that is not known.
 
     @classmethod
     def of(cls, spectra: Floats) -> "Levels":
@@ -52,7 +52,7 @@ class Levels(NamedTuple):
     @property
     def could_be_bytes(self) -> bool:
         """Whether values that could be percent are as likely to run from 0 to 255."""
-        return self.are_bytes or self.peak > _PAST_PERCENT
+        return bool(self.are_bytes) or self.peak > _PAST_PERCENT
 
     def __str__(self) -> str:
         return f"about {self.typical:.3g}"
@@ -113,7 +113,7 @@ def _by_statement(scale: float, new: Levels, source: Source) -> _Scales:
         return _DISAGREE if in_doubt else (declared, scale)
     if not _MOST_REFLECTANCE / 100 < new.bright / scale <= _MOST_REFLECTANCE:
         return _DISAGREE
-    return _AMBIGUOUS if scale == 100 and new.could_be_bytes else (1, 1)
+    return _AMBIGUOUS if scale == (100 if new.could_be_bytes else 255) else (1, 1)
 
 
 def _inferred_for_model(trained: Levels, new: Levels, scale: float, stored: float) -> _Scales:
@@ -130,10 +130,13 @@ def _inferred_for_model(trained: Levels, new: Levels, scale: float, stored: floa
 
 def _one_may_be_bytes(trained: Levels, new: Levels) -> bool:
     """Whether, of what looks like one scale, one side may be percent and one 0 to 255."""
-    if trained.are_bytes and new.are_bytes:
+    if new.are_bytes and trained.are_bytes is not False:
         return False
+    if new.are_bytes and trained.could_be_percent and not trained.could_be_bytes:
+        return True
     if trained.could_be_percent and trained.prefers(new, 1 / _BYTES_PER_PERCENT, 1):
         fits = trained.dark / 1.1 <= new.typical / _BYTES_PER_PERCENT <= trained.bright * 1.1
-        return new.could_be_bytes or trained.are_bytes or (fits and new.typical > trained.bright)
+        too_bright = new.typical > trained.bright and new.peak > _HIGH_PERCENT
+        return new.could_be_bytes or trained.are_bytes or (fits and too_bright)
     as_bytes = trained.peak <= 255 and trained.could_be_bytes and new.could_be_percent
     return as_bytes and trained.prefers(new, _BYTES_PER_PERCENT, 1)

@@ -41,7 +41,9 @@ def fit_view(name: str, view: Any, X: Floats, y: Any) -> tuple[Any, bool]:
     gaps = np.isnan(y) if y.dtype.kind == "f" else np.zeros(y.shape, dtype=bool)
     if not _declares_supervision(view):
         filled = np.where(gaps, np.nanmean(y, axis=0), y) if gaps.any() else y
+        draws = np.random.get_state()  # noqa: NPY002
         fitted = _fitted(view, X, filled)
+        np.random.set_state(draws)  # noqa: NPY002 - so that only the labels differ in the next fit
         supervised = _depends_on_labels(fitted, view, X, filled)
         if not (supervised and gaps.any()):
             return fitted, supervised

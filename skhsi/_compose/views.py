@@ -121,7 +121,7 @@ def fit_views(terms: Sequence[Term], X: Floats, y: Any) -> tuple[Views, set[int]
 
 class _Fingerprinter(pickle.Pickler):
     def persistent_id(self, value: Any) -> int | None:
-        return id(value) if isinstance(value, type | FunctionType) else None  # Lambdas too.
+        return id(value) if isinstance(value, type | FunctionType | np.ufunc) else None
 
 
 def _fingerprint(view: Any) -> bytes:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn import config_context
 
 from skhsi._estimators.wrappers import unwrap
 from skhsi._spectral.summary import TrainingSummary
@@ -75,7 +76,8 @@ def _agree(method: str, answer: Floats, expected: Floats) -> bool:
 
 
 def _answer(model: Any, method: str, rows: Floats) -> Floats:
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
+    unrouted = config_context(enable_metadata_routing=False)  # No step has to ask for return_std.
+    with unrouted, warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")  # The rows have no column names.
         if method == _STD:
             answer = model.predict(rows.copy(), return_std=True)[1]

@@ -10,7 +10,9 @@ from skhsi._utils.typing import Floats
 
 _COMPONENTS = 4
 _ORDER = 4
-_GAIN = 70  # A fourth difference multiplies white noise's variance by 1 + 16 + 36 + 16 + 1.
+# What the covariance at each lag adds to the variance of a fourth difference.
+_GAINS = np.convolve([1, -4, 6, -4, 1], [1, -4, 6, -4, 1])
+_CORRELATION_LENGTHS = np.linspace(0.2, 2, 37)  # In bands. The first is white noise.
 _LEAST = 20  # Spectra, and bands.
 _WINDOW = 15
 
@@ -38,13 +40,32 @@ def noise_variance(X: Floats) -> Floats:
 
 
 def excess_noise(spectra: Floats, training: Floats) -> Floats:
-    """The variance, in each band, of the white noise that ``spectra`` have and ``training`` lacks.
+    """The noise that ``spectra`` have and ``training`` lacks, as the square root of its covariance.
 
-    Spectra are smooth, so what varies in their fourth differences is mostly noise.
+    Spectra are smooth, so what varies in their fourth differences is mostly noise. Resampling
+    correlates the noise of neighbours, and then differences over two bands vary the more.
     """
-    if spectra.shape[1] < _LEAST:
-        return np.zeros(spectra.shape[1])
-    new, known = np.diff(spectra, _ORDER), np.diff(training, _ORDER)
+    n_bands = spectra.shape[1]
+    if n_bands < _LEAST:
+        return np.zeros((n_bands, n_bands))
+    near, far = (_excess(spectra, training, step) for step in (1, 2))
+    lags = np.arange(n_bands)
+    correlations = np.exp(-0.5 * (lags / _CORRELATION_LENGTHS[:, None]) ** 2)
+    gains = [
+        correlations[:, step * np.abs(np.arange(-_ORDER, _ORDER + 1))] @ _GAINS for step in (1, 2)
+    ]
+    ratio = np.median(far[near > 0] / near[near > 0]) if near.any() else 1.0
+    best = np.abs(gains[1] / gains[0] - ratio).argmin()
+    sd = np.sqrt(near / gains[0][best])
+    variances, axes = linalg.eigh(sd[:, None] * linalg.toeplitz(correlations[best]) * sd)
+    return axes * np.sqrt(np.maximum(variances, 0)) @ axes.T
+
+
+def _excess(spectra: Floats, training: Floats, step: int) -> Floats:
+    """How much more the fourth differences between bands ``step`` apart vary, at each band."""
+    new, known = spectra, training
+    for _ in range(_ORDER):
+        new, known = (X[:, step:] - X[:, :-step] for X in (new, known))
     # The median passes over edges and gaps.
     expected = median_filter(known.var(axis=0), _WINDOW, mode="mirror")
     if len(new) >= _LEAST:
@@ -55,4 +76,4 @@ def excess_noise(spectra: Floats, training: Floats) -> Floats:
             median_filter(squares, 3 * _WINDOW, mode="mirror") * len(new) / chi2.median(len(new))
         )
     # The factor 2 passes over what sampling alone would give.
-    return np.pad(np.maximum(found - 2 * expected, 0) / _GAIN, _ORDER // 2, mode="edge")
+    return np.pad(np.maximum(found - 2 * expected, 0), step * _ORDER // 2, mode="edge")

@@ -48,13 +48,13 @@ def fit_reconstruction(
     ]
     seen = training @ responses[_NOMINAL].T
     noise = excess_noise(sample, seen)
-    whole, errors = _regression(training, responses, noise), []
+    whole, errors = _regression(training, responses, noise @ noise), []
     if (n_folds := min(_N_FOLDS, len(training))) == 1:
         return whole, np.zeros_like(training)
     for fold in np.array_split(rng.permutation(len(training)), n_folds):
-        rest = _regression(np.delete(training, fold, axis=0), responses, noise)
+        rest = _regression(np.delete(training, fold, axis=0), responses, noise @ noise)
         rows = np.resize(fold, _N_ERRORS // n_folds)
-        noisy = seen[rows] + np.sqrt(noise) * rng.standard_normal(seen[rows].shape)
+        noisy = seen[rows] + rng.standard_normal(seen[rows].shape) @ noise
         errors.append(training[rows] - rest(noisy))
     return whole, np.vstack(errors)
 
@@ -67,5 +67,6 @@ def _regression(training: Floats, responses: list[Any], noise: Floats) -> Recons
     views = [spread @ response.T for response in responses]
     seen = np.vstack([*views, means - centre])
     gram = seen.T @ seen
-    gram[np.diag_indices_from(gram)] += np.maximum(len(views) * noise, _RIDGE * gram.trace() or 1.0)
+    gram[np.diag_indices_from(gram)] += _RIDGE * gram.trace() or 1.0
+    gram += len(views) * noise
     return Reconstruction(centre, np.linalg.solve(gram, np.sum(views, axis=0).T) @ spread, mean)

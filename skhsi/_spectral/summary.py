@@ -25,7 +25,7 @@ class TrainingSummary:
     spectra : ndarray of shape (n, n_bands)
         NaN where they were not measured.
     novelty_limit : float, optional
-        In place of the one that leaving out each spectrum gives.
+        For made-up spectra, in place of the one that leaving out each spectrum gives.
     """
 
     spectra: Floats
@@ -40,6 +40,11 @@ class TrainingSummary:
     @property
     def n_bands(self) -> int:
         return self.spectra.shape[1]
+
+    @property
+    def is_made_up(self) -> bool:
+        """Whether the spectra only share the mean and covariance of the training ones."""
+        return self.novelty_limit is not None
 
     @cached_property
     def measured(self) -> Bools:

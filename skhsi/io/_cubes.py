@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 from rasterio import Affine
 from rasterio.crs import CRS
+from rasterio.windows import Window
 
 from skhsi._spectral.wavelengths import plain
 from skhsi._utils.log import note
@@ -15,6 +16,7 @@ from skhsi.io._metadata import Given, Metadata, split
 from skhsi.io._rasters.raster import Grid
 
 NAME = "the cube"
+FILL_KEYS = ("_FillValue", "missing_value", "nodata", "nodatavals")
 # A coordinate's name or its standard name, by the ENVI entry that it stands for.
 _PER_BAND = {
     "wavelength": (
@@ -49,7 +51,7 @@ class Cube:
         if cube.dtype.kind == "i" and plain(cube.attrs.get("_Unsigned")) == "true":
             self.stored = self.stored.astype(f"u{cube.dtype.itemsize}")
         applied, _ = self._packing(cube.encoding)
-        metadata = Metadata(self._entries(), self.stored.shape[2])
+        metadata = Metadata(self._entries(given.bad_bands), self.stored.shape[2])
         try:
             self.bands, encoding = metadata.interpreted(given, float(np.median(applied)))
         except ValueError as error:
@@ -80,6 +82,22 @@ class Cube:
         names = ("x", "lon", "longitude", "easting")
         return plain(first.attrs.get("axis", first.name)) in names
 
+    def geo_transform(self, region: Window) -> Affine | None:
+        """GDAL's transform for a part of the cube. None if the pixels are not evenly spaced.
+
+        xarray leaves the attribute as it was when a cube is cut, so the coordinates come first.
+        """
+        declared = self.stored[self.grid_mapping()].attrs["GeoTransform"]
+        origin, dims = Affine.from_gdal(*map(float, declared.split())), self.stored.dims[:2]
+        if all(dim in self.stored.coords and self.stored.sizes[dim] > 1 for dim in dims):
+            try:
+                origin = self.grid().transform
+            except ValueError:
+                return None
+            origin = origin @ Affine.permutation() if self.is_transposed else origin
+        start = (region.col_off, region.row_off)[:: -1 if self.is_transposed else 1]
+        return origin @ Affine.translation(*start)
+
     def grid(self) -> Grid:
         """Where the pixels lie. Without coordinates, x counts columns and y rows."""
         height, width, _ = self.stored.shape
@@ -94,13 +112,15 @@ class Cube:
             return Grid(height, width, crs, Affine(0, down, top, across, 0, left))
         return Grid(height, width, crs, Affine(across, 0, left, 0, down, top))
 
-    def _entries(self) -> dict[str, Any]:
+    def _entries(self, bad_bands: Any) -> dict[str, Any]:
         attrs, entries = self._attrs, {}
         for key in _PER_BAND:
             if (coordinate := _coordinate(self.stored, key)) is not None:
                 entries[key] = coordinate.to_numpy().tolist()
             elif len(listed := _items(attrs.get(key, ""))) > 1:  # One is the first band's tag.
                 entries[key] = self._of_these_bands(listed)
+        if "bbl" in attrs and "bbl" not in entries and bad_bands is None:
+            note("The cube carries only its first band's bbl. Name the bad bands with `bad_bands`.")
         wavelengths = _coordinate(self.stored, "wavelength")
         units = {} if wavelengths is None else wavelengths.attrs
         entries["wavelength units"] = str(units.get("units", attrs.get("wavelength_units", "")))
@@ -108,8 +128,7 @@ class Cube:
             entries["band names"] = self._of_these_bands(list(map(str, names)))
         gain, offset = self._packing(attrs)
         entries["data gain values"], entries["data offset values"] = gain.tolist(), offset.tolist()
-        fills = ("_FillValue", "missing_value", "nodata", "nodatavals")
-        entries["data ignore value"] = [v for key in fills for v in _items(attrs.get(key, ""))]
+        entries["data ignore value"] = [v for key in FILL_KEYS for v in _items(attrs.get(key, ""))]
         if "reflectance_scale_factor" in attrs:
             entries["reflectance scale factor"] = attrs["reflectance_scale_factor"]
         elif plain(attrs.get("units")) in ("%", "percent"):
@@ -127,9 +146,11 @@ class Cube:
 
     def _of_these_bands(self, values: list[Any]) -> list[Any]:
         """An attribute still lists all of a file's bands after some were selected or sorted."""
-        dim = self.stored.dims[2]
-        numbers = self.stored[dim].to_numpy()
-        counted = dim == "band" and np.isin(numbers, np.arange(1, len(values) + 1)).all()
+        band = self.stored.coords.get("band")
+        if band is None or band.dims != self.stored.dims[2:]:
+            return values
+        numbers = band.to_numpy()
+        counted = np.isin(numbers, np.arange(1, len(values) + 1)).all()
         return [values[int(number) - 1] for number in numbers] if counted else values
 
     def _valid_range(self) -> tuple[float, float]:

@@ -70,6 +70,12 @@ class Encoding:
         held[np.delete(np.flatnonzero(negative), first)] = False
         return spectra[held]
 
+    def range_is_stale(self, stored: NDArray[Any]) -> bool:
+        """Whether most measurements lie outside the valid range, which so has another unit."""
+        plain = replace(self, valid_range=(-np.inf, np.inf))
+        everything = np.isfinite(plain.with_data(stored)).sum()
+        return bool(2 * np.isfinite(self.with_data(stored)).sum() < everything)
+
     def without_fill(self, sample: Floats) -> tuple[Floats, bool]:
         """A sample from :meth:`with_data` less its fill, and whether the source is signed.
 

@@ -190,6 +190,32 @@ def test_a_cube_from_rioxarray_equals_its_image_and_keeps_its_place(gp, envi, re
         assert saved.spatial_ref.GeoTransform.split()[::3] == ["500020.0", "4499960.0"]
 
 
+def test_a_valid_range_that_outlived_its_packing_is_not_applied(gp, expected):
+    cube = cube_of(VALUES, valid_range=np.array([1, 10_000], "i2"))
+    assert_allclose(predict_cube(gp, cube).N, expected)
+
+
+def test_gains_follow_their_bands_whatever_the_dimension_is_called(gp, expected):
+    gain = np.linspace(1, 2, len(NM))
+    cube = cube_of(VALUES / gain, scales=tuple(gain)).assign_coords(band=np.arange(len(NM)) + 1)
+    cube = cube.swap_dims(band="wavelength").sortby("wavelength", ascending=False)
+    assert_allclose(predict_cube(gp, cube).N, expected, rtol=1e-5)
+
+
+def test_the_map_of_a_cut_cube_keeps_its_place(gp):
+    cube = cube_of(VALUES).rio.write_crs(32616).rio.write_transform()
+    place = predict_cube(gp, cube[2:, 3::2]).spatial_ref.GeoTransform
+    assert_allclose(np.array(place.split(), float), [2, 2, 0, 1.5, 0, 1])
+
+
+@pytest.mark.parametrize("chunks", [None, 4])
+def test_no_data_in_a_mask_is_not_wanted(gp, expected, chunks):
+    mask = xr.ones_like(expected, int).assign_attrs(_FillValue=255)
+    mask[8], mask[9] = 255, -9999
+    found = predict_cube(gp, cube_of(VALUES), mask=mask.chunk(chunks) if chunks else mask)
+    assert_allclose(found.N, expected.where(mask == 1))
+
+
 @pytest.mark.parametrize("name", ["wavelengths", "wl"])
 def test_other_names_and_units(gp, expected, name):
     cube = cube_of(100 * VALUES, units="%").drop_vars("wavelength")

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.ndimage import gaussian_filter1d
 from sklearn.linear_model import Ridge
 
 import skhsi
@@ -71,9 +72,10 @@ def test_one_awkward_input(predict, fit, cube):
     assert_allclose(found, expected, rtol=1e-5)
 
 
-@pytest.mark.parametrize("value", [0, -0.01, 0.5, -9999, np.nan])
+@pytest.mark.parametrize("value", [0, -0.01, 0.5, "usual", -9999, np.nan])
 def test_constant_bands_are_refused_or_bridged(predict, fit, cube, value):
     model, bridged = fit(), cube.copy()
+    value = np.quantile(cube[:, :, 20], 0.2) if value == "usual" else value
     cube[:, :, 20], bridged[:, :, 20] = value, cube[:, :, [19, 21]].mean(axis=2)
     with pytest.raises(ValueError, match="lacks good bands at 800 nm"):
         predict(model, cube)
@@ -128,18 +130,40 @@ def test_a_model_of_0_to_255_is_not_taken_for_one_of_percent(predict, fit, cube,
     assert_allclose(predict(model, 255 * cube), expected, rtol=1e-5)
 
 
+def test_a_dark_scene_of_0_to_255_is_not_taken_for_percent(predict, fit, cube):
+    with pytest.raises(ValueError, match="two ways"):
+        predict(fit(lambda X: 100 * X, reflectance_scale=100), np.rint(0.4 * 255 * cube))
+
+
+def test_percent_is_not_taken_for_a_stated_0_to_255(predict, leaves, cube):
+    X, traits = leaves(60, NM)
+    with pytest.raises(ValueError, match="two ways"):
+        predict(Ridge().fit(255 * X, traits.N), 100 * cube, model_scale=255)
+
+
+def test_a_bright_scene_in_the_models_own_unit_is_taken(predict, fit, cube):
+    model = fit(lambda X: 40 * X)
+    assert_allclose(predict(model, 100 * cube), direct(model, 100 * cube), rtol=1e-5)
+
+
+def test_a_single_negative_spectrum_is_no_fill(fit, cube):
+    model, row = fit(np.log), np.log(cube[0, :1])
+    assert_allclose(skhsi.predict_table(model, pd.DataFrame(row, columns=NM)).N, model.predict(row))
+
+
 def test_a_canopy_darker_than_the_leaves_is_still_converted(predict, fit, cube):
     model = fit(lambda X: 100 * X)
     assert_allclose(predict(model, 0.4 * cube, scale=1), direct(model, 40 * cube), rtol=1e-5)
 
 
-@pytest.mark.parametrize("noise", [0.002, 0.02])
-def test_the_deviation_includes_the_error_of_restoring_bands(predict, leaves, noise):
+@pytest.mark.parametrize(("noise", "blur"), [(0.002, 0.01), (0.02, 0.01), (0.02, 1)])
+def test_the_deviation_includes_the_error_of_restoring_bands(predict, leaves, noise, blur):
     fine, coarse, rng = np.arange(590, 1001, 2), np.arange(590, 1001, 10), np.random.default_rng(0)
     (X, traits), (new, truth) = leaves(60, fine), leaves(600, fine, seed=1)
     model = SpectralModel(MultitaskGPRegressor(), wavelengths=fine).fit(X, traits)
     response = np.exp(-4 * np.log(2) * ((fine[:, None] - coarse) / 10) ** 2)
-    seen = new @ (response / response.sum(axis=0)) + rng.normal(0, noise, (600, len(coarse)))
+    seen = new @ (response / response.sum(axis=0))
+    seen += gaussian_filter1d(rng.normal(0, noise, seen.shape), blur)
     found = predict(model, seen.reshape(30, 20, -1), coarse).reshape(600, 2, 2)
     covered = np.abs(found[:, :, 0] - truth) < 1.645 * found[:, :, 1]
     assert_allclose(covered.mean(axis=0), 0.9, atol=0.05)

@@ -325,7 +325,7 @@ def test_the_noise_of_a_scene_is_measured(leaves):
     clean = leaves(2000, wavelengths, seed=1)[0]
     assert not excess_noise(clean, training).any()
     noisy = clean + deviation * rng.normal(size=clean.shape)
-    assert_allclose(np.sqrt(excess_noise(noisy, training)), deviation, rtol=0.1)
+    assert_allclose(excess_noise(noisy, training).diagonal(), deviation, rtol=0.1)
 
 
 def test_indian_pines_from_geotiffs_to_a_class_map(run, geotiff, read_map):

@@ -103,3 +103,19 @@ def test_an_unsupervised_view_sees_the_rows_without_a_value():
     views, supervised = fit_views(resolve_terms([("v", PCA(2), Linear())], None, 12, None, 0), X, y)
     assert not supervised
     assert_allclose(views.transformers[0].mean_, X.mean(axis=0))
+
+
+class RandomMix(TransformerMixin, BaseEstimator):
+    def fit(self, X, y=None):
+        self.mix_ = np.random.normal(size=(X.shape[1], 3))  # noqa: NPY002
+        return self
+
+    def transform(self, X):
+        return X @ self.mix_
+
+
+@pytest.mark.parametrize("view", [RandomMix(), FunctionTransformer(np.frompyfunc(abs, 1, 1))])
+def test_an_odd_view_is_not_taken_for_a_supervised_one(view):
+    y = np.where(np.arange(60)[:, None] % 2 == [0, 1], X[:, :2], np.nan)
+    model = MultitaskGPRegressor([("odd", view, Linear())]).fit(X, y)
+    assert np.isfinite(model.predict(X)).all()

@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import config_context
 from sklearn.base import clone, is_classifier
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.gaussian_process import kernels as their_kernels
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import BayesianRidge, Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
@@ -312,3 +313,11 @@ def test_a_changed_byte_is_noticed(path):
     path.write_bytes(content)
     with pytest.raises(ValueError, match="damaged"):
         skhsi.load(path)
+
+
+def test_a_file_opens_while_metadata_is_routed(tmp_path):
+    model = make_pipeline(SNV(), BayesianRidge()).fit(X, Y)
+    skhsi.save(model, tmp_path / "m.skhsi")
+    with config_context(enable_metadata_routing=True):
+        loaded = skhsi.load(tmp_path / "m.skhsi")
+    assert_allclose(loaded.predict(NEW), model.predict(NEW))

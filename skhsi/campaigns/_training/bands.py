@@ -86,9 +86,9 @@ def _with_noise_of(training: TrainingSet, sample: Floats, name: str, seed: int) 
         return training
     level = np.abs(X).mean()
     spectra = spectra * (level / np.abs(spectra).mean())  # The two may differ in unit.
-    deviation = np.sqrt(excess_noise(spectra, X))
-    share = float(np.median(deviation) / level)
+    noise = excess_noise(spectra, X)
+    share = float(np.median(np.linalg.norm(noise, axis=0)) / level)
     if not _NOISE_SHARES[0] < share < _NOISE_SHARES[1]:
         return training
     note(f"Added the noise of {name}, {share:.2%} of the signal, to the training spectra.")
-    return replace(training, X=X + deviation * np.random.default_rng(seed).normal(size=X.shape))
+    return replace(training, X=X + np.random.default_rng(seed).normal(size=X.shape) @ noise)

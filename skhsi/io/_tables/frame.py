@@ -18,7 +18,8 @@ def frame_bands(frame: pd.DataFrame) -> BandColumns:
     """The columns that are bands."""
     if (bands := band_columns(map(label_text, frame.columns))) is None:
         raise ValueError(
-            "The data frame has no columns that name wavelengths, such as 500, X500 or 0.5 µm."
+            "The data frame has no columns that name wavelengths, such as 500, X500 or 0.5 µm. "
+            "If its index does, say `bands_in='rows'`."
         )
     return bands
 

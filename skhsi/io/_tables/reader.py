@@ -102,7 +102,8 @@ def _decoded(table: SpectralTable, given: Given) -> SpectralTable:
     bands = replace(table.bands, reflectance_scale=scale).corrected(*given[:3])
     nodata = () if given.nodata is None else (float(given.nodata),)
     encoding = Encoding(bands.good, np.ones(len(bands)), np.zeros(len(bands)), nodata)
-    signed = encoding.without_fill(encoding.with_data(table.spectra))[1]
+    kept, signed = encoding.without_fill(encoding.with_data(table.spectra))
+    signed = signed or not len(kept)  # Nobody makes a table of fill alone.
     spectra = encoding.decode(table.spectra, np.arange(len(bands)), lambda: signed)
     table.check_no_summary(spectra)
     return replace(table, spectra=spectra, bands=bands)
