@@ -9,6 +9,7 @@ from skhsi._estimators.band_groups import BandGroupTransformer
 from skhsi._estimators.gp.regressor import MultitaskGPRegressor
 from skhsi._estimators.mkl.classifier import LpMKLClassifier
 from skhsi._estimators.spectral_model import SpectralModel
+from skhsi._estimators.suspects import Suspect, SuspectWarning
 from skhsi._persistence import load, save
 from skhsi._utils.extras import needing
 
@@ -24,6 +25,8 @@ __all__ = [
     "LpMKLClassifier",
     "MultitaskGPRegressor",
     "SpectralModel",
+    "Suspect",
+    "SuspectWarning",
     "load",
     "predict_cube",
     "predict_image",

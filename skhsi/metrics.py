@@ -1,19 +1,28 @@
 """Scores for predictions of traits."""
 
 import warnings
-from typing import Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import UndefinedMetricWarning
-from sklearn.metrics import make_scorer, r2_score
+from sklearn.metrics import make_scorer, mean_absolute_error, r2_score, root_mean_squared_error
 from sklearn.utils import check_consistent_length
 
 from skhsi._estimators.accuracy import AccuracyReport, accuracy_report
 from skhsi._utils.targets import as_traits
 from skhsi._utils.typing import Floats
 
-__all__ = ["AccuracyReport", "accuracy_report", "masked_r2_score", "masked_r2_scorer"]
+__all__ = [
+    "AccuracyReport",
+    "accuracy_report",
+    "masked_mean_absolute_error",
+    "masked_r2_score",
+    "masked_r2_scorer",
+    "masked_root_mean_squared_error",
+]
+
+_Output = Literal["uniform_average", "raw_values"]
 
 
 def masked_r2_score(
@@ -21,7 +30,7 @@ def masked_r2_score(
     y_pred: ArrayLike,
     *,
     sample_weight: ArrayLike | None = None,
-    multioutput: Literal["uniform_average", "raw_values"] = "uniform_average",
+    multioutput: _Output = "uniform_average",
 ) -> float | Floats:
     """The coefficient of determination of each trait, over the cells that were measured.
 
@@ -41,21 +50,7 @@ def masked_r2_score(
     >>> masked_r2_score([1.0, float("nan"), 3.0], [1.0, 7.0, 2.0])
     0.5
     """
-    if multioutput not in ("uniform_average", "raw_values"):
-        raise ValueError(
-            f"multioutput must be 'uniform_average' or 'raw_values'; got {multioutput!r}."
-        )
-    check_consistent_length(y_true, y_pred, sample_weight)
-    truth, predicted = _columns(y_true, "y_true"), _columns(y_pred, "y_pred")
-    if truth.shape != predicted.shape:
-        raise ValueError(f"y_true has {truth.shape[1]} traits but y_pred has {predicted.shape[1]}.")
-    weight = np.ones(len(truth)) if sample_weight is None else np.asarray(sample_weight, float)
-    scores = np.full(truth.shape[1], np.nan)
-    for task, counted in enumerate(~np.isnan(truth.T) & (weight != 0)):
-        if counted.sum() >= 2:
-            scores[task] = r2_score(
-                truth[counted, task], predicted[counted, task], sample_weight=weight[counted]
-            )
+    scores = _by_trait(r2_score, 2, y_true, y_pred, sample_weight, multioutput)
     if multioutput == "raw_values":
         return scores
     if np.isnan(scores).all():
@@ -63,6 +58,65 @@ def masked_r2_score(
         warnings.warn(message, UndefinedMetricWarning, stacklevel=2)
         return 0.0
     return float(np.nanmean(scores))
+
+
+def masked_root_mean_squared_error(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    multioutput: _Output = "uniform_average",
+) -> float | Floats:
+    """The RMSE of each trait, over the cells that were measured.
+
+    The parameters are those of :func:`masked_r2_score`. A trait without a measured cell is left out
+    of the mean, which makes sense only for traits of one unit.
+
+    Examples
+    --------
+    >>> masked_root_mean_squared_error([1.0, float("nan"), 3.0], [2.0, 7.0, 10.0])
+    5.0
+    """
+    scores = _by_trait(root_mean_squared_error, 1, y_true, y_pred, sample_weight, multioutput)
+    return scores if multioutput == "raw_values" else _mean_error(scores)
+
+
+def masked_mean_absolute_error(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    multioutput: _Output = "uniform_average",
+) -> float | Floats:
+    """The MAE of each trait, in the manner of :func:`masked_root_mean_squared_error`."""
+    scores = _by_trait(mean_absolute_error, 1, y_true, y_pred, sample_weight, multioutput)
+    return scores if multioutput == "raw_values" else _mean_error(scores)
+
+
+def _by_trait(
+    metric: Any, least: int, y_true: Any, y_pred: Any, sample_weight: Any, multioutput: str
+) -> Floats:
+    """NaN for a trait with fewer than ``least`` measured cells."""
+    if multioutput not in get_args(_Output):
+        raise ValueError(f"multioutput must be one of {get_args(_Output)}; got {multioutput!r}.")
+    check_consistent_length(y_true, y_pred, sample_weight)
+    truth, predicted = _columns(y_true, "y_true"), _columns(y_pred, "y_pred")
+    if truth.shape != predicted.shape:
+        raise ValueError(f"y_true has {truth.shape[1]} traits but y_pred has {predicted.shape[1]}.")
+    weight = np.ones(len(truth)) if sample_weight is None else np.asarray(sample_weight, float)
+    scores = np.full(truth.shape[1], np.nan)
+    for task, counted in enumerate(~np.isnan(truth.T) & (weight != 0)):
+        if counted.sum() >= least:
+            scores[task] = metric(
+                truth[counted, task], predicted[counted, task], sample_weight=weight[counted]
+            )
+    return scores
+
+
+def _mean_error(errors: Floats) -> float:
+    if np.isnan(errors).all():
+        raise ValueError("y_true has no measured value.")
+    return float(np.nanmean(errors))
 
 
 def _columns(y: ArrayLike, name: str) -> Floats:

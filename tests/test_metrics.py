@@ -4,7 +4,12 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn import metrics
 
-from skhsi.metrics import accuracy_report, masked_r2_score
+from skhsi.metrics import (
+    accuracy_report,
+    masked_mean_absolute_error,
+    masked_r2_score,
+    masked_root_mean_squared_error,
+)
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -72,3 +77,19 @@ def test_what_cannot_be_scored_is_refused(truth, predicted, message):
 def test_a_fold_without_labels_counts_as_zero():
     with pytest.warns(UserWarning, match="two measured values"):
         assert masked_r2_score([np.nan, 1], [1, 2]) == 0
+
+
+@pytest.mark.parametrize(
+    ("metric", "power"), [(masked_root_mean_squared_error, 2), (masked_mean_absolute_error, 1)]
+)
+def test_masked_errors_match_their_formulas(metric, power):
+    rng = np.random.default_rng(0)
+    (truth, predicted), weight = rng.normal(size=(2, 20, 3)), rng.random(20)
+    truth[::3, 0], truth[:, 2] = np.nan, np.nan
+    total = np.nansum(weight[:, None] * np.abs(truth - predicted)[:, :2] ** power, axis=0)
+    expected = (total / (weight @ np.isfinite(truth[:, :2]))) ** (1 / power)
+    raw = metric(truth, predicted, sample_weight=weight, multioutput="raw_values")
+    np.testing.assert_allclose(raw, [*expected, np.nan])
+    assert metric(truth, predicted, sample_weight=weight) == pytest.approx(expected.mean())
+    with pytest.raises(ValueError, match="no measured value"):
+        metric(truth[:, 2], predicted[:, 2])

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from skhsi._compose.maps import Map
+from skhsi._compose.maps import Columns, Map
 from skhsi._compose.steps import Whiten
 from skhsi._utils.typing import Floats
 
@@ -51,10 +51,17 @@ class Chain(TransformerMixin, BaseEstimator):
         return twin
 
     def transform(self, X: ArrayLike) -> Floats:
-        F = np.asarray(X, dtype=np.float64)
+        return self.sharing(np.asarray(X, dtype=np.float64), {})
+
+    def sharing(self, F: Floats, done: dict[Any, Floats]) -> Floats:
+        """The features. Chains that start alike share their work on these rows in ``done``."""
+        start: tuple[Any, ...] = ()
         for fitted in self.maps_:
-            F = fitted(F)
-        return F
+            start += (fitted.positions.tobytes() if isinstance(fitted, Columns) else fitted,)
+            if start not in done:
+                done[start] = fitted(F)
+            F = done[start]
+        return np.ascontiguousarray(F)
 
     def _learn(self, F: Floats, y: Any) -> None:
         """Fit the steps that have no map yet."""

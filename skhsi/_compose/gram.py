@@ -1,12 +1,15 @@
 """Gram matrices of any scikit-learn kernel, sharing a view's pairs wherever the kernel can."""
 
+import warnings
+
 import numpy as np
 from scipy import linalg
 from sklearn.gaussian_process.kernels import Kernel, Product, Sum
 
 from skhsi._spectral.pairs import Pairs
+from skhsi._utils.sampling import thinned
 from skhsi._utils.typing import Floats
-from skhsi.kernels import IsotropicKernel
+from skhsi.kernels import IsotropicKernel, Linear
 
 
 def gram(kernel: Kernel, pairs: Pairs) -> Floats:
@@ -54,3 +57,25 @@ def checked_gram(name: str, kernel: Kernel, pairs: Pairs) -> Floats:
             f"its smallest eigenvalue is {linalg.eigvalsh(K)[0]:.3g}."
         ) from None
     return K
+
+
+def warn_if_useless(name: str, kernel: Kernel, features: Floats) -> None:
+    """Warn of a length scale at which a kernel finds the training rows all unlike, or all alike.
+
+    The first kind fits any training set, so it draws weight, and predicts nothing.
+    """
+    if not hasattr(kernel, "length_scale") or isinstance(kernel, Linear):
+        return
+    K = np.abs(gram(kernel, Pairs(thinned(features, 32), features)))
+    neighbours = (1e-6 * K.max(axis=1, keepdims=True) < K).sum(axis=1)
+    if np.median(neighbours) == 1 and len(features) > 2:
+        fault = "most training samples unlike all others: its length scale is too small"
+    elif np.ptp(K) < 1e-12 * K.max() and np.ptp(features, axis=0).any():
+        fault = "all training samples alike: its length scale is too large"
+    else:
+        return
+    warnings.warn(
+        f"Kernel {name!r} finds {fault} for its view. Standardise the view, change the length "
+        "scale, or let the fit choose it.",
+        stacklevel=5,
+    )

@@ -15,6 +15,11 @@ from skhsi._spectral.pairs import row_squares
 from skhsi._utils.typing import Floats, Ints
 
 
+def window_ends(n_features: int, n_windows: int) -> list[int]:
+    """Where windows start and end. The cuts mirror each other, up to one feature."""
+    return np.round(np.linspace(0, n_features, n_windows + 1)).astype(int).tolist()
+
+
 class Map:
     """A step with nothing left to learn."""
 
@@ -37,6 +42,22 @@ class Columns(Map):
     def __call__(self, F: Floats) -> Floats:
         everything = np.array_equal(self.positions, np.arange(F.shape[1]))
         return F if everything else F.take(self.positions, axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class OneHot(Map):
+    """For each column of categories, an indicator of each of its ``n_levels`` and one of any other.
+
+    A column whose entry is None stays as it is.
+    """
+
+    n_levels: list[int | None]
+
+    def __call__(self, F: Floats) -> Floats:
+        columns = zip(F.T[:, :, None], self.n_levels, strict=True)
+        return np.hstack(
+            [x if n is None else x == np.arange(-1, n) for x, n in columns], dtype=float
+        )
 
 
 @dataclass(frozen=True)
@@ -104,7 +125,8 @@ class Whitening(Map):
         Z /= self.scale
         for axes, gain in zip(self.axes, self.gains, strict=True):
             window = Z[:, start : start + len(axes)]
-            window -= multi_dot([window, axes, axes.T])
+            if axes.size:
+                window -= multi_dot([window, axes, axes.T])
             window *= gain
             start += len(axes)
         return Z

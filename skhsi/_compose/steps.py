@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from skhsi._compose.maps import Affine, Map, Whitening
+from skhsi._compose.maps import Affine, Map, Whitening, window_ends
 from skhsi._solvers.bands.partition import partition
 from skhsi._solvers.bands.proximities import dissimilarity
 from skhsi._spectral.noise import noise_variance
@@ -35,7 +35,8 @@ class Whiten:
 
     Attributes
     ----------
-    shrinkage : float
+    shrinkage : float or None
+        None leaves the axes as they are.
     standardise : bool
         First scale each band to unit variance.
     n_windows : int
@@ -44,7 +45,7 @@ class Whiten:
         Standardise no band by less than this share of the median band's deviation.
     """
 
-    shrinkage: float
+    shrinkage: float | None
     standardise: bool = True
     n_windows: int = 1
     least_scale: float = 0.0
@@ -56,13 +57,17 @@ class Whiten:
             scale = band_scales(F)
             scale = np.maximum(scale, self.least_scale * np.median(scale))
         rounding = 1e-24 * np.sum((F / scale) ** 2)
-        # Cuts that mirror each other make the order of the bands irrelevant, up to one band.
-        cuts = np.round(np.linspace(0, F.shape[1], self.n_windows + 1)[1:-1]).astype(int)
         axes, gains = [], []
-        for window in np.split((F - centre) / scale, cuts, axis=1):
-            values, vectors = principal_axes(window)
-            kept = 1 / (1 + values / (self.shrinkage * values.sum()))
-            axes.append(vectors * np.sqrt(1 - np.sqrt(kept)))
+        for window in np.split(
+            (F - centre) / scale, window_ends(F.shape[1], self.n_windows)[1:-1], axis=1
+        ):
+            if self.shrinkage is None:
+                values, kept = np.array([np.sum(window**2)]), np.ones(1)
+                axes.append(np.empty((window.shape[1], 0)))
+            else:
+                values, vectors = principal_axes(window)
+                kept = 1 / (1 + values / (self.shrinkage * values.sum()))
+                axes.append(vectors * np.sqrt(1 - np.sqrt(kept)))
             size = self.n_windows * (values @ kept) / len(F)
             gains.append(float(size**-0.5) if values.sum() > rounding else 0.0)
         return Whitening(centre, scale, axes, gains), None

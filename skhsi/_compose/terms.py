@@ -1,18 +1,48 @@
 """The ``kernels`` parameter that both estimators share: its form and its nested parameters."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.gaussian_process.kernels import Kernel
 
+from skhsi._compose.covariates import Covariates
+from skhsi._solvers.gp.term_prior import TermPrior
+
 
 class Term(NamedTuple):
-    """A kernel on a view of the spectra, or "default" for an estimator's own terms."""
+    """A kernel on a view of the spectra, or "default" for an estimator's own terms.
+
+    A default term also has the expected logarithm of its variance, and may be cut into windows:
+    runs of its view's features, each with a variance of its own. ``window`` says which it is.
+    """
 
     name: str
     transformer: Any
     kernel: Kernel
+    log_variance: float | None = None
+    n_windows: int = 1
+    window: int | None = None
+
+
+def in_windows(terms: Sequence[Term]) -> list[Term]:
+    """The terms, with one for each window of those that have several."""
+    return [
+        term if term.n_windows == 1 else term._replace(name=f"{term.name}[{i}]", window=i)
+        for term in terms
+        for i in range(term.n_windows)
+    ]
+
+
+def term_prior(terms: Sequence[Term]) -> TermPrior:
+    """The prior on the variances of these terms. The user's own have equal shares."""
+    own = -np.log(sum(term.log_variance is None for term in terms) + 1)
+    mean = np.array([own if term.log_variance is None else term.log_variance for term in terms])
+    window = np.array([term.window for term in terms], dtype=float)
+    count = np.array([1 if term.window is None else term.n_windows for term in terms])
+    return TermPrior.of(mean - np.log(count), np.cumsum(~(window > 0)), (window + 0.5) / count)
 
 
 def parse_terms(kernels: Any) -> list[Term]:
@@ -58,6 +88,7 @@ class KernelsEstimator(BaseEstimator):
     """
 
     kernels: Any
+    _covariates = Covariates()
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Get the parameters, with those of each term if ``deep``."""
@@ -92,7 +123,7 @@ class KernelsEstimator(BaseEstimator):
                     raise ValueError(f"Invalid parameter {key!r}: {owner!r} has no parameters.")
                 value = clone(owner).set_params(**{inner: value})
             terms[name] = terms[name]._replace(**{part: value})
-            self.kernels = [tuple(term) for term in terms.values()]
+            self.kernels = [term[:3] for term in terms.values()]
         return super().set_params(**params)
 
     def _nameable_terms(self) -> list[Term]:

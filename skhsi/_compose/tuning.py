@@ -1,7 +1,7 @@
 """Kernels as functions of their hyperparameters, which is all that an optimiser sees of them."""
 
 from collections.abc import Iterator, Sequence
-from copy import copy
+from copy import copy, deepcopy
 from typing import Any, Self
 
 import numpy as np
@@ -18,31 +18,36 @@ class TunableKernels:
     """The ``Grams`` of the GP's objective. Each of ``parts`` holds each term's pairs."""
 
     def __init__(self, kernels: Sequence[Kernel], parts: Sequence[Sequence[Pairs]]) -> None:
-        self._parts = parts
-        self._use([_at_typical_scale(k, pairs) for k, pairs in zip(kernels, parts[0], strict=True)])
-        self.given = np.concatenate([kernel.theta for kernel in kernels])
-        self.typical = np.concatenate([kernel.theta for kernel in self._kernels])
-        self.bounds = np.vstack([kernel.bounds.reshape(-1, 2) for kernel in kernels])
-        self.term = np.repeat(np.arange(len(kernels)), [kernel.n_dims for kernel in kernels])
+        self._parts, self._kernels = parts, list(kernels)
+        counts = n_hyperparameters(kernels)
+        self.term = np.repeat(np.arange(len(kernels)), counts)
+        self._tuned = [q for q, count in enumerate(counts) if count]
+        self._use([_at_typical_scale(kernels[q], parts[0][q]) for q in self._tuned])
+        self.given = np.concatenate([[], *(kernels[q].theta for q in self._tuned)])
+        self.typical = np.concatenate([[], *(self._kernels[q].theta for q in self._tuned)])
+        self.bounds = np.vstack([np.empty((0, 2)), *(kernels[q].bounds for q in self._tuned)])
 
     def __call__(self, theta: Floats, part: int) -> tuple[list[Floats], list[Floats]]:
         self._set(theta)
-        found = list(map(gram_and_gradients, self._kernels, self._parts[part]))
+        # Pairs keep what they have worked out, which pays only if there are further calls.
+        pairs = (own if len(theta) else Pairs(own.X) for own in self._parts[part])
+        found = list(map(gram_and_gradients, self._kernels, pairs))
         return [K for K, _ in found], [G for _, gradients in found for G in gradients]
 
     def kernels(self, theta: Floats) -> list[Kernel]:
         """Copies of the kernels with these hyperparameters."""
         self._set(theta)
-        return clone(self._kernels)
+        return deepcopy(self._kernels)
 
     def private_copy(self) -> Self:
         twin = copy(self)
-        twin._use(clone(self._kernels))
+        twin._use([clone(self._kernels[q]) for q in self._tuned])
         return twin
 
-    def _use(self, kernels: list[Kernel]) -> None:
-        self._kernels = kernels
-        self._free = [free for kernel in kernels for free in _free_parameters(kernel)]
+    def _use(self, tuned: list[Kernel]) -> None:
+        own = dict(zip(self._tuned, tuned, strict=True))
+        self._kernels = [own.get(q, kernel) for q, kernel in enumerate(self._kernels)]
+        self._free = [free for kernel in tuned for free in _free_parameters(kernel)]
 
     def _set(self, theta: Floats) -> None:
         # What Kernel.theta's setter does, without inspecting a signature at every step.
@@ -50,6 +55,12 @@ class TunableKernels:
         for owner, name, free in self._free:
             own = [next(values) for _ in range(free.n_elements)]
             setattr(owner, name, np.array(own) if free.n_elements > 1 else own[0])
+
+
+def n_hyperparameters(kernels: Sequence[Kernel]) -> list[int]:
+    """How many each kernel has free. Asking is slow, and the windows of a term share theirs."""
+    counts = {key: kernel.n_dims for key, kernel in {id(k): k for k in kernels}.items()}
+    return [counts[id(kernel)] for kernel in kernels]
 
 
 def _free_parameters(kernel: Kernel) -> Iterator[tuple[Any, str, Hyperparameter]]:

@@ -1,22 +1,19 @@
 """Views: the features that each kernel term sees."""
 
-import io
-import pickle
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.gaussian_process.kernels import Kernel
 
 from skhsi._compose.chain import Chain
-from skhsi._compose.maps import Columns
+from skhsi._compose.gram import gram
+from skhsi._compose.maps import window_ends
 from skhsi._compose.supervision import features_of, fit_view
-from skhsi._compose.terms import Term, parse_terms
+from skhsi._compose.terms import Term
 from skhsi._spectral.pairs import Pairs
-from skhsi._utils.random import own_random_state
-from skhsi._utils.typing import Floats, Ints, Seed
+from skhsi._utils.typing import Floats
 
 
 @dataclass(frozen=True)
@@ -31,29 +28,54 @@ class Views:
         For each distinct view, a fitted transformer or an array of column indices.
     index : list of int
         For each term, the position of its view in those two lists.
+    windows : list of (int, int), optional
+        For each term, which window of its view it sees, and of how many.
     """
 
     names: list[str]
     transformers: list[Any]
     index: list[int]
+    windows: Sequence[Sequence[int]] = ()
 
     def transform(self, X: Floats) -> list[Floats]:
         """The features of ``X`` in each distinct view."""
         features = []
+        done: dict[Any, Floats] = {}
         for name, view in zip(self.names, self.transformers, strict=True):
-            features.append(features_of(view, X))
+            is_chain = isinstance(view, Chain)
+            features.append(view.sharing(X, done) if is_chain else features_of(view, X))
             if not np.isfinite(features[-1]).all():
                 raise ValueError(f"View {name!r} gives NaN or infinite features.")
         return features
 
-    def per_term(self, per_view: Sequence[Any]) -> list[Any]:
-        """Repeat one item for each distinct view into one for each term."""
-        return [per_view[position] for position in self.index]
+    def per_term(self, features: Sequence[Floats]) -> list[Floats]:
+        """Each term's features, given each distinct view's."""
+        parts = []
+        for view, (window, n_windows) in self._places():
+            ends = window_ends(features[view].shape[1], n_windows)
+            parts.append(features[view][:, ends[window] : ends[window + 1]])
+        return parts
 
     def pairs(self, left: Sequence[Floats], right: Sequence[Floats] | None = None) -> list[Pairs]:
         """For each term, rows paired with others or with themselves, given their features."""
-        others = [None] * len(left) if right is None else right
-        return self.per_term([Pairs(F, Z) for F, Z in zip(left, others, strict=True)])
+        others = [None] * len(self.index) if right is None else self.per_term(right)
+        shared: dict[Any, Pairs] = {}
+        sides = zip(self._places(), self.per_term(left), others, strict=True)
+        return [shared.setdefault(place, Pairs(F, Z)) for place, F, Z in sides]
+
+    def grams(
+        self,
+        kernels: Sequence[Kernel],
+        left: Sequence[Floats],
+        right: Sequence[Floats] | None = None,
+    ) -> Iterator[Floats]:
+        """Each term's kernel matrix in turn. Nothing is kept that no later one needs."""
+        pairs = self.pairs(left, right)
+        return (gram(kernel, pairs.pop(0)) for kernel in kernels)
+
+    def _places(self) -> Iterator[tuple[int, Sequence[int]]]:
+        windows = self.windows or [(0, 1)] * len(self.index)
+        return zip(self.index, map(tuple, windows), strict=True)
 
     def of_terms(self, index: Sequence[int]) -> "Views":
         """Only the views at these positions, for terms that have one each."""
@@ -77,86 +99,16 @@ class Basis(NamedTuple):
         return cls(views, views.transform(spectra), spectra)
 
 
-def resolve_terms(
-    kernels: Any, defaults: Callable[[int], list[Term]], n_columns: int, names: Any, seed: Seed
-) -> list[Term]:
-    """The terms that ``kernels`` stands for. ``defaults`` gives those for a number of columns.
-
-    Each term's view becomes column positions or a seeded copy of its transformer. Equal views
-    become one object. Identity could not say that, as a clone or a grid search copies each apart.
-    """
-    terms = []
-    for name, view, kernel in defaults(n_columns) if kernels is None else parse_terms(kernels):
-        transforms = hasattr(view, "fit") and hasattr(view, "transform")
-        if transforms and isinstance(kernel, str):
-            raise ValueError(f"View {name!r} must be columns, for its kernel to be 'default'.")
-        view = clone(view) if transforms else _columns(name, view, n_columns, names)
-        if isinstance(kernel, str):
-            for own in defaults(len(view)):
-                chain = Chain([Columns(view), *own.transformer.steps])
-                terms.append(Term(f"{name}:{own.name}", chain, own.kernel))
-        else:
-            terms.append(Term(name, view, kernel))
-    keys, rng = [_fingerprint(term.transformer) for term in terms], own_random_state(seed)
-    shared: dict[bytes, Any] = {}
-    for key, term in zip(keys, terms, strict=True):
-        if key not in shared:
-            shared[key] = _seeded(term.transformer, rng)
-    return [term._replace(transformer=shared[key]) for key, term in zip(keys, terms, strict=True)]
-
-
 def fit_views(terms: Sequence[Term], X: Floats, y: Any) -> tuple[Views, set[int]]:
     """Fit each view of resolved terms once. Also returns the positions of those that used ``y``."""
     first: dict[int, Term] = {}
     for term in terms:
         first.setdefault(id(term.transformer), term)
-    fitted = [fit_view(name, view, X, y) for name, view, _ in first.values()]
+    fitted = [fit_view(name, view, X, y) for name, view, *_ in first.values()]
     views = Views(
         [term.name for term in first.values()],
         [view for view, _ in fitted],
         [list(first).index(id(term.transformer)) for term in terms],
+        [(0, 1) if term.window is None else (term.window, term.n_windows) for term in terms],
     )
     return views, {position for position, (_, supervised) in enumerate(fitted) if supervised}
-
-
-class _Fingerprinter(pickle.Pickler):
-    def persistent_id(self, value: Any) -> int | None:
-        return id(value) if isinstance(value, type | FunctionType | np.ufunc) else None
-
-
-def _fingerprint(view: Any) -> bytes:
-    """Equal for unfitted views of one class and the same parameters."""
-    _Fingerprinter(content := io.BytesIO()).dump(view)
-    return content.getvalue()
-
-
-def _seeded(view: Any, rng: np.random.RandomState) -> Any:
-    """The view, with a seed wherever it would use the global generator."""
-    if isinstance(view, np.ndarray):
-        return view
-    unset = [key for key, value in view.get_params().items() if value is None]
-    if seeds := {key: rng.randint(2**31 - 1) for key in unset if key.endswith("random_state")}:
-        view.set_params(**seeds)
-    return view
-
-
-def _columns(name: str, selection: Any, n_columns: int, feature_names: Any) -> Ints:
-    if isinstance(selection, str) and selection == "passthrough":
-        selection = slice(None)
-    if not isinstance(selection, slice):
-        selection = np.atleast_1d(selection)
-        if all(isinstance(item, str) for item in selection):
-            known = [] if feature_names is None else list(feature_names)
-            if missing := [str(item) for item in selection if item not in known]:
-                raise ValueError(f"View {name!r} selects columns that X does not name: {missing}.")
-            selection = [known.index(item) for item in selection]
-    try:
-        columns = np.arange(n_columns)[selection]
-    except (IndexError, TypeError) as error:
-        raise ValueError(
-            f"View {name!r} must be a transformer, 'passthrough' or a selection of the "
-            f"{n_columns} columns of X: {error}"
-        ) from None
-    if not columns.size:
-        raise ValueError(f"View {name!r} selects no column of X.")
-    return columns.copy()

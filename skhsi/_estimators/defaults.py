@@ -1,48 +1,92 @@
 """The kernels and views that ``kernels=None`` stands for."""
 
-import numpy as np
+from dataclasses import replace
+from functools import partial
 
 from skhsi._compose.chain import Chain
 from skhsi._compose.maps import Columns, Shape, Slope, StandardNormalVariate
+from skhsi._compose.resolution import Table
 from skhsi._compose.steps import GroupMeans, Standardise, UnitDistance, Whiten, WhitenWithinClasses
 from skhsi._compose.terms import Term
+from skhsi._spectral.noise import quiet_bands
+from skhsi._utils.sampling import thinned
+from skhsi._utils.typing import Ints
 from skhsi.kernels import Linear, Matern32
 
 _LEAST_BANDS = 24  # With fewer, neighbouring columns say little about slopes or windows.
+_LEAST_WINDOW = 4  # Bands.
 _LEAST_SCALE = 0.05  # Of the median band's deviation: a nearly dead band must not be blown up.
 _DARK = 0.01  # Of the usual brightness: keeps the shape of a black pixel finite.
 _CLASS_WIDTH = 0.7  # In median distances between training samples.
+_COVARIATE = -3.5  # The log variance of a covariate's term: it must earn its weight.
 
 
-def regressor_terms(n_bands: int) -> list[Term]:
+def regressor_terms(table: Table, columns: Ints) -> list[Term]:
+    """The terms of the spectrum and of each covariate."""
+    bands, covariates = table.split(columns)
+    return (spectral_terms(table, bands) if len(bands) else []) + covariate_terms(table, covariates)
+
+
+def spectral_terms(table: Table, bands: Ints) -> list[Term]:
     """Linear and Matérn terms. Their views have unit size, so no length scale needs tuning.
 
     An isotropic kernel on raw spectra sees little but brightness. These views bring up the small
-    directions that carry the chemistry, each in its own way, and the likelihood weighs them.
+    directions that carry the chemistry, each in its own way, and windows let the labels point to
+    the wavelengths that matter. The log variances are those that predicted best on real tables.
     """
-    linear, smooth = Linear(1.0, "fixed"), Matern32(2.0, "fixed")
-    if n_bands < _LEAST_BANDS:
+    bands = bands[quiet_bands(thinned(table.X, 2000)[:, bands])]
+    scaled, unscaled = partial(Whiten, least_scale=_LEAST_SCALE), partial(Whiten, standardise=False)
+
+    def term(name: str, steps: list, whiten: Whiten, width: float | None, prior: float) -> Term:
+        # An odd number has no cut in the middle, so the order of the bands does not matter.
+        n = min(whiten.n_windows, len(bands) // _LEAST_WINDOW | 1)
+        view = Chain([Columns(bands), *steps, replace(whiten, n_windows=n)])
+        kernel = Linear(1.0, "fixed") if width is None else Matern32(width / n**0.5, "fixed")
+        return Term(name, view, kernel, prior, n)
+
+    if len(bands) < _LEAST_BANDS:
         return [
-            Term("broad_linear", Chain([Whiten(3e-2)]), linear),
-            Term("fine_linear", Chain([Whiten(3e-4)]), linear),
-            Term("bands_smooth", Chain([Whiten(3e-4)]), smooth),
+            term("broad_linear", [], Whiten(3e-2), None, -1.5),
+            term("fine_linear", [], Whiten(3e-4), None, -1.5),
+            term("bands_smooth", [], Whiten(3e-4), 2.0, -1.5),
         ]
-    windows = Whiten(3e-3, n_windows=min(12, n_bands // 8), least_scale=_LEAST_SCALE)
-    slope = Chain([Slope(0.002), Whiten(1e-2, standardise=False)])
-    shape = Chain([StandardNormalVariate(), Slope(0.006), Whiten(3e-2, least_scale=_LEAST_SCALE)])
+    shape, slope, broad_slope = StandardNormalVariate(), Slope(0.002), Slope(0.006)
     return [
-        Term("broad_linear", Chain([Whiten(3e-2, standardise=False)]), linear),
-        Term("fine_linear", Chain([Whiten(1e-4, standardise=False)]), linear),
-        Term("windows_linear", Chain([windows]), linear),
-        Term("bands_smooth", Chain([Whiten(3e-4, least_scale=_LEAST_SCALE)]), smooth),
-        Term("slope_linear", slope, linear),
-        Term("slope_smooth", slope, smooth),
-        Term("shape_linear", shape, linear),
+        term("fine_linear", [], unscaled(1e-4), None, -4.3),
+        term("bands_linear", [], scaled(3e-3, n_windows=11), None, -2.7),
+        term("bands_smooth", [], scaled(3e-4), 2.0, -1.9),
+        term("bands_local", [], scaled(1e-2), 0.7, -2.1),
+        term("slope_linear", [slope], scaled(None, n_windows=15), None, -2.3),
+        term("slope_smooth", [slope], scaled(1.0), 2.0, -2.1),
+        term("slope_regions", [broad_slope], scaled(0.1, n_windows=5), 2.0, -0.6),
+        term("shape_linear", [shape], scaled(1e-2, n_windows=11), None, -2.3),
+        term("shape_smooth", [shape], unscaled(0.1), 2.0, -2.3),
+        term("shape_slope_fine", [shape, broad_slope], scaled(3e-2), None, -3.3),
+        term("shape_slope_linear", [shape, broad_slope], scaled(None, n_windows=15), None, -2.2),
+        term("shape_slope_local", [shape, broad_slope], scaled(1.0), 0.7, -1.9),
     ]
 
 
-def classifier_terms(n_bands: int, further_blocks: list[str]) -> list[Term]:
-    """Four views of band groups, and one of each further block of ``n_bands`` spatial features."""
+def covariate_terms(table: Table, covariates: Ints) -> list[Term]:
+    """An effect of each category, and a straight and a smooth one of each number."""
+    terms = []
+    for column in covariates[:, None]:
+        name, steps = table.names[column[0]], table.steps(column)
+        if len(steps) > 1:
+            terms.append(Term(name, Chain(steps), Linear(1.0, "fixed"), _COVARIATE))
+        else:
+            view = Chain([*steps, Standardise()])
+            terms.append(Term(f"{name}_linear", view, Linear(1.0, "fixed"), _COVARIATE))
+            terms.append(Term(f"{name}_smooth", view, Matern32(1.5, "fixed"), _COVARIATE))
+    return terms
+
+
+def classifier_terms(table: Table, columns: Ints, further_blocks: list[str]) -> list[Term]:
+    """Four views of band groups, and one of each further block of spatial features."""
+    bands, covariates = table.split(columns)
+    if not len(bands):
+        return covariate_terms(table, covariates)
+    blocks = bands.reshape(len(further_blocks) + 1, -1)
     shape, shape_and_brightness = Shape(_DARK, False), Shape(_DARK, True)
     within = [Standardise(), WhitenWithinClasses(), UnitDistance(supervised=True)]
     between = [Standardise(), WhitenWithinClasses(discriminant=True), UnitDistance(supervised=True)]
@@ -53,12 +97,11 @@ def classifier_terms(n_bands: int, further_blocks: list[str]) -> list[Term]:
         "whitened": whitened,
         "discriminant": [GroupMeans(60, "sqeuclidean"), shape_and_brightness, *between],
     }
-    if n_bands <= 3:  # So few values have next to no shape.
+    if blocks.shape[1] <= 3:  # So few values have next to no shape.
         del spectral["shape"]
     views = [(name, 0, steps) for name, steps in spectral.items()]
     views += [(name, block, whitened) for block, name in enumerate(further_blocks, start=1)]
-    bands = np.arange(n_bands)
     return [
-        Term(name, Chain([Columns(bands + block * n_bands), *steps]), Matern32(_CLASS_WIDTH))
+        Term(name, Chain([Columns(blocks[block]), *steps]), Matern32(_CLASS_WIDTH))
         for name, block, steps in views
-    ]
+    ] + covariate_terms(table, covariates)

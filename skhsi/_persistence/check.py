@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn import config_context
 
+from skhsi._compose.covariates import Covariates, covariates_of
 from skhsi._estimators.wrappers import unwrap
 from skhsi._spectral.summary import TrainingSummary
 from skhsi._utils.sampling import thinned
@@ -31,7 +32,11 @@ def make_check(
     """
     if not hasattr(model, "n_features_in_"):
         return None
-    rows, answers = _rows(model.n_features_in_, summary, arrays), {}
+    steps, final, _ = unwrap(model)
+    covariates = Covariates() if steps else covariates_of(final)
+    rows, answers = _rows(model.n_features_in_ - len(covariates.positions), summary, arrays), {}
+    before = np.array(covariates.positions, dtype=int) - np.arange(len(covariates.positions))
+    rows = np.insert(rows, before, covariates.means, axis=1)
     methods = [method for method in _METHODS if hasattr(model, method)]
     predict = getattr(unwrap(unwrap(model)[1])[1], "predict", None)
     if predict and "return_std" in inspect.signature(predict).parameters:

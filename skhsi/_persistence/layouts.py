@@ -14,6 +14,7 @@ from scipy import sparse
 from skhsi import kernels
 from skhsi._compose import maps
 from skhsi._compose.chain import Chain
+from skhsi._compose.covariates import Covariates
 from skhsi._compose.steps import Whiten
 from skhsi._estimators.band_group_selector import BandGroupSelector
 from skhsi._estimators.band_groups import BandGroupTransformer
@@ -53,6 +54,8 @@ _INPUT = {
     "n_features": "n_features_in_",
     "feature_names": "feature_names_in_",
     "summary": "training_summary_",
+    "covariates": "_covariates",
+    "suspects": "_suspects",
     "output": "_sklearn_output_config",  # What set_output chose.
 }
 
@@ -121,6 +124,8 @@ LAYOUTS: dict[str, Layout] = {
     "Chain": Layout(Chain, _write_chain, _read_chain),
     "Affine": Layout(maps.Affine, _write_affine, _read_affine),
     "Columns": _record(maps.Columns, positions="positions"),
+    "Covariates": _record(Covariates, positions="positions", levels="levels", means="means"),
+    "OneHot": _record(maps.OneHot, n_levels="n_levels"),
     "Shape": _record(maps.Shape, dark="dark", with_brightness="with_brightness"),
     "Slope": _record(maps.Slope, width="width"),
     "StandardNormalVariate": _record(maps.StandardNormalVariate),

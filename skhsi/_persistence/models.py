@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from skhsi._compose.gram import gram
 from skhsi._compose.views import Basis, Views
 from skhsi._estimators.gp.model import Model
 from skhsi._estimators.mkl.expansion import Expansion
@@ -33,8 +32,15 @@ def write_regressor(gp: Any) -> State:
             "skew": warp.skew,
             "mean": warp.warped_mean,
             "sd": warp.warped_sd,
+            "constant": warp.constant,
         },
-        "errors": {"scale": errors.scale, "dof": errors.dof, "usual_sd": errors.usual_sd},
+        "errors": {
+            "scale": errors.scale,
+            "dof": errors.dof,
+            "usual_sd": errors.usual_sd,
+            "bounds": errors.bounds,
+        },
+        "added_noise": fit.added_noise,
         "held_out": model.held_out,
     }
     if not model.exact:  # Its posterior rests on samples that it does not keep.
@@ -49,19 +55,24 @@ def write_regressor(gp: Any) -> State:
 
 
 def read_regressor(gp: Any, state: State) -> None:
-    warp = Warp(*(state["warp"][key] for key in ("centre", "spread", "skew", "mean", "sd")))
-    errors = Errors(warp, *(state["errors"][key] for key in ("scale", "dof", "usual_sd")))
+    warp = Warp(
+        *(state["warp"][key] for key in ("centre", "spread", "skew", "mean", "sd", "constant"))
+    )
+    errors = Errors(warp, *(state["errors"][key] for key in ("scale", "dof", "usual_sd", "bounds")))
     basis, Y, mean_variance = _read_basis(state["basis"]), state["traits"], state["mean_variance"]
     B, Z = np.concatenate([gp.task_covariances_, gp.noise_covariance_[None]]), warp.forward(Y)
+    added = state.get("added_noise")
     if sparse := state.get("sparse"):
         cells = Cells(np.ones(sparse["weights"].shape, dtype=bool))
         root = np.zeros((len(cells), len(cells)), order="F")
         root[np.tri(len(cells), dtype=bool)] = sparse["root"]
         posterior = Posterior(B, mean_variance, cells, root, sparse["weights"])
-        fit = TrainingFit(Z, sparse["residuals"], sparse["precisions"], sparse["log_likelihood"])
+        fit = TrainingFit(
+            Z, sparse["residuals"], sparse["precisions"], sparse["log_likelihood"], added
+        )
     else:
-        grams = list(map(gram, gp.kernels_, basis.views.pairs(basis.features)))
-        posterior, fit = exact_posterior(grams, B, mean_variance, Z)
+        grams = basis.views.grams(gp.kernels_, basis.features)
+        posterior, fit = exact_posterior(grams, B, mean_variance, Z, added)
     gp._model = Model(
         X=state["spectra"],
         Y=Y,
@@ -73,6 +84,7 @@ def read_regressor(gp: Any, state: State) -> None:
         fit=fit,
         errors=errors,
         held_out=state.get("held_out"),
+        rank=gp.rank_,
     )
 
 
@@ -108,13 +120,14 @@ def read_classifier(classifier: Any, state: State) -> None:
 def _write_basis(basis: Basis) -> State:
     views = basis.views
     state = {"names": views.names, "views": views.transformers, "view_of_term": views.index}
+    state["windows"] = [list(window) for window in views.windows]
     if basis.spectra is None:
         return state | {"features": basis.features}
     return state | {"spectra": Spectra(basis.spectra)}
 
 
 def _read_basis(state: State) -> Basis:
-    views = Views(state["names"], state["views"], state["view_of_term"])
+    views = Views(state["names"], state["views"], state["view_of_term"], state.get("windows", ()))
     return (
         Basis.of(views, state["spectra"]) if "spectra" in state else Basis(views, state["features"])
     )

@@ -2,11 +2,11 @@
 
 import numpy as np
 from scipy import linalg
-from scipy.ndimage import median_filter
+from scipy.ndimage import grey_closing, median_filter
 from scipy.stats import chi2
 
 from skhsi._spectral.scaling import band_scales
-from skhsi._utils.typing import Floats
+from skhsi._utils.typing import Floats, Ints
 
 _COMPONENTS = 4
 _ORDER = 4
@@ -15,6 +15,8 @@ _GAINS = np.convolve([1, -4, 6, -4, 1], [1, -4, 6, -4, 1])
 _CORRELATION_LENGTHS = np.linspace(0.2, 2, 37)  # In bands. The first is white noise.
 _LEAST = 20  # Spectra, and bands.
 _WINDOW = 15
+_APPENDED = 2
+_WILD = 4.0  # Times the typical band's tails, which are measured in interquartile ranges.
 
 
 def noise_variance(X: Floats) -> Floats:
@@ -35,8 +37,37 @@ def noise_variance(X: Floats) -> Floats:
         size = tall.shape[1]
         axes = linalg.eigh(tall.T @ tall, subset_by_index=[size - rank, size - 1])[1]
         tall -= tall @ axes @ axes.T
-    steps = np.pad(np.diff(Z * scale, axis=1).var(axis=0) / 2, 1, mode="edge")
-    return np.minimum(np.minimum(steps[:-1], steps[1:]), variance)
+    return np.minimum(_roughness(Z * scale), variance)
+
+
+def quiet_bands(X: Floats) -> Ints:
+    """The bands, less those that are mostly noise and vary more than the typical clean one.
+
+    Such are the water bands of a field spectrum, where reflectance is a ratio of two noises. Noise
+    is unlike the neighbouring bands or, where an instrument has smoothed it, has wild values on
+    both sides. The peak of a rare substance has them on one.
+    """
+    n_bands = X.shape[1]
+    if n_bands < _LEAST:
+        return np.arange(n_bands)
+    variance, roughness = X.var(axis=0), _roughness(X)
+    clean = roughness < 0.25 * variance
+    if clean.mean() < 0.1:  # Neighbouring columns are not alike, as those of a spectrum are.
+        return np.arange(n_bands)
+    low, lower, upper, high = np.quantile(X, [0, 0.25, 0.75, 1], axis=0)
+    tails = np.minimum(lower - low, high - upper) / np.where(upper > lower, upper - lower, np.inf)
+    wild = tails > max(_WILD * np.median(tails), _WILD / 2)
+    noisy = ((roughness > 0.4 * variance) | wild) & (variance > np.median(variance[clean]))
+    noisy = noisy | grey_closing(noisy, n_bands // 100 * 2 + 1, mode="constant")  # Whole runs.
+    for end in (noisy, noisy[::-1]):  # A column or two at an end are more likely no bands.
+        end[:_APPENDED] &= end[_APPENDED]
+    return np.flatnonzero(~noisy)
+
+
+def _roughness(X: Floats) -> Floats:
+    """Half the variance of each band's difference from the more alike of its neighbours."""
+    steps = np.pad(np.diff(X, axis=1).var(axis=0) / 2, 1, mode="edge")
+    return np.minimum(steps[:-1], steps[1:])
 
 
 def excess_noise(spectra: Floats, training: Floats) -> Floats:

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from skhsi._spectral.junk import screen_scans
+from skhsi._spectral.noise import quiet_bands
 from skhsi._spectral.novelty import Novelty
 from skhsi._utils.sampling import thinned
-from skhsi._utils.typing import Bools, Floats
+from skhsi._utils.typing import Bools, Floats, Ints
 
 _MOST_SPECTRA = 2000  # Enough to place the 1% limit of the novelty score.
 
@@ -53,9 +55,10 @@ class TrainingSummary:
 
     @cached_property
     def complete(self) -> Floats:
-        """The spectra at those bands, with a band's mean in its gaps."""
+        """The spectra at those bands, with a band's mean in its gaps, and without junk scans."""
         spectra = self.spectra[:, self.measured]
-        return np.where(np.isnan(spectra), np.nanmean(spectra, axis=0), spectra)
+        spectra = np.where(np.isnan(spectra), np.nanmean(spectra, axis=0), spectra)
+        return spectra if self.is_made_up else spectra[~screen_scans(spectra).junk]
 
     def at(self, bands: Bools | slice) -> "TrainingSummary":
         """The summary of some of the bands."""
@@ -65,13 +68,18 @@ class TrainingSummary:
     def novelty_score(self, X: Floats) -> Floats:
         """How far each row lies outside the training set. Columns past the bands do not count."""
         spectra, novelty = X[:, : self.n_bands], self._novelty
-        if not self.measured.all():
-            spectra = spectra[:, self.measured]
+        if len(self._telling) < self.n_bands:
+            spectra = spectra[:, np.flatnonzero(self.measured)[self._telling]]
         if (gaps := np.isnan(spectra)).any():
             spectra = np.where(gaps, novelty.mean, spectra)
         return novelty.score(spectra)
 
     @cached_property
+    def _telling(self) -> Ints:
+        """The measured bands that are more than noise."""
+        return np.arange(self.n_bands) if self.is_made_up else quiet_bands(self.complete)
+
+    @cached_property
     def _novelty(self) -> Novelty:
-        novelty = Novelty.fit(self.complete)
+        novelty = Novelty.fit(self.complete[:, self._telling])
         return replace(novelty, limit=self.novelty_limit or novelty.limit)

@@ -11,14 +11,14 @@ from skhsi._utils.typing import Floats, Ints
 
 def as_traits(y: Any, name: str) -> Floats:
     """A copy of ``y`` in floats, of one or two dimensions."""
-    return check_array(
+    traits = check_array(
         y.astype("Float64") if hasattr(y, "iloc") else y,  # pandas.NA may stand in any column.
         dtype=np.float64,
         ensure_2d=False,
         ensure_all_finite="allow-nan",
-        copy=True,
         input_name=name,
     )
+    return np.where(np.isnan(traits), np.nan, traits)  # R's NA is a NaN that makes NumPy warn.
 
 
 def trait_names(y: Any) -> list[str] | None:
@@ -57,14 +57,16 @@ def aligned_traits(y: Any, name: str, shape: tuple[int, int], fitted_names: Any)
     return table
 
 
-def position(task: int | str, n_tasks: int, names: Any) -> int:
+def position(task: int | str, n_tasks: int, names: Any, what: str = "task") -> int:
     """The column of a task that is given by name or position."""
     named = [] if names is None else list(names)
     if task in named:
         return named.index(task)
     if isinstance(task, int | np.integer) and 0 <= task < n_tasks:
         return int(task)
-    raise ValueError(f"task must be one of {[*range(n_tasks), *named]}; got {task!r}.")
+    raise ValueError(
+        f"{what} must be one of {list(dict.fromkeys([*range(n_tasks), *named]))}; got {task!r}."
+    )
 
 
 def group_codes(groups: ArrayLike, n_samples: int) -> Ints:

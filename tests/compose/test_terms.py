@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -5,8 +7,9 @@ from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 
+from skhsi._compose.resolution import Table, resolve_terms
 from skhsi._compose.terms import KernelsEstimator, parse_terms
-from skhsi._compose.views import fit_views, resolve_terms
+from skhsi._compose.views import fit_views
 from skhsi.kernels import Correlation, Linear, SquaredExponential
 
 
@@ -17,7 +20,16 @@ class Holder(KernelsEstimator):
 
 
 def views_of(kernels, X, names=None):
-    return fit_views(resolve_terms(kernels, None, X.shape[1], names, 0), X, np.arange(len(X)))[0]
+    return fit_views(
+        resolve_terms(
+            kernels,
+            None,
+            Table(X, frame=SimpleNamespace(columns=[] if names is None else names)),
+            0,
+        ),
+        X,
+        np.arange(len(X)),
+    )[0]
 
 
 X = np.random.default_rng(0).normal(size=(8, 4))

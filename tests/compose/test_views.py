@@ -14,7 +14,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from skhsi import BandGroupTransformer, LpMKLClassifier, MultitaskGPRegressor
-from skhsi._compose.views import fit_views, resolve_terms
+from skhsi._compose.resolution import Table, resolve_terms
+from skhsi._compose.views import fit_views
 from skhsi.kernels import Correlation, Linear, SquaredExponential
 
 rng = np.random.default_rng(0)
@@ -52,7 +53,7 @@ def test_only_views_that_would_fit_alike_are_shared():
     )
     frozen = [FrozenEstimator(PCA(2).fit(rows)) for rows in (X[:30], X[30:])]
     views = [PCA(2), PCA(2), PCA(3), double, clone(double), triple, *frozen]
-    terms = resolve_terms([(str(i), v, Linear()) for i, v in enumerate(views)], None, 12, None, 0)
+    terms = resolve_terms([(str(i), v, Linear()) for i, v in enumerate(views)], None, Table(X), 0)
     assert fit_views(terms, X, CLASSES)[0].index == [0, 0, 1, 2, 2, 3, 4, 5]
 
 
@@ -100,7 +101,7 @@ def test_refits_keep_a_real_signal_and_use_the_other_traits(mixtures):
 
 def test_an_unsupervised_view_sees_the_rows_without_a_value():
     y = np.where(np.arange(60) < 20, X[:, 0], np.nan)
-    views, supervised = fit_views(resolve_terms([("v", PCA(2), Linear())], None, 12, None, 0), X, y)
+    views, supervised = fit_views(resolve_terms([("v", PCA(2), Linear())], None, Table(X), 0), X, y)
     assert not supervised
     assert_allclose(views.transformers[0].mean_, X.mean(axis=0))
 

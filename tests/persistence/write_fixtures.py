@@ -1,4 +1,4 @@
-"""Write this format version's fixtures: python tests/model_files/write_fixtures.py
+"""Write this format version's fixtures: python tests/persistence/write_fixtures.py
 
 They are small models of synthetic spectra, which together hold every class of skhsi that a file
 may hold. The folder of a released version must never be written again.
@@ -36,6 +36,10 @@ def data():
     traits = pd.DataFrame(depths[:18], columns=["N", "LMA"])
     classes = np.array(["low", "mid", "high"])[traits.N.rank().astype(int) % 18 // 6]
     return X[:18], traits.mask(np.eye(18, 2, dtype=bool)), classes, X[18:]
+
+
+def framed(X):
+    return pd.DataFrame(X, columns=NM).assign(site=["a", "b"] * (len(X) // 2), height=X[:, 0] * 7)
 
 
 def models():
@@ -78,6 +82,7 @@ def models():
         "traits_sparse": MultitaskGPRegressor(
             [("pls", PLSRegression(2), kernels.Linear())], n_inducing=3, random_state=0
         ).fit(X, traits),
+        "traits_with_covariates": MultitaskGPRegressor(bounds={"N": (0, 2)}).fit(framed(X), traits),
         "traits_of_format_1": skhsi.load(Path(__file__).parent / "version_1" / "traits.skhsi"),
         "pls": prepared.fit(X, traits.fillna(1).to_numpy()),
         "svm": make_pipeline(StandardScaler(), PCA(3), SVC()).fit(X, classes),
@@ -87,6 +92,7 @@ def models():
 def answers(model, methods=("predict", "predict_proba", "predict_interval", "novelty_score")):
     """All that a model says about the new spectra, as plain lists."""
     new = data()[3]
+    new = framed(new) if model.n_features_in_ > len(NM) else new
     found = {
         name: np.asarray(getattr(model, name)(new)).tolist()
         for name in methods

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.gaussian_process.kernels import Kernel
@@ -13,11 +13,13 @@ from skhsi._compose.views import Basis, Views
 from skhsi._solvers.gp.errors import Errors
 from skhsi._solvers.gp.posterior import Posterior, TrainingFit, conditioning_gain
 from skhsi._solvers.gp.selection import most_informative
+from skhsi._utils.sampling import thinned
 from skhsi._utils.typing import Floats, Ints
 from skhsi.kernels import Linear
 
 _CACHED_VALUES = 2**17  # Means are elementwise work, fastest on arrays that stay in the cache.
 _BATCH_VALUES = 2**19  # Variances are matrix products, which want more rows.
+_INCREDIBLE = 10.0  # Standard deviations.
 MOST_JOINT_CELLS = 10_000  # A joint covariance of this size takes 0.8 GB.
 
 
@@ -49,6 +51,7 @@ class Model:
     # If a view learns from y: what refits without each row of Y predict, by [others known, mean or
     # uncalibrated deviation, row, task].
     held_out: Floats | None = None
+    rank: int | None = None
 
     @property
     def views(self) -> Views:
@@ -112,13 +115,17 @@ class Model:
             mean, variance = self.fit.leave_one_out(others_known)
             narrowing = np.sqrt(variance / self.fit.leave_one_out(False)[1])
             # A constant task has no cells in the posterior, and predicts itself.
-            constant = np.where(self.errors.warp.spread == 0, self.Y, np.nan)
+            constant = np.where(self.errors.warp.constant, self.Y, np.nan)
             marginals = Marginals(mean, variance**0.5, narrowing)
             tables = np.array(self._in_trait_units(marginals, constant))
         else:
             tables = self.held_out[int(others_known)].copy()
             tables[1] *= self.errors.widening
-        return np.where(self.origin[:, None] < 0, np.nan, tables[:, self.origin])
+        return self.by_given_row(tables)
+
+    def by_given_row(self, tables: Any) -> Floats:
+        """Tables laid out like Y, for the rows given to fit. NaN for those that had no part."""
+        return np.where(self.origin[:, None] < 0, np.nan, tables[..., self.origin, :])
 
     def without_each_value(self, X: Floats, Y: Floats) -> Floats:
         """``held_out`` for new rows: each value of Y, without and with the rest of its row."""
@@ -136,7 +143,13 @@ class Model:
 
     def task_correlations(self) -> Floats:
         """Between the tasks' noise-free values over the training spectra, given the data."""
-        features = self.views.transform(self.X[:: len(self.X) // 500 + 1])
+        if self.Y.shape[1] == 1:
+            return np.ones((1, 1))
+        features = (
+            [thinned(F, 200) for F in self.basis.features]
+            if self.exact
+            else self.views.transform(thinned(self.X, 200))
+        )
         cross = self._cross(features)
         mean = self.posterior.mean(cross)
         mean -= mean.mean(axis=0)
@@ -175,7 +188,7 @@ class Model:
             )
         features = self.views.transform(X)
         marginals, cross, mix = self._condition(X, features, known)
-        grams = list(map(gram, self.kernels, self.views.pairs(features)))
+        grams = list(self.views.grams(self.kernels, features))
         return marginals, self.posterior.covariance(cross, grams, mix[:, tasks])
 
     def _condition(
@@ -190,16 +203,17 @@ class Model:
             Z[same.any(axis=1)] = np.nan  # The fit has seen these values already.
         mean = self.posterior.mean(cross)
         before = after = self._row_covariances(features, cross)
+        sd = np.sqrt(np.maximum(np.einsum("bii->bi", before), 1e-30))
+        # A value like those that a fit leaves out must not drag the other traits along.
+        Z[np.abs(Z - mean) > np.maximum(_INCREDIBLE * sd, _INCREDIBLE / 2)] = np.nan
         mix = np.broadcast_to(np.eye(Z.shape[1]), before.shape)
         if not np.isnan(Z).all():
             gain = conditioning_gain(before, ~np.isnan(Z))
             mean += np.einsum("bst,bt->bs", gain, np.nan_to_num(Z - mean))
             mix = mix - gain
             after = mix @ before
-        sd, first_sd = (
-            np.sqrt(np.maximum(np.einsum("bii->bi", C), 1e-30)) for C in (after, before)
-        )
-        return Marginals(mean, sd, sd / first_sd), cross, mix
+        left = np.sqrt(np.maximum(np.einsum("bii->bi", after), 1e-30))
+        return Marginals(mean, left, left / sd), cross, mix
 
     def _same_samples(self, X: Floats, known: Floats) -> Floats:
         """1 where a row repeats a training row in spectrum and traits, of shape (b, n).
@@ -218,7 +232,7 @@ class Model:
         return same
 
     def _cross(self, features: list[Floats]) -> list[Floats]:
-        return list(map(gram, self.kernels, self.views.pairs(features, self.basis.features)))
+        return list(self.views.grams(self.kernels, features, self.basis.features))
 
     def _row_covariances(self, features: list[Floats], cross: list[Floats]) -> Floats:
         """The covariance between the tasks of each row, of shape (b, M, M)."""

@@ -1,6 +1,6 @@
 """The multitask Gaussian process estimator."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Literal, Self
 
@@ -11,22 +11,27 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_consistent_length, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from skhsi._compose.terms import KernelsEstimator
-from skhsi._compose.views import resolve_terms
+from skhsi._compose.covariates import Covariates
+from skhsi._compose.resolution import Table, resolve_terms
+from skhsi._compose.terms import KernelsEstimator, in_windows
 from skhsi._estimators.defaults import regressor_terms
+from skhsi._estimators.gp.bounds import settled_bounds, stated_bounds
 from skhsi._estimators.gp.fitting import fit_model
+from skhsi._estimators.gp.model import Model
+from skhsi._estimators.gp.screening import suspect_values, without_gross_errors
+from skhsi._estimators.suspects import SuspectsMixin, suspect_scans
 from skhsi._solvers.gp.relevance import band_relevance
 from skhsi._solvers.gp.settings import Settings
+from skhsi._spectral.junk import screen_scans
 from skhsi._spectral.summary import TrainingSummary
 from skhsi._utils import targets
 from skhsi._utils.memory import check_budget
 from skhsi._utils.random import own_random_state
 from skhsi._utils.typing import Bools, Floats, Ints, Seed
-from skhsi._utils.validation import validated
 from skhsi.metrics import masked_r2_score
 
 
-class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, KernelsEstimator):
+class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, KernelsEstimator):
     """Learn several traits together from spectra, where not every trait was measured everywhere.
 
     The covariance of trait s at x and trait t at z is Σ_q B_q[s, t] k_q(x, z), plus the noise
@@ -116,6 +121,7 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, KernelsEstimator):
         self,
         kernels: list | None = None,
         *,
+        bounds: Any = None,
         rank: int | Literal["auto"] | None = None,
         noise: Literal["correlated", "independent"] = "correlated",
         inference: Literal["bayesian", "likelihood"] = "bayesian",
@@ -128,6 +134,7 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, KernelsEstimator):
         random_state: Seed = None,
     ) -> None:
         self.kernels = kernels
+        self.bounds = bounds
         self.rank = rank
         self.noise = noise
         self.inference = inference
@@ -153,18 +160,38 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, KernelsEstimator):
         traits, names = targets.as_traits(y, "y"), targets.trait_names(y)
         Y = traits.reshape(len(traits), -1)
         targets.require_values(Y, names)
-        settings = self._settings(Y.shape[1])
+        labels: list[Any] = names or list(range(Y.shape[1]))
+        settings, bounds = self._settings(Y.shape[1]), stated_bounds(self.bounds, labels)
         codes = None if groups is None else targets.group_codes(groups, len(Y))
-        spectra = validated(self, X, order="C")
-        check_consistent_length(spectra, traits)
-        columns, seed = getattr(self, "feature_names_in_", None), self.random_state
-        terms = resolve_terms(self.kernels, regressor_terms, spectra.shape[1], columns, seed)
-        model, self.rank_ = fit_model(
-            terms, spectra, traits, codes, settings, own_random_state(seed)
+        self._covariates = Covariates.of(X)
+        rows = self._covariates.encoded(self, X, reset=True, order="C")
+        check_consistent_length(rows, traits)
+        scans = screen_scans(self._covariates.spectra(rows))
+        # A trait keeps its values rather than lose them all.
+        scans.junk[:] &= settings.bayesian and (~np.isnan(Y[~scans.junk])).any(axis=0).all()
+        used, seed = np.flatnonzero(~scans.junk), self.random_state
+        table = Table(rows[used], self._covariates, X)
+        terms = resolve_terms(self.kernels, regressor_terms, table, seed)
+        terms = in_windows(terms) if self.rank is None else terms
+
+        def fit(values: Floats) -> Model:
+            y, own = values.reshape(-1, *traits.shape[1:]), None if codes is None else codes[used]
+            return fit_model(terms, table.X, y, own, settings, own_random_state(seed))
+
+        model, kept = without_gross_errors(fit, Y[used]) if settings.bayesian else (fit(Y), Y)
+        origin = np.full(len(Y), -1)
+        origin[used] = model.origin
+        errors = replace(model.errors, bounds=settled_bounds(bounds, kept, labels))
+        model = replace(model, errors=errors)
+        values = suspect_values(model, table.X, Y[used], kept, labels)
+        values = [suspect._replace(row=int(used[suspect.row])) for suspect in values]
+        self._keep_suspects(suspect_scans(scans) + values, X)
+        self._model, self._task_shape = replace(model, origin=origin), traits.shape[1:]
+        self.rank_, self.n_inducing_ = (
+            model.rank,
+            None if model.exact else len(model.posterior.alpha),
         )
-        self.n_inducing_ = None if model.exact else len(model.posterior.alpha)
-        self._model, self._task_shape = model, traits.shape[1:]
-        self.training_summary_ = TrainingSummary.of(model.X)
+        self.training_summary_ = TrainingSummary.of(self._covariates.spectra(model.X))
         self.kernel_names_, self.kernels_ = [term.name for term in terms], model.kernels
         self.task_covariances_ = model.posterior.B[:-1].copy()
         self.noise_covariance_ = model.posterior.B[-1].copy()
@@ -273,7 +300,8 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, KernelsEstimator):
         its mean square is 1: above 1 is more than average.
         """
         check_is_fitted(self)
-        return band_relevance(self._model.mean, self._model.X).reshape(*self._task_shape, -1)
+        model, bands = self._model, self._covariates.bands(self.n_features_in_)
+        return band_relevance(model.mean, model.X, bands).reshape(*self._task_shape, -1)
 
     def novelty_score(self, X: ArrayLike) -> Floats:
         """How far each spectrum lies outside the training set, of shape (n,).
@@ -282,7 +310,7 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, KernelsEstimator):
         both the prediction and its interval.
         """
         spectra, _ = self._inputs(X, None)
-        return self.training_summary_.novelty_score(spectra)
+        return self.training_summary_.novelty_score(self._covariates.spectra(spectra))
 
     def suggest_samples(
         self,
@@ -358,7 +386,7 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, KernelsEstimator):
 
     def _inputs(self, X: ArrayLike, y_known: Any) -> tuple[Floats, Floats]:
         check_is_fitted(self)
-        spectra = validated(self, X, order="C", reset=False)
+        spectra = self._covariates.encoded(self, X, reset=False, order="C")
         return spectra, self._aligned(y_known, "y_known", len(spectra))
 
     def _aligned(self, y: Any, name: str, n_rows: int) -> Floats:

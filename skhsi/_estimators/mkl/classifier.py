@@ -9,25 +9,27 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import check_random_state
+from sklearn.utils import check_random_state, check_X_y
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
+from skhsi._compose.covariates import Covariates
+from skhsi._compose.resolution import Table, resolve_terms
 from skhsi._compose.terms import KernelsEstimator, Term
-from skhsi._compose.views import resolve_terms
 from skhsi._estimators.defaults import classifier_terms
 from skhsi._estimators.mkl.fitting import Settings, fit_classifier
 from skhsi._estimators.mkl.normalization import METHODS
 from skhsi._estimators.mkl.samples import distinct_samples
+from skhsi._estimators.suspects import SuspectsMixin, suspect_scans
+from skhsi._spectral.junk import screen_scans
 from skhsi._spectral.summary import TrainingSummary
 from skhsi._utils.memory import check_budget
-from skhsi._utils.typing import Floats, Seed
-from skhsi._utils.validation import validated
+from skhsi._utils.typing import Floats, Ints, Seed
 from skhsi.spatial import LocalMeans
 
 
-class LpMKLClassifier(ClassifierMixin, KernelsEstimator):
+class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
     """A support vector classifier that learns how much each of several kernels counts.
 
     The kernel is K = Σ θ_m K_m, with θ ≥ 0 and ‖θ‖_p ≤ 1. The weights θ minimise the summed
@@ -166,12 +168,18 @@ class LpMKLClassifier(ClassifierMixin, KernelsEstimator):
         whenever the fit holds rows out.
         """
         settings = self._settings()
-        spectra, labels = validated(self, X, y)
+        self._covariates = Covariates.of(X) if self.spatial is None else Covariates()
+        rows = self._covariates.encoded(self, X, reset=True)
+        _, labels = check_X_y(rows, y, estimator=self)
         check_classification_targets(labels)
-        samples = distinct_samples(spectra, labels, sample_weight, self.class_weight, groups)
         n_bands, seed = self._n_bands(self.n_features_in_), self.random_state
-        names = getattr(self, "feature_names_in_", None)
-        terms = resolve_terms(self.kernels, self._default_terms, self.n_features_in_, names, seed)
+        scans = screen_scans(self._covariates.spectra(rows[:, :n_bands]), labels)
+        samples = distinct_samples(
+            rows, labels, sample_weight, self.class_weight, groups, scans.junk
+        )
+        self._keep_suspects(suspect_scans(scans), X)
+        table = Table(samples.X, self._covariates, X)
+        terms = resolve_terms(self.kernels, self._default_terms, table, seed)
         rng = check_random_state(0 if seed is None else seed)
         choices, self.expansion_, support, self.n_inducing_ = fit_classifier(
             terms, samples, settings, rng
@@ -182,7 +190,9 @@ class LpMKLClassifier(ClassifierMixin, KernelsEstimator):
         self.kernels_ = [(name, views[view], kernel) for name, view, kernel in choices.candidates]
         self.kernel_names_ = [name for name, _, _ in self.kernels_]
         self.weights_, _, self.objective_, self.duality_gap_, self.n_iter_ = choices.solution
-        self.training_summary_ = TrainingSummary.of(samples.X[:, :n_bands])
+        self.training_summary_ = TrainingSummary.of(
+            self._covariates.spectra(samples.X[:, :n_bands])
+        )
         return self
 
     def decision_function(self, X: ArrayLike) -> Floats:
@@ -213,14 +223,16 @@ class LpMKLClassifier(ClassifierMixin, KernelsEstimator):
         About 1% of spectra like the training ones score above 1. Spatial features do not count.
         """
         check_is_fitted(self, "expansion_")
-        return self.training_summary_.novelty_score(self._spectra(X))
+        return self.training_summary_.novelty_score(self._covariates.spectra(self._spectra(X)))
 
     def _spectra(self, X: ArrayLike) -> Floats:
-        return validated(self, X, reset=False, dtype="numeric")  # Blocks are converted in turn.
+        # Blocks are converted to floats in turn.
+        return self._covariates.encoded(self, X, reset=False, dtype="numeric")
 
-    def _default_terms(self, n_columns: int) -> list[Term]:
+    def _default_terms(self, table: Table, columns: Ints) -> list[Term]:
         further = [] if self.spatial is None else self.spatial.block_names[1:]
-        return classifier_terms(self._n_bands(n_columns), further)
+        self._n_bands(len(columns))
+        return classifier_terms(table, columns, further)
 
     def _n_bands(self, n_columns: int) -> int:
         n_blocks = 1 if self.spatial is None else self.spatial.n_blocks

@@ -122,7 +122,7 @@ def _choose(
     views, supervised = fit_views(terms, pilot.X, pilot.labels)
     features, given = views.transform(pilot.X), None if isinstance(settings.C, str) else settings.C
     placed = zip(terms, views.index, strict=True)
-    chosen = [Candidate(name, view, clone(kernel)) for (name, _, kernel), view in placed]
+    chosen = [Candidate(name, view, clone(kernel)) for (name, _, kernel, *_), view in placed]
     scores: dict[str, float] = {}
     if settings.width_grid is not None:
         rivals = list(at_widths(chosen, np.unique(settings.width_grid)))

@@ -10,7 +10,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from skhsi._compose.folds import Fold, class_strata, inner_folds
 from skhsi._compose.replicates import distinct_rows
 from skhsi._utils.targets import group_codes
-from skhsi._utils.typing import Floats, Ints
+from skhsi._utils.typing import Bools, Floats, Ints
 
 
 class Samples(NamedTuple):
@@ -51,13 +51,14 @@ def distinct_samples(
     sample_weight: ArrayLike | None,
     class_weight: Any,
     groups: ArrayLike | None = None,
+    junk: Bools | bool = False,
 ) -> Samples:
-    """Drop rows of zero weight, merge repeats and sort.
+    """Drop junk and rows of zero weight, merge repeats and sort.
 
     The model then depends on neither the order of the rows, the names of the classes, nor whether
     a row is repeated or weighted, and no spectrum falls on both sides of a cross-validation split.
     """
-    weight = _checked_weights(sample_weight, len(X))
+    weight = np.where(junk, 0, _checked_weights(sample_weight, len(X)))
     classes, codes = np.unique(y, return_inverse=True)
     factor = _class_factors(class_weight, classes, y, np.bincount(codes, weight))
     kept = np.flatnonzero(weight * factor[codes])

@@ -1,11 +1,11 @@
 """The steps of a fit, in order: C, the kernel weights, the calibration, the final SVMs."""
 
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from skhsi._compose.folds import Fold
+from skhsi._compose.gram import warn_if_useless
 from skhsi._compose.supervision import cross_fitted, fold_features
 from skhsi._compose.views import Views
 from skhsi._estimators.mkl.kernel_sum import weighted
@@ -16,9 +16,7 @@ from skhsi._solvers.mkl.calibration import Calibration
 from skhsi._solvers.mkl.solver import Solution, equal_weights, solve, svm_tolerance
 from skhsi._solvers.mkl.svm import fit_svms
 from skhsi._solvers.mkl.tuning import choose_cost, held_out_calibration
-from skhsi._utils.sampling import thinned
 from skhsi._utils.typing import Floats
-from skhsi.kernels import Linear
 
 # Held-out groups (or samples) enough to choose C and two numbers of calibration.
 _ENOUGH_HELD_OUT = 1000
@@ -84,9 +82,8 @@ class Training:
             K, cost = np.tensordot(solution.weights, self.grams, 1), C * self.samples.cost
             svms = fit_svms(K, self.samples.y, cost, svm_tolerance(tol))
             solution = solution._replace(svms=svms)
-        for (name, _, kernel), K in zip(self.chosen, self.grams, strict=True):
-            if hasattr(kernel, "length_scale") and not isinstance(kernel, Linear):
-                _warn_if_too_narrow(name, K)
+        for name, view, kernel in self.chosen:
+            warn_if_useless(name, kernel, self.features[view])
         return solution, weighted([self.kernels[m] for m in sorted(self.kernels)], solution.weights)
 
     def _store_grams(self, view: int, features: Floats) -> None:
@@ -119,15 +116,3 @@ class Training:
             held_out += len(np.unique(self.samples.groups[fold.test]))
             if held_out >= _ENOUGH_HELD_OUT:
                 return
-
-
-def _warn_if_too_narrow(name: str, K: Floats) -> None:
-    """Such a kernel separates any training set, so it draws weight, and predicts nothing."""
-    rows = np.abs(thinned(K, 32))
-    neighbours = (rows > 1e-6 * rows.max(axis=1, keepdims=True)).sum(axis=1)
-    if np.median(neighbours) == 1:
-        warnings.warn(
-            f"Kernel {name!r} finds most training samples unlike all others: its length scale is "
-            "too small for its view. Standardise the view, widen the kernel or set width_grid.",
-            stacklevel=5,
-        )

@@ -3,18 +3,26 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
 
 from skhsi._solvers.gp.posterior import TrainingFit
 from skhsi._solvers.gp.warp import Warp
-from skhsi._utils.typing import Floats
+from skhsi._utils.typing import Floats, Ints
 
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(13)
 _WEIGHTS /= _WEIGHTS.sum()
 _TAIL_DOF = 7.0  # Laboratory values have heavy tails, however many of them there are.
 _PRIOR_RESIDUALS = 10.0  # The posterior's own variance counts for as much as this many.
+
+
+class Residuals(NamedTuple):
+    """Standardised residuals of shape (n, M), each with its row's group held out."""
+
+    table: Floats
+    groups: Ints
 
 
 @dataclass(frozen=True)
@@ -27,20 +35,23 @@ class Errors:
     scale, dof : ndarray of shape (M,)
     usual_sd : ndarray of shape (M,)
         The posterior's typical standard deviation for a new sample.
+    bounds : ndarray of shape (2, M)
+        The least and the most that a trait can be. They move a prediction, and not its deviation.
     """
 
     warp: Warp
     scale: Floats
     dof: Floats
     usual_sd: Floats
+    bounds: Floats
 
     @classmethod
     def fit(
         cls,
         fit: TrainingFit,
         warp: Warp,
-        residuals: Sequence[Floats],
-        refitted: Floats | None = None,
+        residuals: Sequence[Residuals],
+        refitted: Residuals | None = None,
     ) -> "Errors":
         """Errors calibrated on tables of standardised residuals; with none, the posterior's own.
 
@@ -54,12 +65,12 @@ class Errors:
         scale, dof = np.ones(len(counts)), np.full(len(counts), np.inf)
         if residuals:
             for task in range(len(counts)):
-                scale[task], dof[task] = max(_calibrate(r[:, task], len(counts)) for r in residuals)
+                scale[task], dof[task] = max(_calibrate(r, task) for r in residuals)
         if refitted is not None:
-            for task, column in enumerate(refitted.T):
-                own = _calibrate(column, len(counts), prior_weight=1.0)
+            for task in range(len(counts)):
+                own = _calibrate(refitted, task, prior_weight=1.0)
                 scale[task], dof[task] = max(own, (scale[task], dof[task]))
-        return cls(warp, scale, dof, usual_sd)
+        return cls(warp, scale, dof, usual_sd, np.outer([-np.inf, np.inf], np.ones(len(counts))))
 
     @property
     def nodes(self) -> Floats:
@@ -79,9 +90,10 @@ class Errors:
         which known traits have reduced it.
         """
         if not self.warp.skew.any():
-            return self.warp.backward(mean)
+            return self._bounded(self.warp.backward(mean))
         outcomes = self.warp.backward(mean + self.nodes * (self.usual_sd * narrowing))
-        return self.warp.centre + np.tensordot(_WEIGHTS, outcomes - self.warp.centre, 1)
+        centre = self.warp.centre
+        return self._bounded(centre + np.tensordot(_WEIGHTS, outcomes - centre, 1))
 
     def deviation(self, mean: Floats, sd: Floats, prediction: Floats) -> Floats:
         """The root mean square distance of a measurement from the prediction, in trait units."""
@@ -90,14 +102,17 @@ class Errors:
 
     def quantile(self, mean: Floats, sd: Floats, probability: float) -> Floats:
         """A quantile of a measurement, in trait units."""
-        return self.warp.backward(mean + sd * self.scale * stats.t.ppf(probability, self.dof))
+        t = stats.t.ppf(probability, self.dof)
+        return self._bounded(self.warp.backward(mean + sd * self.scale * t))
 
     def draw(self, mean: Floats, gaussian: Floats, rng: np.random.RandomState) -> Floats:
         """Measurements in trait units, from zero-mean draws of shape (n_draws, b, M)."""
         tails = stats.chi2.ppf(rng.uniform(size=(len(gaussian), 1, 1)), np.minimum(self.dof, 1e12))
-        return self.warp.backward(
-            mean + gaussian * self.scale * np.sqrt(np.minimum(self.dof, 1e12) / tails)
-        )
+        t = gaussian * np.sqrt(np.minimum(self.dof, 1e12) / tails)
+        return self._bounded(self.warp.backward(mean + self.scale * t))
+
+    def _bounded(self, values: Floats) -> Floats:
+        return np.clip(values, *self.bounds)
 
 
 @lru_cache(maxsize=16)
@@ -107,19 +122,27 @@ def _t_nodes(dof: tuple[float, ...]) -> Floats:
 
 
 def _calibrate(
-    residuals: Floats, n_tasks: int, prior_weight: float = _PRIOR_RESIDUALS
+    residuals: Residuals, task: int, prior_weight: float = _PRIOR_RESIDUALS
 ) -> tuple[float, float]:
     """The scale and degrees of freedom of a t that fits one task's standardised residuals.
 
     The hyperparameters have seen these residuals, and the more so the more tasks there are to
     couple with. That is charged as lost degrees of freedom, as in a regression's variance.
     """
-    squares = residuals[~np.isnan(residuals)] ** 2
-    n = len(squares)
-    dof = max(1 / (1 / _TAIL_DOF + 1 / (n + 2)), 4.0)
-    free = max(n - 2 - np.log2(n_tasks), 0)
-    variance = 1.0
+    seen = ~np.isnan(residuals.table[:, task])
+    own, n = residuals.table[seen, task], seen.sum()
+    squares, alike = own**2, _design_effect(own, residuals.groups[seen])
+    dof = max(1 / (1 / _TAIL_DOF + 1 / (n / alike + 2)), 4.0)
+    free = max(n - alike * (2 + np.log2(residuals.table.shape[1])), n / 3)
+    # The posterior's own variance, as that of a t. Alike residuals cannot vouch for so little.
+    variance = own_scale = 1 - 2 / dof / alike**2
     for _ in range(50):  # Expectation-maximisation.
         weighted = np.sum(squares * (dof + 1) / (dof + squares / variance))
-        variance = (weighted + prior_weight) / (free + prior_weight)
+        variance = (weighted + prior_weight * own_scale) / (free + prior_weight)
     return variance**0.5, dof
+
+
+def _design_effect(residuals: Floats, groups: Ints) -> float:
+    """How many residuals count as one, because those of a group err together (Kish 1965)."""
+    total = residuals @ residuals
+    return max(float(np.sum(np.bincount(groups, residuals) ** 2) / total), 1.0) if total else 1.0

@@ -11,13 +11,14 @@ If the kernels have a rank of m or less, as linear ones on few bands do, this is
 identity, and exact.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from skhsi._solvers.gp.likelihood import Dense, cholesky, inverted
+from skhsi._solvers.gp.likelihood import Dense, cholesky, in_stacks, inverted
 from skhsi._solvers.gp.posterior import Posterior, TrainingFit, among, times_lower
 from skhsi._utils.typing import Floats, Ints
 
@@ -27,18 +28,20 @@ Batch = tuple[slice, list[Floats], list[Floats]]
 _JITTER = 1e-10
 
 
-def choose_inducing(grams: Sequence[Floats], B: Floats, most: int) -> Ints:
+def choose_inducing(grams: Iterable[Floats], B: Floats, most: int) -> Ints:
     """Pick rows one by one, each the least explained by those before: a pivoted Cholesky."""
-    K = sum((np.trace(b) * G for G, b in zip(grams, B, strict=False)), np.ones_like(grams[0]))
+    K: Any = 1 + sum(np.trace(b) * G for G, b in zip(grams, B, strict=False))
     _, pivots, rank, _ = lapack.dpstrf(K, tol=_JITTER * np.diag(K).mean())
     return pivots[: min(rank, most)] - 1
 
 
 def sparse_posterior(
-    grams: Sequence[Floats],
+    grams: Iterable[Floats],
+    n_inducing: int,
     B: Floats,
     mean_variance: float,
     Z: Floats,
+    added_noise: Floats,
     batches: Callable[[], Iterable[Batch]],
 ) -> tuple[Posterior, TrainingFit]:
     """Condition on Z through the inducing rows, whose kernel matrices are ``grams``.
@@ -46,14 +49,15 @@ def sparse_posterior(
     ``batches`` goes through the training rows, and is called twice.
     """
     (n, M), observed = Z.shape, ~np.isnan(Z)
-    prior = _inducing_prior(grams, B, mean_variance)
+    prior = _inducing_prior(grams, n_inducing, B, mean_variance)
     size = len(prior.cells)
 
     def whitened() -> Iterator[tuple[slice, Floats, Floats, Floats]]:
         """For each batch, R with RᵀR = Λ⁻¹, then R Vᵀ and R z."""
         for rows, cross, diagonals in batches():
             V = prior.explained(cross)
-            unexplained = among(prior.prior(diagonals) - V @ V.transpose(0, 2, 1), observed[rows])
+            total = prior.prior(diagonals) + added_noise[rows, :, None] * np.eye(M)
+            unexplained = among(total - V @ V.transpose(0, 2, 1), observed[rows])
             R = np.linalg.inv(np.linalg.cholesky(unexplained))
             z = np.einsum("ist,it->is", R, np.nan_to_num(Z[rows]))
             yield rows, R, (R * observed[rows, None, :]) @ V, z
@@ -78,15 +82,14 @@ def sparse_posterior(
     A = np.eye(size) * (1 + _JITTER) - A_root.T @ A_root
     root = np.asfortranarray(cholesky(A[::-1, ::-1])[::-1, ::-1].T @ prior.root)
     alpha = (prior.root.T @ weights).reshape(M, -1).T
-    fit = TrainingFit(Z, residuals, precisions, float(-twice_negative / 2))
+    fit = TrainingFit(Z, residuals, precisions, float(-twice_negative / 2), added_noise)
     return replace(prior, root=root, alpha=alpha), fit
 
 
-def _inducing_prior(grams: Sequence[Floats], B: Floats, mean_variance: float) -> Posterior:
+def _inducing_prior(grams: Iterable[Floats], m: int, B: Floats, mean_variance: float) -> Posterior:
     """The process given u = 0, so that its ``explained`` is V."""
-    shape = len(grams[0]), B.shape[1]
+    shape = m, B.shape[1]
     solver = Dense(np.ones(shape, dtype=bool))
-    solver.use(grams)
-    K = solver.covariance(np.concatenate([B[:-1], 0 * B[-1:]]), mean_variance)
+    K = solver.covariance(in_stacks(grams), np.concatenate([B[:-1], 0 * B[-1:]]), mean_variance)
     np.fill_diagonal(K, np.diag(K) * (1 + _JITTER) + _JITTER)
     return Posterior(B, mean_variance, solver.cells, inverted(cholesky(K)), np.zeros(shape))

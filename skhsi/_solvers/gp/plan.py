@@ -4,12 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skhsi._solvers.gp.likelihood import STACKED
+from skhsi._solvers.gp.settings import Settings
 from skhsi._utils.memory import fits, require
 from skhsi._utils.typing import Bools, Ints
 
 _INDUCING_CELLS = 3000  # Inducing rows times tasks.
 _LEAST_INDUCING = 20
 _PART_CELLS = 1500
+_ROW_CELLS = 4  # A row of a decoupled fit takes about the time of this many cells.
 _MOST_PARTS = 8
 _MOST_ROWS = 3000
 
@@ -24,7 +27,7 @@ class Plan(NamedTuple):
     parts : list of ndarray
         Positions in ``rows``.
     n_inducing : int or None
-        None for exact inference, which has one part with every row that has a value.
+        None for exact inference, whose ``rows`` are all.
     """
 
     rows: Ints
@@ -34,40 +37,55 @@ class Plan(NamedTuple):
 
 def make_plan(
     observed: Bools,
-    n_bands: int,
+    n_features: int,
     n_matrices: int,
-    n_inducing: int | None,
-    memory_gb: float,
+    settings: Settings,
     rng: np.random.RandomState,
 ) -> Plan:
     """Plan an exact fit if it is within the budget and no ``n_inducing`` is given.
 
-    ``n_matrices`` counts the kernel terms and their free hyperparameters.
+    ``n_features`` counts those of all views, and ``n_matrices`` the kernel terms and their free
+    hyperparameters.
     """
-    M, counts = observed.shape[1], observed.sum(axis=1)
-    measured, n_cells = np.flatnonzero(counts), int(counts.sum())
+    M, counts, memory_gb = observed.shape[1], observed.sum(axis=1), settings.memory_gb
+    measured, work = np.flatnonzero(counts), counts
+    if settings.decouples:  # The time then goes with the rows, or with the gaps if they are fewer.
+        work = np.maximum(M - counts if 2 * counts[measured].mean() >= M else counts, _ROW_CELLS)
 
-    def values(n_rows: int, n_measured: int, n_cells: int, n_parts: int = 1) -> float:
-        """The views, the kernel matrices and their blocks, and Σ with its factor and inverse."""
-        blocks = n_parts * n_matrices * n_cells**2 * (1 + 1 / M) / 2
-        return n_matrices * (3 * n_rows * n_bands + 4 * n_measured**2) + blocks + 4 * n_cells**2
+    def searching(rows: Ints, parts: list[Ints]) -> float:
+        """The views, each part's kernel matrices, and the solver's work on one."""
+        n, N = max(map(len, parts)), max(work[rows[part]].sum() for part in parts)
+        solver = 3 * M * n**2 + 4 * (N - _ROW_CELLS * n) ** 2 if settings.decouples else 4 * N**2
+        return 3 * len(rows) * n_features + n_matrices * (len(parts) + 2.0) * n**2 + solver
 
-    if n_inducing is None and fits(values(len(counts), len(measured), n_cells), memory_gb):
-        return Plan(np.arange(len(counts)), [measured], None)
+    def conditioning(n_rows: int, n_cells: int) -> float:
+        """A stack of kernel matrices, and Σ with its factor and inverse."""
+        return (2 * min(n_matrices, STACKED) + M + 2) * n_rows**2 + 4.0 * n_cells**2
 
-    order = _scarce_first(observed, rng)[: len(measured)]
-    share = 1.0
-    while True:  # Shrink every size alike until the fit is within the budget.
-        m = n_inducing or max(int(share * _INDUCING_CELLS / M), _LEAST_INDUCING)
-        rows = order[: max(int(share * _MOST_ROWS), m)]
-        m, part_cells = min(m, len(rows)), max(int(share * _PART_CELLS), _LEAST_INDUCING * M)
-        ends = np.cumsum(counts[rows])
+    def split(rows: Ints, share: float) -> list[Ints]:
+        ends, size = np.cumsum(work[rows]), max(int(share * _PART_CELLS), _LEAST_INDUCING * M)
         # A split costs accuracy, and saves little until there are three parts.
-        n_parts = 1 if ends[-1] <= 2 * part_cells else int(np.ceil(ends[-1] / part_cells))
+        n_parts = 1 if ends[-1] <= 2 * size else int(np.ceil(ends[-1] / size))
         part = (ends - 1) * n_parts // ends[-1]
         parts = [np.flatnonzero(part == number) for number in range(min(n_parts, _MOST_PARTS))]
-        searching = values(len(rows), len(rows), ends[-1] // n_parts, len(parts))
-        needed = max(searching, (n_matrices + 6) * (m * M) ** 2) + len(counts) * M * (M + 4)
+        return [own[np.argsort(rows[own])] for own in parts]
+
+    everything, order = np.arange(len(counts)), _scarce_first(observed, rng)[: len(measured)]
+    if settings.n_inducing is None:
+        exact = 3 * len(counts) * n_features + conditioning(len(measured), counts.sum())
+        for share in (1.0, 0.5, 0.25) if settings.decouples else (len(counts) * M,):
+            parts = [order[part] for part in split(order, share)]
+            if fits(max(exact, searching(everything, parts)), memory_gb):
+                return Plan(everything, parts, None)
+
+    share = 1.0
+    while True:  # Shrink every size alike until the fit is within the budget.
+        m = settings.n_inducing or max(int(share * _INDUCING_CELLS / M), _LEAST_INDUCING)
+        rows = order[: max(int(share * _MOST_ROWS), m)]
+        m, parts = min(m, len(rows)), split(rows, share)
+        first = conditioning(len(parts[0]), counts[rows[parts[0]]].sum())
+        sparse = conditioning(m, m * M) + 3 * (m * M) ** 2 + 5 * len(rows) ** 2
+        needed = max(searching(rows, parts), first, sparse) + len(counts) * M * (M + 4)
         if fits(needed, memory_gb) or share < 0.05:
             what = f"A fit of {M} trait(s) through {m:,} inducing samples"
             require(needed, memory_gb, what, "lower n_inducing or the number of traits")

@@ -1,14 +1,14 @@
 """The posterior of new measurements, on the Gaussian scale."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
 
-from skhsi._solvers.gp.likelihood import Cells, Dense, inverted
+from skhsi._solvers.gp.likelihood import Cells, Dense, in_stacks, inverted
 from skhsi._utils.typing import Bools, Floats, Ints
 
 
@@ -97,6 +97,7 @@ class TrainingFit:
     alpha: Floats
     precisions: Floats
     log_likelihood: float
+    added_noise: Floats | None = None  # The variance of each cell's own noise, if any has some.
 
     def leave_one_out(self, others_known: bool) -> tuple[Floats, Floats]:
         """The mean and variance of each observed cell given the rest, NaN at other cells.
@@ -107,17 +108,27 @@ class TrainingFit:
         kept = np.eye(self.Z.shape[1]) if others_known else 1
         covariances = np.linalg.inv(self.precisions * kept)
         mean = self.Z - np.einsum("ist,it->is", covariances, self.alpha)
-        return mean, np.where(np.isnan(mean), np.nan, np.einsum("itt->it", covariances))
+        variance = self.as_new(np.einsum("itt->it", covariances))
+        return mean, np.where(np.isnan(mean), np.nan, variance)
+
+    def as_new(self, variance: Floats) -> Floats:
+        """The cells' variances less their own noise, which a new measurement would not have."""
+        added = 0 if self.added_noise is None else self.added_noise
+        return np.maximum(variance - added, 1e-9 * variance)
 
 
 def exact_posterior(
-    grams: Sequence[Floats], B: Floats, mean_variance: float, Z: Floats
+    grams: Iterable[Floats],
+    B: Floats,
+    mean_variance: float,
+    Z: Floats,
+    added_noise: Floats | None = None,
 ) -> tuple[Posterior, TrainingFit]:
     """Condition on every cell of Z that is not NaN."""
-    observed = ~np.isnan(Z)
-    solver = Dense(observed)
-    solver.use(grams)
-    factor, solved, log_likelihood = solver.solve(B, mean_variance, Z)
+    solver = Dense(~np.isnan(Z))
+    if added_noise is not None:
+        solver.add_noise(added_noise)
+    factor, solved, value = solver.solve(solver.covariance(in_stacks(grams), B, mean_variance), Z)
     cells, root, alpha = solver.cells, inverted(factor), np.zeros_like(Z)
     alpha[cells.rows, cells.tasks] = solved
     precisions = np.tile(np.eye(Z.shape[1]), (len(Z), 1, 1))
@@ -126,24 +137,24 @@ def exact_posterior(
         rows, s, t = cells.rows[i], cells.tasks[i], cells.tasks[j]
         precisions[rows, s, t] = precisions[rows, t, s] = lapack.dlauum(root, lower=True)[0][j, i]
     posterior = Posterior(B, mean_variance, cells, root, alpha)
-    return posterior, TrainingFit(Z, alpha, precisions, log_likelihood)
+    return posterior, TrainingFit(Z, alpha, precisions, value, added_noise)
 
 
-def group_residuals(posterior: Posterior, groups: Ints) -> Floats:
+def group_residuals(posterior: Posterior, fit: TrainingFit, groups: Ints) -> Floats:
     """Each cell's standardised residual with its row's group left out of an exact posterior.
 
     The result has shape (n, M), with NaN at the gaps, and where a group holds most of a task:
     what is left then says little. It is the leave-one-out formula, for a group's cells at once.
     """
-    cells, residuals = posterior.cells, np.full_like(posterior.alpha, np.nan)
+    cells, (residuals, variance) = posterior.cells, np.full((2, *fit.Z.shape), np.nan)
     for group in np.unique(groups[cells.rows]):
         mine = groups[cells.rows] == group
         where, columns = (cells.rows[mine], cells.tasks[mine]), posterior.root[:, mine]
         covariance = np.linalg.inv(columns.T @ columns)
         most = 2 * np.bincount(where[1])[where[1]] > np.bincount(cells.tasks)[where[1]]
-        standardised = covariance @ posterior.alpha[where] / np.sqrt(np.diag(covariance))
-        residuals[where] = np.where(most, np.nan, standardised)
-    return residuals
+        residuals[where] = np.where(most, np.nan, covariance @ posterior.alpha[where])
+        variance[where] = np.diag(covariance)
+    return residuals / np.sqrt(fit.as_new(variance))
 
 
 def times_lower(L: Floats, vectors: Floats) -> Floats:

@@ -11,11 +11,15 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from skhsi._solvers.gp.objective import Grams, Hyperparameters, Objective
 from skhsi._solvers.gp.settings import Settings
+from skhsi._solvers.gp.term_prior import TermPrior
 from skhsi._solvers.gp.warp import Warp
 from skhsi._utils.typing import Floats, Ints
 
 _MOST_STEPS = 1000
 _FLAT = 1e-4  # The gradient that counts as zero, for each observed cell.
+# Where every parameter is scaled by its prior, a gradient this small leaves each within a fraction
+# of a standard deviation of the optimum. Going further predicts no better.
+_SETTLED = 0.2
 
 
 def optimise(objective: Objective, rng: np.random.RandomState) -> Hyperparameters:
@@ -38,6 +42,11 @@ def optimise(objective: Objective, rng: np.random.RandomState) -> Hyperparameter
     return objective.hyperparameters(best.x)
 
 
+def refine(objective: Objective, found: Hyperparameters) -> Hyperparameters:
+    """Go on from the optimum of a similar objective."""
+    return objective.hyperparameters(_descend(objective, found.x, "Refining").x)
+
+
 def _descend(objective: Objective, start: Floats, title: str) -> OptimizeResult:
     steps = count(1)
 
@@ -45,7 +54,8 @@ def _descend(objective: Objective, start: Floats, title: str) -> OptimizeResult:
         if (step := next(steps)) % 10 == 1 and objective.settings.verbose:
             print(f"{title}, step {step}: objective {intermediate_result.fun:.2f}", flush=True)
 
-    flat = _FLAT * np.count_nonzero(~np.isnan(objective.Y))
+    n_cells = np.count_nonzero(~np.isnan(objective.Y))
+    flat = _SETTLED if objective.settings.decouples else _FLAT * n_cells
     options = {"maxiter": _MOST_STEPS, "maxcor": 30, "gtol": flat, "ftol": 1e-8}
     return minimize(
         objective.private_copy(),
@@ -60,6 +70,7 @@ def _descend(objective: Objective, start: Floats, title: str) -> OptimizeResult:
 
 def choose_rank(
     grams: Grams,
+    prior: TermPrior,
     Y: Floats,
     groups: Ints,
     unwarped: Warp,
@@ -78,11 +89,12 @@ def choose_rank(
     if Y.shape[1] <= 2 or not held.any():
         return 1
     # Each task counts equally, by the share of its variance that is left unexplained.
-    variance = np.where(unwarped.spread > 0, unwarped.spread**2, np.inf)
+    variance = np.where(unwarped.constant, np.inf, unwarped.spread**2)
     weight = 1 / (np.maximum(held.sum(axis=0), 1) * variance)
 
     def error(rank: int) -> float:
-        found = optimise(Objective(grams, [kept], unwarped, replace(settings, rank=rank)), rng)
+        objective = Objective(grams, prior, [kept], unwarped, replace(settings, rank=rank))
+        found = optimise(objective, rng)
         matrices = grams(found.theta, 0)[0]
         mean = found.posterior(matrices, kept)[0].mean(matrices)
         return np.sum(weight * (found.warp.backward(mean) - Y) ** 2, where=held)

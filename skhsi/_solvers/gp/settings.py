@@ -21,3 +21,8 @@ class Settings:
     @property
     def bayesian(self) -> bool:
         return self.inference == "bayesian"
+
+    @property
+    def decouples(self) -> bool:
+        """Whether the tasks, noise and all, are mixtures of independent processes."""
+        return self.bayesian and self.rank is None and self.noise == "correlated"

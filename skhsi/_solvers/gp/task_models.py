@@ -5,9 +5,12 @@ scaled so that a step of one changes the likelihood about equally in every direc
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import expm, expm_frechet
 
+from skhsi._solvers.gp.term_prior import TermPrior
 from skhsi._utils.typing import Floats
 
 #: Turns the gradient by a function's result into the gradient by its argument.
@@ -17,109 +20,104 @@ _START_NOISE = 0.3  # Standard deviation, as a share of the task's.
 _STEP = 0.25  # Change in a log standard deviation, for a step of one.
 
 
-def scaled_correlations(
-    log_sd: Floats, coupling: Floats
-) -> tuple[Floats, Callable[[Floats], tuple[Floats, Floats]]]:
-    """Covariance matrices from unconstrained numbers, treating all tasks alike.
+def mixing_matrix(
+    log_sd: Floats, coupling: Floats, turn: Floats
+) -> tuple[Floats, Callable[[Floats], list[Floats]]]:
+    """A matrix A from unconstrained numbers, treating all tasks alike, and its pullback.
 
-    The correlation matrix is exp(Z) scaled to a unit diagonal, where the symmetric Z has
-    ``coupling`` off its diagonal. For two tasks the coupling is Fisher's z.
-
-    Parameters
-    ----------
-    log_sd : ndarray of shape (k, M)
-    coupling : ndarray of shape (k, M (M − 1) / 2)
-
-    Returns
-    -------
-    B : ndarray of shape (k, M, M)
-    pullback : callable
-        From the gradient by B to those by ``log_sd`` and ``coupling``.
+    A is exp(G / 2) with its rows scaled to the lengths exp(``log_sd``). G has a symmetric part,
+    ``coupling``, and an antisymmetric one, ``turn``, each of M (M − 1) / 2 numbers. Without the
+    latter and for two tasks, the coupling is Fisher's z of the covariance A Aᵀ.
     """
-    k, M = log_sd.shape
-    i, j = np.triu_indices(M, 1)
-    Z = np.zeros((k, M, M))
-    Z[:, i, j] = Z[:, j, i] = coupling
-    values, V = np.linalg.eigh(Z)
-    Vt = V.transpose(0, 2, 1)
-    C = (V * np.exp(values)[:, None, :]) @ Vt
-    diagonal = np.einsum("kii->ki", C)
-    scale = np.exp(log_sd) / np.sqrt(diagonal)
-    outer = scale[:, :, None] * scale[:, None, :]
-    B = C * outer
+    G = np.zeros((len(log_sd), len(log_sd)))
+    i, j = np.triu_indices_from(G, 1)
+    G[i, j], G[j, i] = (coupling + turn) / 2, (coupling - turn) / 2
+    raw = expm(G)
+    length, sd = np.linalg.norm(raw, axis=1, keepdims=True), np.exp(log_sd)[:, None]
+    A = raw / length * sd
 
-    def pullback(by_B: Floats) -> tuple[Floats, Floats]:
-        by_log_sd = 2 * (by_B * B).sum(axis=2)
-        by_C = by_B * outer - (by_log_sd / diagonal / 2)[:, :, None] * np.eye(M)
-        # In the eigenbasis, exp's derivative is its divided differences (Daleckii and Krein).
-        gap = np.maximum(np.abs(values[:, :, None] - values[:, None, :]), 1e-300)
-        top = np.maximum(values[:, :, None], values[:, None, :])
-        by_Z = V @ ((Vt @ by_C @ V) * np.exp(top) * (-np.expm1(-gap) / gap)) @ Vt
-        return by_log_sd, 2 * by_Z[:, i, j]
+    def pullback(by_A: Floats) -> list[Floats]:
+        by_log_sd = np.sum(by_A * A, axis=1)
+        by_raw = (by_A * sd - by_log_sd[:, None] * raw / length) / length
+        by_G = expm_frechet(G.T, by_raw, compute_expm=False, check_finite=False) / 2
+        return [by_log_sd, by_G[i, j] + by_G[j, i], by_G[i, j] - by_G[j, i]]
 
-    return B, pullback
+    return A, pullback
 
 
-class FullRank:
-    """Full-rank task matrices that are drawn towards each other.
+class Factors(NamedTuple):
+    """B_q = A diag(v_q) Aᵀ, with the pullback from the gradients by A and by v."""
 
-    A term's log standard deviation for a task is the sum of a part for the term, one for the task
-    and one of its own. The noise has no part for the task, so a task can be all noise without
-    dragging the others along. A term's couplings are a part that all terms share, with a sparse
-    prior, plus one of its own. A few labels thus move the few shared parameters, and many move the
-    rest.
+    A: Floats
+    v: Floats
+    pullback: Callable[[Floats, Floats], Floats]
+
+
+class Mixing:
+    """The tasks are mixtures, by one matrix, of as many independent processes.
+
+    This is the linear model of coregionalisation. Each process weighs the terms and the noise in
+    its own way: its log variances are their prior means, plus a part that all processes share, plus
+    one of its own. A few labels thus move the shared parameters, and many move the rest. The
+    couplings in the mixing matrix have a sparse prior, so that unrelated tasks stay apart.
     """
 
-    _SD_TERM, _SD_TASK, _SD_OWN = 2.0, 1.0, 0.5  # Priors on log standard deviations.
-    _SD_OWN_NOISE = 1.0
-    _SD_COUPLING = 0.3  # Prior on a term's own couplings.
-    _SPARSITY, _ROUNDING = 4.0, 0.1  # Rate of the shared couplings' Laplace prior; its tip's width.
-    _NOISE_SHARE = 0.5  # The noise takes this much of the shared couplings.
-    _COUPLING_STEP = 0.15
+    _SHARED, _SHARED_NOISE = 0.4, 0.3  # Of the prior variance of a log variance.
+    _SD_SCALE, _SD_TURN = 0.2, 0.2
+    _SPARSITY, _ROUNDING = 4.0, 0.3  # Rate of the couplings' Laplace prior; its tip's width.
+    _COUPLING_STEP = 0.2
+    _MOST_LOG_VARIANCE = 20.0
 
-    def __init__(self, n_terms: int, n_tasks: int, correlated_noise: bool) -> None:
-        k, M, pairs = n_terms + 1, n_tasks, n_tasks * (n_tasks - 1) // 2
-        self.centre = np.log(np.append(np.full(n_terms, k**-0.5), _START_NOISE))[:, None]
-        self.coupled = np.append(np.ones(n_terms), correlated_noise)[:, None]
-        self.share = np.append(np.ones(n_terms), self._NOISE_SHARE)[:, None]
-        self.signal = np.append(np.ones(n_terms), 0)[:, None]
-        sizes = [k, M, k * M, k * pairs, pairs]
+    def __init__(self, prior: TermPrior, n_tasks: int, correlated_noise: bool) -> None:
+        k, M, pairs = len(prior.mean), n_tasks, n_tasks * (n_tasks - 1) // 2
+        self.prior, self.correlated_noise = prior, correlated_noise
+        shared = np.append(np.full(k - 1, self._SHARED), self._SHARED_NOISE)[:, None]
+        self.shared, self.own = np.sqrt(shared) * prior.root, np.sqrt(1 - shared) * prior.root
+        sizes = [k, k * M, M, pairs, pairs]
         self.cuts = np.cumsum(sizes)[:-1]
-        self.step = np.repeat([_STEP] * 3 + [self._COUPLING_STEP] * 2, sizes)
-        self.sd = np.repeat(
-            [self._SD_TERM, self._SD_TASK, self._SD_OWN, self._SD_COUPLING], sizes[:-1]
-        )
-        self.sd[self.cuts[2] - M : self.cuts[2]] = self._SD_OWN_NOISE
-        self.limit = np.repeat([8.0, 8.0, 8.0, 4.0, 4.0], sizes) / self.step
+        self.steps = self._SD_SCALE, self._COUPLING_STEP, self._SD_TURN
+        self.limit = np.repeat([12.0, 12.0, 20.0, 20.0, 10.0], sizes)
 
     def start(self, correlation: Floats) -> Floats:
-        """Unrelated tasks, with all terms equal: the prior's mode."""
-        return np.zeros(len(self.step))
+        """Unrelated tasks: the prior's mode."""
+        return np.zeros(len(self.limit))
+
+    def factors(self, x: Floats) -> Factors:
+        """A, of shape (M, M), and v, of shape (Q + 1, M)."""
+        shared, own, scale, turn, coupling = np.split(x, self.cuts)
+        a, b, c = self.steps
+        A, inner = mixing_matrix(a * scale, b * coupling, c * turn)
+        logs = (self.prior.mean + self.shared @ shared)[:, None] + self.own @ own.reshape(
+            -1, len(A)
+        )
+        v = np.exp(np.minimum(logs, self._MOST_LOG_VARIANCE))
+
+        def pullback(by_A: Floats, by_v: Floats) -> Floats:
+            by_logs = by_v * v * (logs < self._MOST_LOG_VARIANCE)
+            by_scale, by_coupling, by_turn = inner(by_A)
+            by_terms = [self.shared.T @ by_logs.sum(axis=1), self.own.T @ by_logs]
+            return np.concatenate([*by_terms, a * by_scale, c * by_turn, b * by_coupling], None)
+
+        return Factors(A, v, pullback)
 
     def matrices(self, x: Floats) -> tuple[Floats, Pullback]:
         """B, of shape (Q + 1, M, M), and its pullback."""
-        term, task, own, coupling, shared = np.split(x * self.step, self.cuts)
-        k = len(term)
-        B, inner = scaled_correlations(
-            self.centre + term[:, None] + self.signal * task + own.reshape(k, -1),
-            self.coupled * (self.share * shared + coupling.reshape(k, -1)),
-        )
+        A, v, inner = self.factors(x)
+        kept = np.ones((len(v), *A.shape))
+        kept[-1] = 1 if self.correlated_noise else np.eye(len(A))
 
         def pullback(by_B: Floats) -> Floats:
-            by_sd, by_coupling = inner(by_B)
-            by_coupling = by_coupling * self.coupled
-            by_shared = (by_coupling * self.share).sum(axis=0)
-            parts = [by_sd.sum(axis=1), by_sd[:-1].sum(axis=0), by_sd, by_coupling, by_shared]
-            return np.concatenate(parts, axis=None) * self.step
+            product = (by_B * kept) @ A
+            return inner(2 * np.sum(product * v[:, None], axis=0), np.sum(product * A, axis=1))
 
-        return B, pullback
+        return (A * v[:, None]) @ A.T * kept, pullback
 
     def penalty(self, x: Floats) -> tuple[float, Floats]:
         """The negative log prior, and its gradient."""
-        normal, shared = np.split(x * self.step, self.cuts[-1:])
-        size = np.hypot(shared, self._ROUNDING)
-        value = np.sum((normal / self.sd) ** 2) / 2 + self._SPARSITY * size.sum()
-        return value, np.append(normal / self.sd**2, self._SPARSITY * shared / size) * self.step
+        normal, coupling = np.split(x, self.cuts[-1:])
+        size = np.hypot(coupling * self._COUPLING_STEP, self._ROUNDING)
+        by_coupling = self._SPARSITY * self._COUPLING_STEP**2 * coupling / size
+        return normal @ normal / 2 + self._SPARSITY * size.sum(), np.append(normal, by_coupling)
 
 
 class LowRank:
@@ -148,17 +146,17 @@ class LowRank:
         a, factors, log_sd, coupling = np.split(x * _STEP, self.cuts)
         W = factors.reshape(self.shape)
         signal = a[:, None, None] ** 2 * np.eye(len(log_sd)) + W @ W.transpose(0, 2, 1)
-        noise, inner = scaled_correlations(
-            np.log(_START_NOISE) + log_sd[None], self.coupled * coupling[None]
+        A, inner = mixing_matrix(
+            np.log(_START_NOISE) + log_sd, self.coupled * coupling, 0 * coupling
         )
 
         def pullback(by_B: Floats) -> Floats:
-            by_sd, by_coupling = inner(by_B[-1:])
+            by_sd, by_coupling, _ = inner(2 * by_B[-1] @ A)
             by_a = 2 * a * np.einsum("qii->q", by_B[:-1])
             parts = [by_a, 2 * by_B[:-1] @ W, by_sd, self.coupled * by_coupling]
             return np.concatenate(parts, axis=None) * _STEP
 
-        return np.concatenate([signal, noise]), pullback
+        return np.concatenate([signal, [A @ A.T]]), pullback
 
     def penalty(self, x: Floats) -> tuple[float, Floats]:
         """The negative log prior, and its gradient."""

@@ -6,40 +6,43 @@ logarithm on a long tail, but it does not depend on the units or the zero of the
 is linear far out, so that an extrapolation cannot explode.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from skhsi._utils.typing import Floats
+from skhsi._utils.typing import Bools, Floats
 
 
 @dataclass(frozen=True)
 class Warp:
-    """One map for each task. Every field has shape (M,); a constant task has a spread of zero."""
+    """One map for each task. Every field has shape (M,).
+
+    A ``constant`` task, whose values are all equal, takes no part in the fit.
+    """
 
     centre: Floats
     spread: Floats
     skew: Floats
     warped_mean: Floats
     warped_sd: Floats
+    constant: Bools
 
     @classmethod
     def standardising(cls, Y: Floats) -> "Warp":
         """The map that only standardises the columns of ``Y``, which may hold NaN."""
         centre, spread = np.nanmedian(Y, axis=0), np.nanstd(Y, axis=0)
-        spread[spread <= 1e-14 * np.abs(centre)] = 0
-        # One value does not make a trait constant. Its size is all that hints at the spread.
-        lone = (~np.isnan(Y)).sum(axis=0) == 1
-        spread[lone] = np.where(centre[lone] == 0, 1, np.abs(centre[lone]))
+        equal, count = spread <= 1e-14 * np.abs(centre), (~np.isnan(Y)).sum(axis=0)
+        # Equal values do not prove the next one equal. Only their size hints at the spread.
+        spread[equal] = (np.where(centre == 0, 1, np.abs(centre)) / count)[equal]
         zero = np.zeros_like(centre)
-        return cls(centre, spread, zero, zero, zero + 1).with_skew(Y, zero)
+        return cls(centre, spread, zero, zero, zero + 1, equal & (count > 1)).with_skew(Y, zero)
 
     def with_skew(self, Y: Floats, skew: Floats) -> "Warp":
         """The same map with another skew, standardised on ``Y``."""
         warped = np.sinh(self._arc(Y) - skew)
         mean = _column_mean(warped)
         sd = np.sqrt(_column_mean((warped - mean) ** 2))
-        return Warp(self.centre, self.spread, skew, mean, np.where(sd > 0, sd, 1))
+        return replace(self, skew=skew, warped_mean=mean, warped_sd=np.where(sd > 0, sd, 1))
 
     def forward(self, Y: Floats) -> Floats:
         """From trait units to the Gaussian scale. A constant task tells nothing and gives NaN."""
@@ -66,7 +69,7 @@ class Warp:
         return np.nansum(by_Z * Z_rate - np.tanh(arc) - log_sd_rate, axis=0)
 
     def _arc(self, Y: Floats) -> Floats:
-        return np.arcsinh((Y - self.centre) / np.where(self.spread > 0, self.spread, np.nan))
+        return np.arcsinh((Y - self.centre) / np.where(self.constant, np.nan, self.spread))
 
 
 def _column_mean(A: Floats) -> Floats:

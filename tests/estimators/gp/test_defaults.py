@@ -72,7 +72,11 @@ def test_a_skewed_trait_gets_lopsided_intervals_and_an_unbiased_mean(mixtures):
 def test_relevance_peaks_at_each_traits_absorber(mixtures, n_bands):
     X, Y = mixtures(60, n_bands=n_bands)
     relevance = MultitaskGPRegressor().fit(X, Y[:, ::2]).band_relevance()
-    assert_allclose(relevance.argmax(axis=1) / (n_bands - 1), [0.15, 0.9], atol=0.04)
+    # The first trait follows two absorbers, and the last one.
+    grid = np.linspace(0, 1, n_bands)
+    halves = [(0, grid < 0.28), (0, grid > 0.28), (1, grid >= 0)]
+    peaks = [grid[(relevance[task] * part).argmax()] for task, part in halves]
+    assert_allclose(peaks, [0.15, 0.4, 0.9], atol=0.04)
     assert_allclose(np.mean(relevance**2, axis=1), 1)
 
 

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import root_mean_squared_error as rmse
 
 from skhsi import MultitaskGPRegressor
+from skhsi._solvers.gp.decoupled import Decoupled
 from skhsi._solvers.gp.kronecker import Kronecker
 from skhsi._solvers.gp.likelihood import Dense
 from skhsi._solvers.gp.plan import make_plan
@@ -24,6 +25,23 @@ def test_kronecker_equals_dense(mean_variance):
         results.append(solver(B, mean_variance, Z))
     for fast, dense in zip(*results, strict=True):
         assert_allclose(fast, dense, rtol=1e-7, atol=1e-9)
+
+
+@pytest.mark.parametrize("gaps", [0, 0.3])
+def test_decoupled_equals_dense(gaps):
+    rng = np.random.default_rng(0)
+    *grams, further = (F @ F.T for F in rng.normal(size=(3, 12, 5)))
+    A, v, Z = rng.normal(size=(3, 3)), rng.uniform(0.1, 1, (3, 3)), rng.normal(size=(12, 3))
+    Z[rng.random(Z.shape) < gaps] = np.nan
+    fast, dense, added = Decoupled(~np.isnan(Z)), Dense(~np.isnan(Z)), 2.0 * (Z > 1)
+    for solver in (fast, dense):
+        solver.use(grams, [further])
+        solver.add_noise(added)
+    found, expected = fast(A, v, 4.0, Z), dense(A * v[:, None] @ A.T, 4.0, Z)
+    assert found.log_likelihood == pytest.approx(expected.log_likelihood)
+    assert_allclose(found.alpha, expected.alpha, atol=1e-9)
+    assert_allclose(found.sums, np.sum(expected.sums @ A * A, axis=1))
+    assert_allclose(found.by_mixing, 2 * np.sum(expected.sums[:3] @ A * v[:, None], axis=0))
 
 
 def answers(gp, X, Y):
@@ -68,7 +86,9 @@ def test_a_small_budget_turns_sparse_and_stays_honest(mixtures, capsys):
 def test_a_scarce_trait_is_never_sampled_away():
     observed = np.ones((50_000, 10), dtype=bool)
     observed[30:, 3] = False
-    plan = make_plan(observed, 200, 7, None, 2.0, np.random.RandomState(0))
+    plan = make_plan(
+        observed, 200, 7, MultitaskGPRegressor()._settings(10), np.random.RandomState(0)
+    )
     assert set(range(30)) <= set(plan.rows[plan.parts[0]])
 
 

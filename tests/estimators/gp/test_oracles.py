@@ -10,6 +10,7 @@ from sklearn.gaussian_process.kernels import RBF, WhiteKernel
 from skhsi import MultitaskGPRegressor
 from skhsi._compose.tuning import TunableKernels
 from skhsi._solvers.gp.objective import Objective
+from skhsi._solvers.gp.term_prior import TermPrior
 from skhsi._solvers.gp.warp import Warp
 from skhsi._spectral.pairs import Pairs
 from skhsi.kernels import Linear, NeuralNetwork, SquaredExponential
@@ -78,7 +79,9 @@ def test_gradient_matches_finite_differences(gappy, rank, noise, inference):
     kernels = [SquaredExponential() + 0.5 * NeuralNetwork(), Linear(1.0, "fixed"), RBF()]
     grams = TunableKernels(kernels, [[Pairs(part - 10)] * 3 for part in np.split(X, [11])])
     settings = MultitaskGPRegressor(rank=rank, noise=noise, inference=inference)._settings(3)
-    objective = Objective(grams, np.split(Y, [11]), Warp.standardising(Y), settings)
+    prior = TermPrior.of(-np.ones(3), np.array([0, 1, 1]), np.array([np.nan, 0.45, 0.55]))
+    objective = Objective(grams, prior, np.split(Y, [11]), Warp.standardising(Y), settings)
+    objective.add_noise(np.eye(18, 3))
     x = objective.starts()[0]
     x = x + np.random.default_rng(0).normal(size=len(x))
     expected = [(objective(x + h)[0] - objective(x - h)[0]) / 2e-5 for h in 1e-5 * np.eye(len(x))]

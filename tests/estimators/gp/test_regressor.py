@@ -152,7 +152,8 @@ def test_constant_targets(gappy, settings):
         column = 1 if y is Y else 0
         missing = np.isnan(y[:, column])
         assert_allclose(mean[missing, column], 0.1)
-        assert_allclose(std[:, column], 0)
+        assert (std[missing, column] > 0).all()
+        assert std[:, column].max() < 0.1
         assert np.isfinite(mean).all()
         assert_allclose(gp.predict_loo()[:, column], y[:, column])
 

@@ -1,0 +1,60 @@
+"""Learning the hyperparameters on the parts of a plan, with doubtful values given more noise."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from skhsi._compose.gram import checked_gram
+from skhsi._compose.terms import Term, term_prior
+from skhsi._compose.tuning import TunableKernels
+from skhsi._compose.views import Views
+from skhsi._solvers.gp.objective import Hyperparameters, Objective
+from skhsi._solvers.gp.outliers import added_noise
+from skhsi._solvers.gp.plan import Plan
+from skhsi._solvers.gp.search import choose_rank, optimise, refine
+from skhsi._solvers.gp.settings import Settings
+from skhsi._solvers.gp.warp import Warp
+from skhsi._spectral.pairs import Pairs
+from skhsi._utils.typing import Floats, Ints
+
+
+class Search:
+    """``features`` are those of the plan's rows, and ``Y`` holds the traits of all rows."""
+
+    def __init__(
+        self,
+        terms: Sequence[Term],
+        views: Views,
+        features: Sequence[Floats],
+        plan: Plan,
+        Y: Floats,
+        settings: Settings,
+    ) -> None:
+        pairs = [views.pairs([F[rows] for F in features]) for rows in plan.parts]
+        for term, own in zip(terms, pairs[0], strict=True):
+            if term.log_variance is None:
+                checked_gram(term.name, term.kernel, Pairs(own.X))
+        self.grams = TunableKernels([term.kernel for term in terms], pairs)
+        self.prior, self.unwarped = term_prior(terms), Warp.standardising(Y)
+        self.parts = [Y[plan.rows[rows]] for rows in plan.parts]
+        self.plan, self.settings = plan, settings
+
+    def with_rank(self, groups: Ints, rng: np.random.RandomState) -> Settings:
+        """Choose the rank on the first part, whose rows have these groups."""
+        data = self.grams, self.prior, self.parts[0], groups, self.unwarped
+        self.settings = replace(self.settings, rank=choose_rank(*data, self.settings, rng))
+        return self.settings
+
+    def run(self, rng: np.random.RandomState) -> tuple[Hyperparameters, Floats]:
+        """The hyperparameters, and the noise to add to each cell of the plan's rows."""
+        objective = Objective(self.grams, self.prior, self.parts, self.unwarped, self.settings)
+        found = optimise(objective, rng)
+        added = np.zeros((len(self.plan.rows), len(self.unwarped.centre)))
+        if self.settings.bayesian:
+            for number, (rows, Y) in enumerate(zip(self.plan.parts, self.parts, strict=True)):
+                added[rows] = added_noise(found.posterior(self.grams(found.theta, number)[0], Y)[1])
+        if added.any():
+            objective.add_noise(added[np.concatenate(self.plan.parts)])
+            found = refine(objective, found)
+        return found, added
