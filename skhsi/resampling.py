@@ -11,7 +11,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from skhsi._spectral.band_weights import band_weights
 from skhsi._spectral.summary import TrainingSummary
-from skhsi._spectral.wavelengths import band_columns, describe, in_nanometres, nanometres_per_unit
+from skhsi._spectral.units import (
+    RAMAN,
+    Axis,
+    axis_of,
+    check_optical,
+    describe,
+    held_widths,
+    unit_of,
+)
+from skhsi._spectral.wavelengths import axis_of_all
 from skhsi._utils.typing import Bools, Floats
 from skhsi._utils.validation import label_text, validated
 
@@ -31,22 +40,28 @@ class SpectralResampler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     Parameters
     ----------
     target : array-like of shape (n_target,)
-        The new wavelengths, in nm or µm and in any order.
+        The new wavelengths, in any order.
     fwhm : float or array-like of shape (n_target,), optional
         Their full widths at half maximum, in the same unit. Without it, and for a band narrower
         than 1.5 steps of the source, interpolation is linear.
     wavelengths : array-like of shape (n_bands,), optional
         The wavelengths of ``X``, in any order, or the first and last of evenly spaced ones. By
         default its column names give them.
+    unit : {"nm", "um", "cm-1", "raman"}, optional
+        That of ``target``, ``fwhm`` and ``wavelengths``. By default they are in nm or µm, by their
+        size, and column names are in the unit that they give. Raman shifts stay Raman shifts.
     max_gap : float, optional
-        The widest step, in nm, to interpolate across. By default 1.5 times the steps nearby.
+        The widest step, in nm or of Raman shift, to interpolate across. By default 1.5 times the
+        steps nearby.
 
     Attributes
     ----------
     wavelengths_, target_ : ndarray
-        The source and target wavelengths in nm.
+        The source and target wavelengths in nm, or Raman shifts.
+    unit_ : str
+        The unit that the wavelengths of ``X`` came in.
     fwhm_ : ndarray or None
-        In nm.
+        As ``target_``.
     weights_ : sparse array of shape (n_target, n_bands)
     training_summary_ : TrainingSummary
         Up to 2,000 training spectra, by which a pipeline that starts here can make a map.
@@ -63,36 +78,37 @@ class SpectralResampler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         *,
         fwhm: ArrayLike | None = None,
         wavelengths: ArrayLike | None = None,
+        unit: str | None = None,
         max_gap: float | None = None,
     ) -> None:
         self.target = target
         self.fwhm = fwhm
         self.wavelengths = wavelengths
+        self.unit = unit
         self.max_gap = max_gap
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Work out the weights, which depend on the bands of ``X`` and not on its values."""
         spectra = validated(self, X)
-        source = _wavelengths_of(self)
-        target = np.asarray(self.target, dtype=np.float64)
-        if target.ndim != 1 or not target.size:
+        source, unit = _axis_of(self)
+        numbers = np.asarray(self.target, dtype=np.float64)
+        if numbers.ndim != 1 or not numbers.size:
             raise ValueError(f"target must list wavelengths; got {self.target!r}.")
-        unit = nanometres_per_unit(target)
-        fwhm = None if self.fwhm is None else np.asarray(self.fwhm, dtype=np.float64) * unit
+        target, shown = axis_of(numbers, RAMAN if unit == RAMAN else self.unit)
+        fwhm = None if self.fwhm is None else np.asarray(self.fwhm, dtype=np.float64)
         if fwhm is not None:
             if fwhm.shape not in ((), target.shape) or not (np.isfinite(fwhm) & (fwhm > 0)).all():
                 raise ValueError("fwhm must be one positive width, or one for each target.")
-            fwhm = np.full(target.shape, fwhm)
-        target = np.round(target * unit, 6)
+            fwhm = held_widths(np.full(target.shape, fwhm), numbers, shown)
         weights, covered = band_weights(source, target, target_fwhm=fwhm, max_gap=self.max_gap)
         if not covered.all():
             raise ValueError(
-                f"The {len(source)} feature(s) of X ({describe(source)}) do not cover "
-                f"{describe(target, ~covered)}. Drop those targets or, to interpolate "
+                f"The {len(source)} feature(s) of X ({describe(source, unit)}) do not cover "
+                f"{describe(target, shown, ~covered)}. Drop those targets or, to interpolate "
                 "across a gap, set max_gap."
             )
         self.wavelengths_, self.target_, self.weights_ = source, target, weights
-        self.fwhm_, self.training_summary_ = fwhm, TrainingSummary.of(spectra)
+        self.unit_, self.fwhm_, self.training_summary_ = unit, fwhm, TrainingSummary.of(spectra)
         return self
 
     def transform(self, X: ArrayLike) -> Floats:
@@ -101,9 +117,10 @@ class SpectralResampler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return validated(self, X, reset=False) @ self.weights_.T
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[Any]:
-        """The target wavelengths in nm."""
+        """The target wavelengths in nm, or names such as "1600 raman"."""
         super().get_feature_names_out(input_features)  # Checks them.
-        return np.array([label_text(value) for value in self.target_], dtype=object)
+        ending = " raman" if unit_of(self) == RAMAN else ""
+        return np.array([label_text(value) + ending for value in self.target_], dtype=object)
 
 
 class WaterBandRemover(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -116,10 +133,15 @@ class WaterBandRemover(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     wavelengths : array-like of shape (n_bands,), optional
         The wavelengths of ``X``, or the first and last of evenly spaced ones. By default its
         column names give them.
+    unit : {"nm", "um", "cm-1"}, optional
+        That of those wavelengths, if it is not nm or µm and no column name gives it.
 
     Attributes
     ----------
     wavelengths_ : ndarray of shape (n_bands,)
+        In nm.
+    unit_ : str
+        The unit that they came in.
     kept_ : ndarray of bool of shape (n_bands,)
     training_summary_ : TrainingSummary
         Up to 2,000 training spectra, by which a pipeline that starts here can make a map.
@@ -135,18 +157,23 @@ class WaterBandRemover(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         ranges: Sequence[tuple[float, float]] = WATER_BANDS,
         *,
         wavelengths: ArrayLike | None = None,
+        unit: str | None = None,
     ) -> None:
         self.ranges = ranges
         self.wavelengths = wavelengths
+        self.unit = unit
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Find the bands to keep, whatever the values of ``X``."""
         spectra = validated(self, X, ensure_all_finite=False)
-        wavelengths = _wavelengths_of(self)
+        wavelengths, unit = _axis_of(self)
+        check_optical(unit, "Dropping water bands", "X")
         kept = ~within(wavelengths, self.ranges)
         if not kept.any():
-            raise ValueError(f"Every band ({describe(wavelengths)}) lies within {self.ranges}.")
-        self.wavelengths_, self.kept_ = wavelengths, kept
+            raise ValueError(
+                f"Every band ({describe(wavelengths, unit)}) lies within {self.ranges} nm."
+            )
+        self.wavelengths_, self.unit_, self.kept_ = wavelengths, unit, kept
         self.training_summary_ = TrainingSummary.of(spectra)
         return self
 
@@ -175,16 +202,16 @@ def within(wavelengths: Floats, ranges: Sequence[tuple[float, float]]) -> Bools:
     return np.any((low <= wavelengths) & (wavelengths <= high), axis=0)
 
 
-def _wavelengths_of(transformer: Any) -> Floats:
+def _axis_of(transformer: Any) -> Axis:
     n_bands = transformer.n_features_in_
     if transformer.wavelengths is None:
-        bands = band_columns(getattr(transformer, "feature_names_in_", []))
-        if bands is None or bands.wavelengths is None or len(bands.positions) != n_bands:
+        axis = axis_of_all(getattr(transformer, "feature_names_in_", []), transformer.unit)
+        if axis is None:
             raise ValueError("Set wavelengths, or name every column of X by its wavelength.")
-        return bands.wavelengths
+        return axis
     wavelengths = np.asarray(transformer.wavelengths, dtype=np.float64)
     if wavelengths.shape == (2,):
         wavelengths = np.linspace(wavelengths[0], wavelengths[1], n_bands)
     if wavelengths.shape != (n_bands,):
         raise ValueError(f"X has {n_bands} bands, but wavelengths has shape {wavelengths.shape}.")
-    return in_nanometres(wavelengths)
+    return axis_of(wavelengths, transformer.unit)

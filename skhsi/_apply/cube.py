@@ -48,6 +48,7 @@ def predict_cube(
     model_scale: float | None = None,
     max_gap: float | None = None,
     wavelengths: ArrayLike | None = None,
+    unit: str | None = None,
     fwhm: ArrayLike | None = None,
     bad_bands: Sequence[int] | None = None,
     scale: float | None = None,
@@ -74,7 +75,7 @@ def predict_cube(
         On the cube's grid, or a one-band image. Pixels where it is 0 or NaN are left out.
     min_ndvi, spatial, target_names, model_scale, max_gap : optional
         As in :func:`predict_image`.
-    wavelengths, fwhm, bad_bands, scale, nodata : optional
+    wavelengths, unit, fwhm, bad_bands, scale, nodata : optional
         In place of what the cube declares, as in :func:`skhsi.io.open_scene`.
     window_size : int, optional
         The side of the blocks, in pixels. By default they are the cube's chunks.
@@ -92,7 +93,7 @@ def predict_cube(
         predictor_for(model, spatial, target_names, model_scale)[0],
         n_workers(n_jobs),
     )
-    data = Cube(cube, band_dim, Given(wavelengths, fwhm, bad_bands, scale, nodata))
+    data = Cube(cube, band_dim, Given(wavelengths, fwhm, bad_bands, scale, nodata, unit))
     predictor, (height, width, n_bands) = predictor.for_bands(data.bands), data.stored.shape
     # What the metadata alone rule out is refused here, before anything is computed.
     match = match_bands(predictor, Source(NAME, data.bands, np.empty((0, n_bands))), max_gap)

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from skhsi._apply.image import MapReport, predict_image
-from skhsi._apply.map_files import unlike_path_of
+from skhsi._apply.map_files import check_map_files
 from skhsi._apply.models import predictor_for
 from skhsi._utils.log import note
-from skhsi._utils.outputs import PathLike, check_output
+from skhsi._utils.outputs import PathLike
 from skhsi.io._rasters.raster import OutsideError
 from skhsi.io._rasters.stored import open_raster
 
@@ -36,13 +36,13 @@ def predict_images(
         raise ValueError(f"For several scenes the output is a folder; got {folder}.")
     inputs = predictor_for(model, options.get("spatial"), None, None)[1]
     inputs += [Path(scene) for scene in [*scenes, options.get("mask")] if scene]
+    order = options.get("byte_order")
     for scene in scenes:
-        with suppress(ValueError, OSError), closing(open_raster(scene)) as raster:
+        with suppress(ValueError, OSError), closing(open_raster(scene, byte_order=order)) as raster:
             inputs += raster.files
     folder.mkdir(exist_ok=True)
     for output in jobs.values():
-        check_output(output, inputs)
-        check_output(unlike_path_of(output), inputs)
+        check_map_files(output, inputs, options.get("overwrite", False))
     reports, failures, missed = [], [], []
     for scene, output in jobs.items():
         try:

@@ -61,6 +61,7 @@ def predict_image(
     scene: PathLike,
     output: PathLike,
     *,
+    overwrite: bool = False,
     bbox: Sequence[float] | None = None,
     mask: PathLike | None = None,
     min_ndvi: float | None = None,
@@ -69,10 +70,12 @@ def predict_image(
     model_scale: float | None = None,
     max_gap: float | None = None,
     wavelengths: ArrayLike | None = None,
+    unit: str | None = None,
     fwhm: ArrayLike | None = None,
     bad_bands: Sequence[int] | None = None,
     scale: float | None = None,
     nodata: float | None = None,
+    byte_order: str | None = None,
     window_size: int | None = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
@@ -91,7 +94,9 @@ def predict_image(
     scene : path
         An ENVI header or data file, or a GeoTIFF.
     output : path
-        A ``.tif`` file. An earlier one is replaced only when the new one is whole.
+        A ``.tif`` file. An earlier map is replaced only when the new one is whole.
+    overwrite : bool, default=False
+        Replace a file that is not an earlier map of skhsi.
     bbox : (xmin, ymin, xmax, ymax), optional
         Map only this box, in the scene's CRS; for a scene without one, in columns and rows.
     mask : path, optional
@@ -106,7 +111,7 @@ def predict_image(
         The value of a perfect reflector in the training data: 100 for percent.
     max_gap : float, optional
         Allow interpolation between good bands up to this many nm apart.
-    wavelengths, fwhm, bad_bands, scale, nodata : optional
+    wavelengths, unit, fwhm, bad_bands, scale, nodata, byte_order : optional
         In place of the scene's own metadata, as in :func:`skhsi.io.open_scene`.
     window_size : int, optional
         The side of the windows, in pixels. By default each holds about 32 MB.
@@ -126,13 +131,13 @@ def predict_image(
     with ExitStack() as stack:
         image = stack.enter_context(
             open_scene(
-                scene, wavelengths=wavelengths, fwhm=fwhm, bad_bands=bad_bands, scale=scale,
-                nodata=nodata,
+                scene, wavelengths=wavelengths, unit=unit, fwhm=fwhm, bad_bands=bad_bands,
+                scale=scale, nodata=nodata, byte_order=byte_order,
             )
         )  # fmt: skip
         layer = None if mask is None else stack.enter_context(open_layer(mask, image))
         inputs += image.files + (layer.files if layer else [])
-        check_map_files(output, inputs)
+        check_map_files(output, inputs, overwrite)
         source, grid, predictor = Source.of(image), image.grid, predictor.for_bands(image.usable)
         name = source.name
         region = Window(0, 0, grid.width, grid.height) if bbox is None else grid.window(bbox, name)

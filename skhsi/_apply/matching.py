@@ -11,7 +11,7 @@ from skhsi._apply.scale import Levels, scale_factor
 from skhsi._apply.source import Source
 from skhsi._spectral.band_weights import SAME, band_weights, spacing
 from skhsi._spectral.reconstruction import Reconstruction, fit_reconstruction
-from skhsi._spectral.wavelengths import describe
+from skhsi._spectral.units import Axis, amount, check_comparable, describe, in_unit
 from skhsi._utils.log import note
 from skhsi._utils.sampling import thinned
 from skhsi._utils.typing import Bools, Floats, Ints
@@ -101,9 +101,10 @@ def _by_wavelength(
     assert target is not None
     if source is None:
         raise ValueError(
-            f"The model needs {describe(target)}, but {name} does not give its wavelengths. "
-            "Supply them with `wavelengths`."
+            f"The model needs {describe(target, model.unit)}, but {name} does not give its "
+            "wavelengths. Supply them with `wavelengths`."
         )
+    check_comparable(Axis(source, usable.unit), name, Axis(target, model.unit), "the model")
     for bands in (np.flatnonzero(usable.good), np.arange(len(source))):
         same = len(bands) == len(target) and np.abs(source[bands] - target).max() <= SAME
         if same and usable.good[bands].all():
@@ -127,9 +128,11 @@ def _by_wavelength(
         blank = ""
         if (declared.good & ~usable.good).any():
             blank = " If a blank band is real, list the bad ones with `bad_bands`."
+        if usable.unit != model.unit:
+            remedy += f" It has {usable.describe()}; if that unit is wrong, give `unit`."
         raise ValueError(
-            f"{name} lacks good bands at {describe(target, ~covered)}, which the model needs."
-            f"{blank} {remedy}"
+            f"{name} lacks good bands at {describe(target, model.unit, ~covered)}, which the model "
+            f"needs.{blank} {remedy}"
         )
     bands = np.unique(matrix.indices).astype(np.intp)
     matrix = matrix[:, bands]
@@ -137,14 +140,15 @@ def _by_wavelength(
     if distance.max() <= SAME and matrix.nnz == len(target):
         return Match(bands, matrix)
     step = float(np.median(spacing(source)[bands]))
+    apart, own = _step(source[bands], model.unit), _step(target, model.unit)
     if step > max(_WIDEST_STEP, 2 * own_step, max_gap or 0) + SAME:
         raise ValueError(
-            f"The bands of {name} are {step:.3g} nm apart, too coarse for a model fitted at "
-            f"{own_step:.3g} nm. {remedy}"
+            f"The bands of {name} are {apart} apart, too coarse for a model fitted at {own}. "
+            f"{remedy}"
         )
     note(
-        f"Resampled {len(bands)} bands of {name} ({step:.3g} nm apart) to the model's "
-        f"{len(target)} ({own_step:.3g} nm apart)."
+        f"Resampled {len(bands)} bands of {name} ({apart} apart) to the model's "
+        f"{len(target)} ({own} apart)."
     )
     if step < 1.5 * own_step:
         return Match(bands, matrix)
@@ -155,6 +159,10 @@ def _by_wavelength(
         )
         return Match(bands, matrix)
     return Match(bands, matrix, (source[bands], width[bands]))
+
+
+def _step(wavelengths: Floats, unit: str) -> str:
+    return amount(float(np.median(spacing(in_unit(wavelengths, unit)))), unit)
 
 
 def _factor(model: Predictor, match: Match, spectra: Floats, source: Source) -> float:
@@ -189,7 +197,7 @@ def _usable(model: Predictor, source: Source) -> Bands:
 
 
 def _as_in_training(model: Predictor, source: Source, blank: Ints, counterparts: Ints) -> Bools:
-    """Whether constant bands hold a value that their counterparts often had in training."""
+    """Whether constant bands hold a value that their counterparts had in training too."""
     others = np.abs(source.sample[:, source.usable.good])
     if model.summary is None or not np.isfinite(others).any():
         return np.zeros(len(blank), bool)
@@ -199,7 +207,10 @@ def _as_in_training(model: Predictor, source: Source, blank: Ints, counterparts:
         typical, float(np.nanmean(others))
     )
     theirs, tolerance = training[:, counterparts], 0.01 * typical
-    clipped = (np.abs(value) <= tolerance) & (np.quantile(theirs, 0.02, axis=0) <= tolerance)
+    often = np.quantile(theirs, 0.02, axis=0) <= tolerance
+    # One tile among many may be the only one where the band is clipped. Shade proves nothing.
+    lit = np.abs(training).mean(axis=1) >= typical / 2
+    clipped = (np.abs(value) <= tolerance) & (often | (theirs[lit] == 0).any(axis=0))
     return clipped | (np.mean(np.abs(theirs - value) <= tolerance, axis=0) >= 0.5)
 
 

@@ -8,6 +8,7 @@ from rasterio.windows import Window
 
 from skhsi._apply.matching import Match, has_data
 from skhsi._apply.predictor import Prediction, Predictor
+from skhsi._spectral.units import check_optical
 from skhsi._utils.typing import Bools, Floats, Ints
 from skhsi.io import Bands, Scene
 
@@ -71,6 +72,7 @@ class Greenness:
             raise ValueError(f"The least NDVI must lie between -1 and 1; got {least}.")
         if bands.wavelengths is None:
             raise ValueError(f"NDVI needs the wavelengths of {name}. Give them with `wavelengths`.")
+        check_optical(bands.unit, "NDVI", name)
         chosen = []
         for centre, reach in (_RED, _NEAR_INFRARED):
             distance = np.where(bands.good, np.abs(bands.wavelengths - centre), np.inf)

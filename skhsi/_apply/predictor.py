@@ -13,10 +13,11 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from skhsi._estimators.mkl.classifier import LpMKLClassifier
-from skhsi._estimators.spectral_model import declared_spatial, wavelengths_in
+from skhsi._estimators.spectral_model import axis_in, declared_spatial
 from skhsi._estimators.wrappers import entry_summary, unwrap
 from skhsi._spectral.band_weights import SAME
 from skhsi._spectral.summary import TrainingSummary
+from skhsi._spectral.units import NM, unit_of
 from skhsi._utils.typing import Bools, Floats
 from skhsi.io import Bands
 from skhsi.preprocessing import SNV, ContinuumRemoval, SavitzkyGolay
@@ -44,6 +45,7 @@ class Predictor:
     training_places : dict
     n_bands : int
     wavelengths, fwhm : ndarray of shape (n_bands,)
+    unit : str
     band_mask : ndarray of bool
     reflectance_scale : float
     summary : TrainingSummary
@@ -75,12 +77,10 @@ class Predictor:
                 f"The model takes {n_features} features, which {self.spatial} cannot give."
             )
         self.n_bands = n_features and n_features // self.n_blocks
-        if known:
-            self.wavelengths = known.wavelengths_
-        elif self._columns is not None and not hasattr(first, "wavelengths_"):
-            self.wavelengths = wavelengths_in(list(self._columns[: self.n_bands]))
-        else:
-            self.wavelengths = getattr(first, "wavelengths_", None)
+        self.wavelengths: Any = getattr(known or first, "wavelengths_", None)
+        self.unit = unit_of(known or first)
+        if self._columns is not None and not hasattr(known or first, "wavelengths_"):
+            self.wavelengths, self.unit = axis_in(list(self._columns[: self.n_bands])) or (None, NM)
         self.fwhm = _array(getattr(known, "fwhm", None), float)
         self.band_mask = _array(getattr(known, "band_mask", None), bool)
         self.reflectance_scale = getattr(known, "reflectance_scale", None)
@@ -128,7 +128,7 @@ class Predictor:
 
     def _past_first_step(self) -> Self:
         step, rest = self._steps[0], copy(self)
-        rest._steps = self._steps[1:]
+        rest._steps, rest.unit = self._steps[1:], unit_of(step)
         first = [*rest._steps, self.final][0]
         rest._columns = getattr(first, "feature_names_in_", None)
         if isinstance(step, SpectralResampler):

@@ -10,13 +10,14 @@ from skhsi._apply.matching import Match, has_data, match_source
 from skhsi._apply.models import predictor_for
 from skhsi._apply.predictor import Predictor
 from skhsi._apply.source import Source
-from skhsi._spectral.wavelengths import plain
 from skhsi._utils.log import listed, note
 from skhsi._utils.outputs import PathLike, check_output
+from skhsi._utils.text import plain
 from skhsi._utils.typing import Bools
 from skhsi.io import SpectralTable, read_table, write_table
 from skhsi.io._tables.frame import frame_bands
-from skhsi.io._tables.writer import check_table_name
+from skhsi.io._tables.header import Naming
+from skhsi.io._tables.writer import check_table_output
 
 _ROWS_AT_ONCE = 2048
 
@@ -26,6 +27,7 @@ def predict_table(
     table: PathLike | pd.DataFrame,
     output: PathLike | None = None,
     *,
+    overwrite: bool = False,
     id: str | None = None,
     id_pattern: str | None = None,
     target_names: Sequence[str] | None = None,
@@ -41,6 +43,8 @@ def predict_table(
     table : path or DataFrame
     output : path, optional
         A ``.csv`` or ``.xlsx`` file to write the result to.
+    overwrite : bool, default=False
+        Replace a file that is not an earlier table of skhsi.
     id, id_pattern : str, optional
         Average the scans of each identifier first, as in :func:`skhsi.campaigns.from_table`.
     target_names, model_scale, max_gap : optional
@@ -56,13 +60,14 @@ def predict_table(
         stay as they are, unless its scans are averaged.
     """
     predictor, inputs = predictor_for(model, None, target_names, model_scale)
-    data = read_table(table, **reading)
     if output is not None:
-        check_output(output, inputs + data.files)
-        check_table_name(output)
+        check_output(output)
+    data = read_table(table, **reading)
     if id_pattern and id is None:
         raise ValueError("`id_pattern` needs `id`.")
     data = data if id is None else data.averaged(id, id_pattern)
+    if output is not None:
+        check_table_output(output, inputs + data.files, overwrite, len(data.spectra))
     predictor = predictor.for_bands(data.usable)
     match, whole = match_table(predictor, data, max_gap)
     spectra = data.spectra[:, match.bands]
@@ -80,13 +85,15 @@ def predict_table(
         result["unlike_training"] = pd.array(unlike, dtype="Int64")
         note(f"{unlike.sum()} of {len(unlike)} spectra are unlike the training spectra.")
     if isinstance(table, pd.DataFrame) and id is None and reading.get("bands_in") != "rows":
-        others = table.iloc[:, np.delete(np.arange(table.shape[1]), frame_bands(table).positions)]
-        result = beside(others.set_axis(data.columns.index), result).set_axis(table.index)
+        unit = reading.get("unit") if reading.get("wavelengths") is None else None
+        columns = frame_bands(table, Naming(reading.get("band_columns"), unit))[1]
+        others = table.iloc[-len(data.spectra) :, columns]  # Less any second header.
+        result = beside(others.set_axis(data.columns.index), result).set_axis(others.index)
     else:
         result = beside(data.columns, result)
     if output is not None:
         named = [name for name in result.index.names if name is not None and name not in result]
-        write_table(result.reset_index(named), output)
+        write_table(result.reset_index(named), output, overwrite=overwrite)
     return result
 
 

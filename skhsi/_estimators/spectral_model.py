@@ -13,7 +13,8 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from skhsi._spectral.summary import TrainingSummary
-from skhsi._spectral.wavelengths import band_columns, in_nanometres
+from skhsi._spectral.units import NM, Axis, axis_of
+from skhsi._spectral.wavelengths import named_bands
 from skhsi._utils.targets import trait_names
 from skhsi._utils.typing import Floats
 from skhsi._utils.validation import labelled, validated
@@ -44,9 +45,13 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
     ----------
     estimator : estimator
     wavelengths : array-like of shape (n_bands,), optional
-        In nm or µm. By default the column names of ``X`` give them, if they can.
+        By default the column names of ``X`` give them, if they can.
+    unit : {"nm", "um", "cm-1", "raman"}, optional
+        That of the wavelengths. By default the one in the column names, or else nm or µm by their
+        size. "cm-1" is for wavenumbers, and "raman" for Raman shifts.
     fwhm : array-like of shape (n_bands,), optional
-        In nm. A finer instrument is brought to these widths by their Gaussian response.
+        In nm, or in cm⁻¹ for Raman shifts. A finer instrument is brought to these widths by their
+        Gaussian response.
     reflectance_scale : float, optional
         The value of a perfect reflector in ``X``: 1 for fractions, 100 for percent.
     band_mask : array-like of bool, optional
@@ -60,7 +65,10 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
     ----------
     estimator_ : estimator
     wavelengths_ : ndarray of shape (n_bands,) or None
-        In nm.
+        In nm, unless ``unit_`` is "raman" or "unknown".
+    unit_ : str
+        The unit that they came in, and are shown in. Column names that reach past 3,000 without
+        one could be in nm or cm⁻¹, and so it is "unknown".
     target_names_ : ndarray of str
         Only if ``y`` had names.
     n_samples_ : int
@@ -80,6 +88,7 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
     array([500., 600.])
     """
 
+    wavelengths_: Floats | None
     training_summary_: TrainingSummary
     training_places_: dict[str, Any]
 
@@ -93,6 +102,7 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
         estimator: Any,
         *,
         wavelengths: ArrayLike | None = None,
+        unit: str | None = None,
         fwhm: ArrayLike | None = None,
         reflectance_scale: float | None = None,
         band_mask: ArrayLike | None = None,
@@ -102,6 +112,7 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
     ) -> None:
         self.estimator = estimator
         self.wavelengths = wavelengths
+        self.unit = unit
         self.fwhm = fwhm
         self.reflectance_scale = reflectance_scale
         self.band_mask = band_mask
@@ -114,9 +125,10 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
         features = validated(self, X, ensure_all_finite="allow-nan")
         spatial = declared_spatial(self)
         n_bands = features.shape[1] // (1 if spatial is None else spatial.n_blocks)
-        wavelengths, spectra = self._wavelengths(n_bands), self._passed_on(X, features)
+        axis, spectra = self._axis(n_bands), self._passed_on(X, features)
         self.estimator_ = clone(self.estimator).fit(spectra, y, **self._routed("fit", params))
-        self.wavelengths_, self.n_samples_ = wavelengths, len(features)
+        self.wavelengths_, self.unit_ = axis or (None, NM)
+        self.n_samples_ = len(features)
         inner: Any = getattr(self.estimator_, "training_summary_", None)
         shared = inner is not None and inner.n_bands == n_bands
         self.training_summary_ = inner if shared else TrainingSummary.of(features[:, :n_bands])
@@ -174,14 +186,13 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
             return params
         return process_routing(self, method, **params)["estimator"][method]
 
-    def _wavelengths(self, n_bands: int) -> Floats | None:
+    def _axis(self, n_bands: int) -> Axis | None:
         for name in ("wavelengths", "fwhm"):
             if (value := getattr(self, name)) is not None and np.shape(value) != (n_bands,):
                 raise ValueError(f"X has {n_bands} bands, but {name} has shape {np.shape(value)}.")
         if self.wavelengths is None:
-            return wavelengths_in(list(getattr(self, "feature_names_in_", []))[:n_bands])
-        values = np.asarray(self.wavelengths, dtype=np.float64)
-        return in_nanometres(values)
+            return axis_in(list(getattr(self, "feature_names_in_", []))[:n_bands], self.unit)
+        return axis_of(self.wavelengths, self.unit)
 
 
 def declared_spatial(model: Any) -> Any:
@@ -191,14 +202,14 @@ def declared_spatial(model: Any) -> Any:
     return next((value for value in found if hasattr(value, "halo")), None)
 
 
-def wavelengths_in(names: list[Any]) -> Floats | None:
-    """The wavelengths that feature names give. Other features among them are an error."""
-    bands = band_columns(names)
-    if bands is None or bands.wavelengths is None:
+def axis_in(names: list[Any], unit: str | None = None) -> Axis | None:
+    """The axis that feature names give. Other features among them are an error."""
+    bands = named_bands(names, unit)
+    if bands is None or bands.axis is None:
         return None
     if others := [str(name) for name in np.delete(np.array(names, object), bands.positions)]:
         raise ValueError(
             f"Beside the bands, the model takes {', '.join(others[:5])}, which no spectrum holds. "
             "Fit it on the spectral columns alone."
         )
-    return bands.wavelengths
+    return bands.axis

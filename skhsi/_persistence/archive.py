@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from skhsi._estimators.wrappers import entry_summary
 from skhsi._persistence.check import make_check, repeats
 from skhsi._persistence.codec import Decoder, Encoder
-from skhsi._utils.outputs import PathLike, replacing
+from skhsi._utils.outputs import PathLike, check_replaceable, replacing
 
 FORMAT_VERSION = 2
 _FORMAT = "skhsi model"
@@ -24,11 +24,12 @@ _MANIFEST = "model.json"
 MAX_MODEL_BYTES = 4 * 2**30
 
 
-def save(model: Any, path: PathLike) -> None:
+def save(model: Any, path: PathLike, *, overwrite: bool = False) -> None:
     """Save an estimator or a pipeline to a file that :func:`load` reads without running any code.
 
     Of a fitted search, its ``best_estimator_`` is saved. A model that could not be loaded again
-    is refused, and an earlier file at ``path`` stays until the new one is whole.
+    is refused, and an earlier file at ``path`` stays until the new one is whole. Without
+    ``overwrite``, only a model file is replaced.
 
     Examples
     --------
@@ -43,6 +44,7 @@ def save(model: Any, path: PathLike) -> None:
     model = getattr(model, "best_estimator_", model)
     if not hasattr(model, "get_params"):
         raise TypeError(f"save takes an estimator, then a path; got {type(model).__name__} first.")
+    check_replaceable(path, is_model_file, overwrite)
     summary = entry_summary(model)
     encoder = Encoder(summary)
     encoded = encoder.encode(model, "model")
@@ -89,6 +91,14 @@ def load(path: PathLike) -> Any:
                 f"is {now}. Fit it again, or load it with those versions."
             )
     return model
+
+
+def is_model_file(path: PathLike) -> bool:
+    """Whether a file is a model of skhsi, in a format that opens."""
+    try:
+        return bool(read_manifest(path))
+    except ValueError:
+        return False
 
 
 def read_manifest(path: PathLike) -> dict[str, Any]:

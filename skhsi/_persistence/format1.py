@@ -11,7 +11,7 @@ from scipy import linalg
 from skhsi._compose import maps
 from skhsi._persistence.layouts import LAYOUTS
 from skhsi._persistence.values import State
-from skhsi._spectral.wavelengths import nanometres_per_unit
+from skhsi._spectral.units import nanometres_per_unit
 
 _PLAIN = (
     "Calibration Cells Errors Expansion Model NormalizedKernel Novelty Posterior TrainingFit "

@@ -1,23 +1,39 @@
-"""Wavelengths as people write them: in column names, in band names and in several units."""
+"""Bands as people name them, in the columns of a table and the bands of an image."""
 
 import re
-import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from skhsi._utils.typing import Floats, Ints
-
-_NANO = r"nm|nanomet(?:er|re)s?"
-_MICRO = r"[uμ]m|microns?|micromet(?:er|re)s?"
-_NAME = re.compile(
-    r"(?P<prefix>[^\W\d_][^\d]*?)??[\s_.(\[]*(?P<number>\d+(?:[.,_]\d+)?(?:e[+-]?\d+)?)"
-    rf"[\s_.(\[]*(?P<unit>{_NANO}|{_MICRO})?[.)\]\s]*"
+from skhsi._spectral.units import (
+    DIVIDE,
+    MANY_BANDS,
+    MICRONS,
+    NM,
+    UNKNOWN,
+    Axis,
+    axis_of,
+    checked_unit,
+    could_be_wavenumbers,
+    spelled_out,
+    unit_in,
+    words_beside_unit,
 )
-# No optical spectrum lies below 100 nm or above 100 µm, so a bare number tells its unit.
-_DIVIDE = 100
+from skhsi._utils.typing import Bools, Floats, Ints
+
+# X2_490 is 2.49 as R's janitor spells it, but the digit in S2_490 or rep2_490 is the prefix's.
+_PREFIX = r"(?!x\d)[^\W\d_]+\d\d?(?=_\d{3})|[^\W\d_]\D*?"
+_NAME = re.compile(
+    rf"(?:#\s*)?(?:(?P<minus>[-−])|(?P<prefix>{_PREFIX})??[\s_.(\[]*)"
+    r"(?P<number>\d+(?:[.,_]\d+)?(?:e[+-]?\d+)?)(?P<suffix>\D*)"
+)
+#: In nm. Numbers below it are more likely to count something.
+SHORTEST = 180
+_USUAL_PREFIXES = ("", "b", "band", "v", "wl", "x")
+LONG_COUNT = 10  # Other numbered columns, such as rep1 to rep3, are fewer.
 
 
 class BandColumns(NamedTuple):
@@ -27,87 +43,142 @@ class BandColumns(NamedTuple):
     wavelengths: Floats | None
 
 
-def plain(text: Any) -> str:
-    """Text without the differences that nobody means: case, outer space, Unicode form."""
-    return unicodedata.normalize("NFKC", str(text)).strip().casefold()
+class Family(NamedTuple):
+    """Names that differ only in a number. ``axis`` is None if the numbers merely count bands."""
 
-
-def nanometres_per_unit(values: Floats, unit: str | None = None) -> float:
-    """The factor that turns these wavelengths into nm. Without a unit, their size decides."""
-    if not (np.isfinite(values) & (values > 0)).all():
-        raise ValueError("Wavelengths must be positive numbers.")
-    span = f"{values.min():g} to {values.max():g}"
-    if values.min() < _DIVIDE <= values.max():
-        raise ValueError(f"Wavelengths from {span} are neither all nm nor all µm.")
-    factor, named = (1000.0, _MICRO) if values.max() < _DIVIDE else (1.0, _NANO)
-    if unit and plain(unit) != "unknown" and not re.fullmatch(named, plain(unit)):
-        raise ValueError(f"Wavelengths from {span} in {unit!r} are not optical ones in nm or µm.")
-    return factor
-
-
-def in_nanometres(values: Floats, unit: str | None = None) -> Floats:
-    """These wavelengths in nm, without the rounding error of a conversion from µm."""
-    return np.round(values * nanometres_per_unit(values, unit), 6)
+    positions: Ints
+    numbers: Floats
+    axis: Axis | None
+    example: str
 
 
 def band_columns(names: Iterable[Any]) -> BandColumns | None:
     """Find the bands among column names: the largest family with one prefix and a number each.
 
-    ``D4052`` beside ``750, 752, ...`` is thus a trait. Numbers that count from 0 or 1 are bands
-    of unknown wavelength.
+    ``D4052`` beside ``750, 752, ...`` is thus a trait. Numbers that count are bands of unknown
+    wavelength.
 
     >>> band_columns(["id", "BP50", "X0.5", "X0.51"])
     BandColumns(positions=array([2, 3]), wavelengths=array([500., 510.]))
     """
-    families = defaultdict(list)
+    found = named_bands(names)
+    return found and BandColumns(found.positions, found.axis and found.axis.wavelengths)
+
+
+def named_bands(
+    names: Iterable[Any], unit: str | None = None, stated: str | None = None
+) -> Family | None:
+    """As :func:`band_columns`, with the unit. The options are those of :func:`families`."""
+    found = families(names, unit, stated)
+    with_axis = [family for family in found if family.axis]
+    return only_family(with_axis) if with_axis else next(iter(found), None)
+
+
+def axis_of_all(names: Sequence[Any], unit: str | None = None) -> Axis | None:
+    """The axis of these names, if each of them gives a position on it."""
+    found = named_bands(names, unit)
+    return found.axis if found and len(found.positions) == len(names) else None
+
+
+def families(
+    names: Iterable[Any], unit: str | None = None, stated: str | None = None
+) -> list[Family]:
+    """Each set of names that could be bands, the largest first.
+
+    Two columns such as yield_2019 and yield_2020 are none beside a larger set. ``unit`` overrules
+    the names. So does the one ``stated`` in a heading, unless it confuses nm and µm.
+    """
+    members, unit = defaultdict(list), checked_unit(unit)
     for position, name in enumerate(names):
-        if match := _NAME.fullmatch(plain(name)):
-            number = float(re.sub("[,_]", ".", match["number"]))
-            families[match["prefix"] or ""].append((position, number, match["unit"]))
-    found = {prefix: _bands(prefix, members) for prefix, members in families.items()}
-    ranked = sorted(
-        ((prefix, bands) for prefix, bands in found.items() if bands),
-        key=lambda item: (item[1].wavelengths is None, -len(item[1].positions)),
-    )
-    if not ranked:
-        return None
-    (prefix, best), *others = ranked
-    for other, rival in others:
-        # A few columns such as yield_2019 are no rival to hundreds of bands.
-        least = min(max(5, len(best.positions) // 10), len(best.positions))
-        if rival.wavelengths is not None and len(rival.positions) >= least:
-            raise ValueError(
-                f"Two sets of columns name wavelengths, like '{prefix}500' and '{other}500'. "
-                "Keep one set, or name both alike."
-            )
+        if match := _NAME.fullmatch(spelled_out(name)):
+            number = float(re.sub("[,_]", ".", match["number"])) * (-1 if match["minus"] else 1)
+            key, own = _pattern(match["prefix"] or "", match["suffix"])
+            fits = stated != (NM if number < DIVIDE else MICRONS)
+            members[key].append((position, number, unit or (fits and stated) or own, str(name)))
+    found: list[Family] = []
+    for rank, (key, alike) in enumerate(sorted(members.items(), key=lambda item: -len(item[1]))):
+        try:
+            family = _family(key, alike)
+        except ValueError:
+            if rank == 0:
+                raise
+            continue
+        if family and not (found and are_years(family.numbers)):
+            found.append(family)
+    return found
+
+
+def only_family(found: list[Family]) -> Family:
+    """The first of these families, unless the next is a rival to it."""
+    best, *others = found
+    size = len(best.positions)
+    if others and len(others[0].positions) >= min(max(5, size // 10), size):
+        raise ValueError(
+            f"Two sets of columns name bands, like {best.example!r} and {others[0].example!r}. "
+            "Keep one set or, in reading a table, name its first and last with `band_columns`."
+        )
     return best
 
 
-def _bands(prefix: str, members: list[tuple[int, float, str | None]]) -> BandColumns | None:
-    if len(members) < 2:
+def bare_axis(numbers: Floats) -> Axis:
+    """The axis of numbers that a file gives without a unit."""
+    return axis_of(numbers, UNKNOWN if could_be_wavenumbers(numbers) else None)
+
+
+def are_years(numbers: Floats) -> bool:
+    """Whether these few numbers could be years."""
+    return len(numbers) <= 30 and bool(_is_year(numbers).all())
+
+
+def _is_year(numbers: Floats) -> Bools:
+    return np.isin(numbers, np.arange(1950, 2060))
+
+
+@lru_cache(maxsize=256)
+def _pattern(prefix: str, suffix: str) -> tuple[tuple[str, str], str | None]:
+    """What the names of a family share, and the unit that they give."""
+    return (prefix, " ".join(words_beside_unit(suffix))), unit_in(f"{prefix} {suffix}")
+
+
+def _family(key: tuple[str, str], members: list[tuple[int, float, Any, str]]) -> Family | None:
+    positions, numbers, units, names = (np.array(part) for part in zip(*members, strict=True))
+    kept = _of_one_size(numbers)
+    positions, numbers, units, example = positions[kept], numbers[kept], units[kept], names[kept][0]
+    if len(numbers) < 2:
         return None
-    positions, numbers, units = (np.array(part) for part in zip(*members, strict=True))
-    named = any(units)
-    if not named and (numbers % 1 == 0).all() and numbers.min() < _DIVIDE:
-        counts = numbers[0] <= 1 and (np.diff(numbers) > 0).all()
-        return BandColumns(positions, None) if counts and prefix in ("", "b", "band", "x") else None
-    if not named and numbers.min() < _DIVIDE:
-        # Bare small numbers are µm only if they run in order; a row of data does not.
-        in_order = abs(np.sign(np.diff(numbers)).mean()) > 0.8
-        if not (in_order and numbers.min() >= 0.1 and numbers.max() < 30):
-            return None
-    factors = [
-        nanometres_per_unit(number, unit)
-        for number, unit in zip(numbers[:, None], units, strict=True)
-    ]
-    return BandColumns(positions, np.round(numbers * factors, 6))
+    steps, named = np.diff(numbers), set(units.tolist()) - {None}
+    if (numbers % 1 == 0).all() and 0 <= numbers[0] < DIVIDE and (steps > 0).all():
+        from_one, by_one = numbers[0] <= 1, np.median(steps) == 1
+        is_axis = named and not (from_one and key[0])
+        usual = key[0] in _USUAL_PREFIXES and not key[1]
+        if not is_axis and (
+            (usual and from_one) or (by_one and len(numbers) >= (3 if usual else LONG_COUNT))
+        ):
+            return Family(positions, numbers, None, str(example))
+    if len(named) > 1:
+        parts = map(axis_of, numbers[:, None], units)
+        axis: Axis | None = Axis(np.concatenate([part.wavelengths for part in parts]), NM)
+    else:
+        axis = axis_of(numbers, str(named.pop())) if named else _unnamed_axis(numbers)
+    return axis and Family(positions, numbers, axis, str(example))
 
 
-def describe(wavelengths: Floats, chosen: Any = None) -> str:
-    """Name the chosen wavelengths by their runs, as in "1350–1450, 2400 nm"."""
-    order = np.argsort(wavelengths, kind="stable")
-    marked = np.ones(len(order), bool) if chosen is None else np.asarray(chosen)[order]
-    edges = np.flatnonzero(np.diff(marked, prepend=False, append=False)).reshape(-1, 2)
-    ends = [(wavelengths[order[start]], wavelengths[order[stop - 1]]) for start, stop in edges]
-    runs = [f"{low:g}" if low == high else f"{low:g}–{high:g}" for low, high in ends]
-    return ", ".join([*runs[:6], "..."] if len(runs) > 6 else runs) + " nm"
+def _of_one_size(numbers: Floats) -> Bools:
+    """X1 is not one of X500, X510, ..., nor is 2023 one of 0.5, 0.51, ..."""
+    small, large = (numbers < DIVIDE) & (numbers % 1 == 0), numbers >= SHORTEST
+    if (small | large).all() and large.sum() > small.sum():
+        return large
+    small, years = numbers < DIVIDE, _is_year(numbers)
+    return small if (small | years).all() and small.sum() > years.sum() else small | ~small
+
+
+def _unnamed_axis(numbers: Floats) -> Axis | None:
+    if numbers.min() >= DIVIDE:
+        return bare_axis(numbers)
+    # Bare small numbers are an axis only if they run in order; a row of data does not.
+    order = abs(np.sign(np.diff(numbers)).mean())
+    if order > 0.8 and numbers.min() >= 0.1 and numbers.max() < 30 and (numbers % 1).any():
+        return axis_of(numbers)
+    if order == 1 and len(numbers) >= MANY_BANDS and numbers.max() >= DIVIDE:
+        return axis_of(numbers, UNKNOWN)
+    return None

@@ -8,9 +8,9 @@ import pandas as pd
 from skhsi._apply.models import predictor_for
 from skhsi._apply.table import beside, match_table
 from skhsi._estimators.gp.regressor import MultitaskGPRegressor
-from skhsi._spectral.wavelengths import plain
 from skhsi._utils.log import listed, note
 from skhsi._utils.outputs import PathLike
+from skhsi._utils.text import plain
 from skhsi._utils.typing import Floats
 from skhsi.campaigns._training.lab import Join
 from skhsi.io import Sheet, SpectralTable

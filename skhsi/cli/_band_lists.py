@@ -1,4 +1,4 @@
-"""Parse the options whose value is a list of wavelengths, widths or bands."""
+"""Parse the options whose value is a list of wavelengths, widths, bands or lines."""
 
 import os
 import re
@@ -9,7 +9,8 @@ import click
 import numpy as np
 
 from skhsi.io._metadata import is_count
-from skhsi.io._rasters.raster import MAX_BANDS
+
+_MOST_COUNTED = 10**7
 
 
 def numbers_for_bands(context: click.Context, option: click.Parameter, value: str | None) -> Any:
@@ -42,14 +43,14 @@ def numbers_for_bands(context: click.Context, option: click.Parameter, value: st
         raise click.BadParameter(f"neither numbers nor a file of them ({error}).") from None
 
 
-def band_numbers(context: click.Context, option: click.Parameter, value: str | None) -> Any:
+def counted(context: click.Context, option: click.Parameter, value: str | None) -> Any:
     """Numbers and ranges such as 104-108,220, or 'none'."""
     if value is None:
         return None
     numbers: list[int] = []
     for item in [] if value.lower() == "none" else value.split(","):
         match = re.fullmatch(r"\s*(\d+)\s*(?:-\s*(\d+)\s*)?", item)
-        if not match or not int(match[1]) <= int(match[2] or match[1]) <= MAX_BANDS:
-            raise click.BadParameter(f"{item!r} is not a band number or a range such as 104-108.")
+        if not match or not int(match[1]) <= int(match[2] or match[1]) <= _MOST_COUNTED:
+            raise click.BadParameter(f"{item!r} is not a number or a range such as 104-108.")
         numbers += range(int(match[1]), int(match[2] or match[1]) + 1)
     return numbers

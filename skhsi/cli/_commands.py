@@ -12,7 +12,8 @@ from skhsi._apply.flight_lines import predict_images
 from skhsi._apply.image import predict_image
 from skhsi._apply.table import predict_table
 from skhsi._persistence import save
-from skhsi._utils.outputs import check_output
+from skhsi._persistence.archive import is_model_file
+from skhsi._utils.outputs import check_output, check_replaceable
 from skhsi.campaigns._evaluation.map_check import model_of
 from skhsi.cli import _describe
 from skhsi.cli._options import (
@@ -23,6 +24,7 @@ from skhsi.cli._options import (
     input_options,
     join_options,
     option_files,
+    overwrite_option,
     plot_options,
     reading,
     refuse,
@@ -30,12 +32,12 @@ from skhsi.cli._options import (
     text_options,
     training_options,
 )
-from skhsi.cli._results import check_results, write_results
+from skhsi.cli._results import check_results, result_paths, write_results
 from skhsi.cli._training_data import joining, plots, training_set
 from skhsi.io import is_table, read_table, write_table
+from skhsi.io._kinds import TABLE_KINDS, is_plots
 from skhsi.io._rasters.stored import open_raster
-from skhsi.io._tables.writer import check_table_name
-from skhsi.io._vectors.plots import is_plots
+from skhsi.io._tables.writer import check_table_output
 
 _DATA_ENDINGS = (".tif", ".tiff", ".hdr", ".img", ".dat", ".bsq", ".bil", ".bip")
 
@@ -49,15 +51,16 @@ def skhsi() -> None:
       skhsi fit leaves.csv --target N --target LMA --output traits.skhsi
       skhsi predict traits.skhsi scene.hdr --output map.tif
 
-    Tables are CSV or xlsx, with wavelengths along the header or down the first column, or ENVI
-    spectral libraries. Images are ENVI or GeoTIFF.
+    Tables are text, xlsx or Parquet, with wavelengths along the header or down the first column,
+    or ENVI spectral libraries. Images are ENVI or GeoTIFF.
     """
 
 
 @skhsi.command()
 @click.option("--output", "-o", type=OUTPUT, required=True, help="The model file to write.")
+@overwrite_option
 @training_options
-def fit(output: Path, **options: Any) -> None:
+def fit(output: Path, overwrite: bool, **options: Any) -> None:
     """Fit a model to a table of spectra, or to an image and its labels.
 
     Traits get a multitask Gaussian process, and empty cells are fine. Classes get a
@@ -70,13 +73,15 @@ def fit(output: Path, **options: Any) -> None:
       skhsi fit scene.hdr --labels plots.gpkg --target crop --output crops.skhsi
       skhsi fit scene.tif --labels truth.tif --output crops.skhsi
     """
+    check_output(output)
     training = training_set(options)
     check_output(output, training.files + option_files())
     if is_table(output) or is_plots(output) or output.suffix.lower() in _DATA_ENDINGS:
         raise click.UsageError(f"{output} is named like data. End a model's name in .skhsi.")
+    check_replaceable(output, is_model_file, overwrite)
     with redirect_stdout(sys.stderr):
         model = training.fit(random_state=options["seed"], verbose=options["verbose"])
-    save(model, output)
+    save(model, output, overwrite=overwrite)
     _print(_describe.model(model))
     click.echo(f"Wrote {output}.")
 
@@ -97,8 +102,9 @@ def evaluate(folds: int, compare_random: bool, **options: Any) -> None:
       skhsi evaluate leaves.csv --target N --target LMA --group site
       skhsi evaluate scene.hdr --labels plots.gpkg --target crop --plots confusion.png
     """
+    paths = result_paths(options)
     training = training_set(options)
-    check_results(options, training.files)
+    check_results(paths, training.files, options["overwrite"])
     with redirect_stdout(sys.stderr):
         evaluation = campaigns.evaluate(
             training,
@@ -128,11 +134,11 @@ def check(map: Path, **options: Any) -> None:
     \b
       skhsi check crops.tif --labels survey.gpkg --target crop
     """
+    paths = result_paths(options)
     labels, model = plots(options), options["model"] or model_of(map)
     with closing(open_raster(map)) as raster:
-        check_results(
-            options, [*raster.files, *labels.files, *filter(None, [model, options["traits"]])]
-        )
+        inputs = [*raster.files, *labels.files, *filter(None, [model, options["traits"]])]
+    check_results(paths, inputs, options["overwrite"])
     joined = joining(options, labels.path)
     write_results(
         options, campaigns.check_map(map, labels, options["targets"], model=model, **joined)
@@ -148,28 +154,27 @@ def check(map: Path, **options: Any) -> None:
     help="How many samples to list.  [default: 10]",
 )  # fmt: skip
 @click.option("--output", "-o", type=OUTPUT, help="Also write the list to a CSV or xlsx file.")
+@overwrite_option
 @join_options
 @input_options
-def suggest(model: Path, scans: Path, output: Path | None, **options: Any) -> None:
+def suggest(model: Path, scans: Path, output: Path | None, overwrite: bool, **options: Any) -> None:
     """List the scanned samples to send to the lab next, the most useful first.
 
     \b
       skhsi suggest traits.skhsi scans.csv --id sample --traits lab.xlsx --target N -n 20
     """
     if not is_table(scans):
-        raise click.UsageError(f"{scans} is not a table of scans or a spectral library.")
+        raise click.UsageError(f"{scans} is not a table of scans. {TABLE_KINDS}")
     table = read_table(scans, **reading(scans, options))
     if output:
-        check_output(
-            output, [model, *table.files, *filter(None, [options["traits"]]), *option_files()]
-        )
-        check_table_name(output)
+        inputs = [model, *table.files, *filter(None, [options["traits"]]), *option_files()]
+        check_table_output(output, inputs, overwrite)
     rows = campaigns.suggest(
         model, table, options["count"], target=options["target"], **joining(options, scans)
     )
     click.echo(rows.to_string(index=False, float_format="{:.4g}".format))
     if output:
-        write_table(rows, output)
+        write_table(rows, output, overwrite=overwrite)
 
 
 @skhsi.command()
@@ -179,6 +184,7 @@ def suggest(model: Path, scans: Path, output: Path | None, **options: Any) -> No
     "--output", "-o", type=click.Path(path_type=Path), required=True,
     help="For a table .csv or .xlsx; for an image .tif; for several images a folder.",
 )  # fmt: skip
+@overwrite_option
 @click.option(
     "--bbox", "--bounds", type=float, nargs=4, metavar="XMIN YMIN XMAX YMAX",
     help="Map only this box, in the image's CRS. skhsi info shows the image's own.",
@@ -217,7 +223,7 @@ def predict(model: Path, data: tuple[Path, ...], output: Path, **options: Any) -
         raise click.UsageError("Give one table and a file as the output, or images and a folder.")
     if not several:
         check_output(output, option_files())
-    shared = reading(first, options) | given(options, "model_scale", "max_gap")
+    shared = reading(first, options) | given(options, "model_scale", "max_gap", "overwrite")
     shared["target_names"] = options["targets"] or None
     for_tables = given(options, "id", "id_pattern")
     for_images = given(options, "bbox", "mask", "min_ndvi", "window_size")

@@ -8,10 +8,10 @@ import numpy as np
 from skhsi._apply.predictor import Predictor
 from skhsi._apply.scale import Levels
 from skhsi._persistence import load, read_manifest
-from skhsi._spectral.wavelengths import describe
+from skhsi._spectral.units import amount, describe, in_unit
 from skhsi._utils.typing import Floats
 from skhsi.io import Bands, Plots, Sheet, is_table, open_scene, read_table
-from skhsi.io._rasters.envi import header_of
+from skhsi.io._rasters.header import header_of
 
 
 def file(path: Path, options: dict[str, Any]) -> dict[str, Any]:
@@ -29,12 +29,13 @@ def file(path: Path, options: dict[str, Any]) -> dict[str, Any]:
     with open_scene(path, **options) as scene:
         grid = scene.grid
         placed = ", ".join(f"{value:.10g}" for value in tuple(grid.transform)[:6])
+        otherwise = f"{len(grid.gcps)} control points" if grid.gcps else "RPCs" if grid.rpcs else ""
         return {
             "image": f"{grid.height} rows, {grid.width} columns",
             **_bands(scene.usable, scene.sample),
             "no-data": "not declared" if scene.nodata is None else f"{scene.nodata:g}",
             "CRS": grid.crs or "none",
-            "transform": "none" if grid.transform.is_identity else placed,
+            "transform": placed if not grid.transform.is_identity else otherwise or "none",
             "extent": grid.extent,
         }
 
@@ -66,7 +67,8 @@ def model(fitted: Any) -> dict[str, Any]:
         facts["traits"] = ", ".join(known.target_names)
     if hasattr(fitted, "n_samples_"):
         facts["samples"] = fitted.n_samples_
-    where = "wavelengths unknown" if known.wavelengths is None else describe(known.wavelengths)
+    axis = known.wavelengths
+    where = "wavelengths unknown" if axis is None else describe(axis, known.unit)
     facts["bands"] = f"{known.n_bands}, {where}"
     if known.spatial is not None:
         facts["spatial"] = known.spatial
@@ -81,10 +83,12 @@ def _filled(sheet: Sheet) -> str:
 
 def _bands(bands: Bands, spectra: Floats) -> dict[str, Any]:
     facts: dict[str, Any] = {"bands": f"{len(bands)}, of which {bands.good.sum()} good"}
-    known = bands.wavelengths
-    facts["wavelengths"] = "not given" if known is None else describe(known, bands.good)
-    if bands.fwhm is not None:
-        facts["FWHM"] = f"{bands.fwhm.min():g} to {bands.fwhm.max():g} nm"
+    facts["wavelengths"] = bands.describe(bands.good)
+    if (widths := bands.fwhm) is not None:
+        if bands.wavelengths is not None:
+            low, high = (in_unit(bands.wavelengths + s * widths / 2, bands.unit) for s in (-1, 1))
+            widths = np.abs(high - low)
+        facts["FWHM"] = f"{widths.min():.3g} to {amount(widths.max(), bands.unit)}"
     values = spectra[:, bands.good]
     low, middle, high = np.nanquantile(values, [0, 0.5, 1])
     facts["values"] = f"{low:.4g} to {high:.4g}, median {middle:.4g}"

@@ -5,7 +5,7 @@ The library names an option by its keyword in backticks, as in `bad_bands` or `e
 
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,7 +15,6 @@ _OTHERWISE_NAMED = {
     "`target_names`": "--target",
     "`classes=True`": "--classes",
     "`classes=False`": "--regression",
-    "`bad_bands=[]`": "--bad-bands none",
 }
 
 
@@ -23,8 +22,10 @@ def with_flags(message: str) -> str:
     """The message, with flags in place of keywords."""
 
     def flag(match: re.Match[str]) -> str:
-        value = (match[2] or "").strip("'")
-        value = f"'{value}'" if re.search(r"\s|^\W$", value) else value
+        value = (match[2] or "").strip("'").removeprefix("True")
+        if value.startswith("["):
+            value = re.sub(r"[][ ]", "", value) or "none"
+        value = f"'{value}'" if re.search(r"[\s()*;]|^\W$", value) else value
         return _OTHERWISE_NAMED.get(match[0], f"--{match[1].replace('_', '-')} {value}".strip())
 
     return _KEYWORD.sub(flag, message)
@@ -47,11 +48,11 @@ def notes_with_flags() -> Iterator[None]:
 
 
 @contextmanager
-def about_lab_sheet(path: Path | None) -> Iterator[None]:
-    """Have an error about the file of ``--traits`` name the flags that describe that file."""
+def about(path: Path | None, option: str, keywords: Sequence[str]) -> Iterator[None]:
+    """Have an error about the file of an option name its own flags, such as --traits-sheet."""
     try:
         yield
     except ValueError as error:
-        if path is None or not str(error).startswith(str(path)):
+        if path is None or not re.search(rf"(^|of ){re.escape(str(path))}\W", str(error)):
             raise
-        raise ValueError(re.sub("`(?=sheet|decimal|encoding)", "`traits_", str(error))) from None
+        raise ValueError(re.sub(f"`(?={'|'.join(keywords)})", f"`{option}_", str(error))) from None

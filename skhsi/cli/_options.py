@@ -6,14 +6,14 @@ from typing import Any
 
 import click
 
-from skhsi.cli._band_lists import band_numbers, numbers_for_bands
+from skhsi.cli._band_lists import counted, numbers_for_bands
 from skhsi.io import is_table
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 OUTPUT = click.Path(dir_okay=False, path_type=Path)
 TEXT_OPTIONS = ("sheet", "decimal", "encoding")
-_TABLE_ONLY = (*TEXT_OPTIONS, "bands_in")
-_METADATA = ("wavelengths", "fwhm", "bad_bands", "scale", "nodata")
+_TABLE_ONLY = (*TEXT_OPTIONS, "bands_in", "band_columns", "header_row", "skip_rows", "skip_columns")
+METADATA = ("wavelengths", "unit", "fwhm", "bad_bands", "scale", "nodata", "byte_order")
 
 
 def _together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -30,7 +30,10 @@ text_options = _together(
     click.option(
         "--decimal", type=click.Choice([".", ","]), help="A table's decimal mark, if ambiguous."
     ),
-    click.option("--encoding", help="A CSV file's encoding, if not UTF-8, such as cp1252."),
+    click.option(
+        "--encoding",
+        help="The encoding of a text table, or of a header's names, if not UTF-8, such as cp1252.",
+    ),
 )
 
 input_options = _together(
@@ -38,8 +41,14 @@ input_options = _together(
         "--wavelengths",
         callback=numbers_for_bands,
         metavar="LIST|FILE",
-        help="Band centres in nm or µm, if the input lacks them: 400,410,... or a file with a "
-        "line for each band.",
+        help="Band centres, if the input lacks them: 400,410,... or a file with a line for each "
+        "band.",
+    ),
+    click.option(
+        "--unit",
+        metavar="[nm|um|cm-1|raman]",
+        help="Their unit, if the input does not give it: cm-1 for wavenumbers, raman for Raman "
+        "shifts.  [default: nm or um, by size]",
     ),
     click.option(
         "--fwhm",
@@ -49,7 +58,7 @@ input_options = _together(
     ),
     click.option(
         "--bad-bands",
-        callback=band_numbers,
+        callback=counted,
         metavar="LIST",
         help="Bands not to use, counted from 1, such as 104-108,220; or 'none'.",
     ),
@@ -57,12 +66,35 @@ input_options = _together(
         "--scale", type=float, help="The value that means 100% reflectance, such as 100 or 10000."
     ),
     click.option("--nodata", type=float, help="The stored value for no data."),
+    click.option(
+        "--byte-order", type=click.Choice(["little", "big"]), help="For an ENVI header without one."
+    ),
     text_options,
     click.option(
         "--bands-in",
         type=click.Choice(["columns", "rows"]),
         help="Where a table has its bands, if ambiguous.",
     ),
+    click.option(
+        "--band-columns",
+        multiple=True,
+        metavar="FIRST:LAST",
+        help="A table's columns of bands, if their names leave it open: a range, a name or a "
+        "pattern such as 'scan_*'; repeat it for more.",
+    ),
+    click.option(
+        "--header-row",
+        type=click.IntRange(0),
+        metavar="N",
+        help="The line of a table's header, from 1. With 0 its columns are named 1, 2, ...",
+    ),
+    click.option(
+        "--skip-rows",
+        callback=counted,
+        metavar="LIST",
+        help="Lines of a table to leave out, such as 2,40-41; 'none' keeps even a row of means.",
+    ),
+    click.option("--skip-columns", callback=counted, metavar="LIST", help="Likewise its columns."),
 )
 
 id_options = _together(
@@ -98,6 +130,10 @@ plot_options = _together(
     ),
 )
 
+overwrite_option = click.option(
+    "--overwrite", is_flag=True, help="Replace a file that is not an earlier output of skhsi."
+)
+
 result_options = _together(
     click.option(
         "--output", "-o", type=OUTPUT, help="Also write the scores to a CSV or xlsx file."
@@ -109,6 +145,7 @@ result_options = _together(
         type=OUTPUT,
         help="Save predicted against measured, or the confusion matrix, as .png, .pdf or .svg.",
     ),
+    overwrite_option,
 )
 
 training_options = _together(
@@ -133,7 +170,13 @@ training_options = _together(
         "--labels",
         type=FILE,
         help="Points or polygons on an image (GeoPackage, shapefile, GeoJSON, CSV), or an image "
-        "of classes with 0 for none.",
+        "of classes.",
+    ),
+    click.option(
+        "--unlabelled",
+        type=float,
+        metavar="VALUE",
+        help="The value for no label in that image.  [default: its no-data, or else 0]",
     ),
     plot_options,
     click.option("--spatial", is_flag=True, help="For an image: use the surroundings too."),
@@ -142,8 +185,9 @@ training_options = _together(
         type=FILE,
         metavar="SCENE",
         help="Train on the good bands of this scene. --wavelengths, --fwhm, --bad-bands, "
-        "--scale and --nodata then describe the scene.",
+        "--scale, --nodata and --byte-order then describe the scene.",
     ),
+    click.option("--like-unit", metavar="UNIT", help="As --unit, for that scene."),
     click.option("--drop-water-bands", is_flag=True, help="Leave out 1340-1460 and 1790-1960 nm."),
     click.option(
         "--max-samples",
@@ -168,9 +212,9 @@ def given(options: dict[str, Any], *names: str) -> dict[str, Any]:
 def reading(path: Path, options: dict[str, Any]) -> dict[str, Any]:
     """The given options as arguments of the reader for ``path``."""
     if is_table(path):
-        return given(options, *_TABLE_ONLY, *_METADATA)
+        return given(options, *_TABLE_ONLY, *METADATA)
     refuse("an image", given(options, *_TABLE_ONLY))
-    return given(options, *_METADATA)
+    return given(options, *METADATA)
 
 
 def refuse(kind: str, options: dict[str, Any]) -> None:

@@ -9,22 +9,29 @@ from skhsi._utils.outputs import check_output
 from skhsi.campaigns import Evaluation
 from skhsi.cli._options import given, option_files
 from skhsi.io import write_table
-from skhsi.io._tables.writer import check_table_name
+from skhsi.io._tables.writer import check_table_output
 
 
-def check_results(options: dict[str, Any], inputs: list[Path]) -> None:
-    """Refuse, before the work, outputs that could not be written after it."""
+def result_paths(options: dict[str, Any]) -> dict[str, Path]:
+    """The files that were asked for, by option, if they can be written."""
     paths = given(options, "output", "predictions", "figure")
     if len({path.resolve() for path in paths.values()}) < len(paths):
         raise click.UsageError("Two outputs have the same name.")
-    for name, path in paths.items():
-        check_output(path, inputs + option_files())
-        if name == "figure":
-            from skhsi.plots._evaluation import check_figure_name
+    for path in paths.values():
+        check_output(path)
+    return paths
 
-            check_figure_name(path)
+
+def check_results(paths: dict[str, Path], inputs: list[Path], overwrite: bool) -> None:
+    """Refuse, before the work, outputs that could not be written after it."""
+    inputs = inputs + option_files()
+    for name, path in paths.items():
+        if name == "figure":
+            from skhsi.plots._evaluation import check_figure_output
+
+            check_figure_output(path, inputs, overwrite)
         else:
-            check_table_name(path)
+            check_table_output(path, inputs, overwrite)
 
 
 def write_results(options: dict[str, Any], evaluation: Evaluation) -> None:
@@ -32,8 +39,8 @@ def write_results(options: dict[str, Any], evaluation: Evaluation) -> None:
     click.echo(evaluation)
     for name, table in (("output", evaluation.scores), ("predictions", evaluation.predictions)):
         if options[name]:
-            write_table(table, options[name])
+            write_table(table, options[name], overwrite=options["overwrite"])
     if options["figure"]:
         from skhsi.plots import save_evaluation
 
-        save_evaluation(evaluation, options["figure"])
+        save_evaluation(evaluation, options["figure"], overwrite=options["overwrite"])

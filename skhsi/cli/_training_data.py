@@ -6,22 +6,24 @@ from typing import Any
 import click
 
 from skhsi.campaigns import TrainingSet, from_scene, from_table
-from skhsi.cli._messages import about_lab_sheet
-from skhsi.cli._options import TEXT_OPTIONS, given, reading, refuse
-from skhsi.io import Plots, is_table, open_scene, read_plots, read_sheet, read_table
-from skhsi.io._tables.cells import WORKBOOKS
-from skhsi.io._vectors.plots import is_plots
+from skhsi.cli._messages import about
+from skhsi.cli._options import METADATA, TEXT_OPTIONS, given, reading, refuse
+from skhsi.io import Plots, is_table, open_layer, open_scene, read_plots, read_sheet, read_table
+from skhsi.io._kinds import WORKBOOKS, is_plots
 from skhsi.spatial import LocalMeans
 
-_OF_THE_LIKE = ("wavelengths", "fwhm", "bad_bands", "scale", "nodata")
+_OF_THE_LIKE = [name for name in METADATA if name != "unit"]
 _OF_PLOTS = ("crs", "layer", "xy")
 
 
 def training_set(options: dict[str, Any]) -> TrainingSet:
     """Read the inputs of ``fit`` and ``evaluate``."""
     if not (like := options["like"]):
+        refuse("a fit without --like", given(options, "like_unit"))
         return _samples(options)
-    described = reading(like, given(options, *_OF_THE_LIKE))
+    described = reading(like, given(options, *_OF_THE_LIKE) | {"unit": options["like_unit"]})
+    if like != options["data"]:
+        click.get_current_context().with_resource(about(like, "like", ["unit"]))
     options = options | dict.fromkeys(_OF_THE_LIKE)
     if is_table(like):
         return _samples(options | {"like": read_table(like, **described)})
@@ -44,7 +46,7 @@ def joining(options: dict[str, Any], beside: Path) -> dict[str, Any]:
         raise click.UsageError("--traits needs --id, the column of identifiers in both files.")
     if beside.suffix.lower() not in WORKBOOKS:
         described = given(options, "sheet") | described
-    click.get_current_context().with_resource(about_lab_sheet(options["traits"]))
+    click.get_current_context().with_resource(about(options["traits"], "traits", TEXT_OPTIONS))
     lab = read_sheet(options["traits"], options["traits_id"] or options["id"], **described)
     return arguments | {"traits": lab}
 
@@ -52,7 +54,7 @@ def joining(options: dict[str, Any], beside: Path) -> dict[str, Any]:
 def plots(options: dict[str, Any]) -> Plots:
     """The file of ``--labels``, which the options for text describe."""
     if not is_plots(options["labels"]):
-        raise click.UsageError("--labels must be a GeoPackage, a shapefile, GeoJSON, CSV or xlsx.")
+        raise click.UsageError("--labels must be a GeoPackage, a shapefile, GeoJSON or a table.")
     return read_plots(options["labels"], **given(options, *_OF_PLOTS, *TEXT_OPTIONS))
 
 
@@ -63,16 +65,21 @@ def _samples(options: dict[str, Any]) -> TrainingSet:
     )
     shared = {"targets": (), "random_state": options["seed"]} | shared
     if is_table(data):
-        refuse("a table", given(options, "labels", "spatial", *_OF_PLOTS))
+        refuse("a table", given(options, "labels", "unlabelled", "spatial", *_OF_PLOTS))
         table = read_table(data, **reading(data, options))
         return from_table(table, **shared, **joining(options, data))
     if not labels:
+        open_scene(data, **reading(data, options)).close()  # It may be no image at all.
         raise click.UsageError("To train on an image, give plots or a label image with --labels.")
     shared |= joining(options, labels)
     if is_plots(labels):
-        labels, options = plots(options), options | dict.fromkeys(TEXT_OPTIONS)
+        refuse("plots", given(options, "unlabelled"))
     else:
-        refuse("a label image", given(options, *_OF_PLOTS))
-    with open_scene(data, **reading(data, options)) as scene:
-        spatial = LocalMeans() if options["spatial"] else None
-        return from_scene(scene, labels, spatial=spatial, **shared)
+        refuse("a label image", given(options, *_OF_PLOTS, "sheet", "decimal"))
+    described = reading(data, options | dict.fromkeys(TEXT_OPTIONS))
+    shared["spatial"] = LocalMeans() if options["spatial"] else None
+    with open_scene(data, **described) as scene:
+        if is_plots(labels):
+            return from_scene(scene, plots(options), **shared)
+        with open_layer(labels, scene, **given(options, "unlabelled", "encoding")) as layer:
+            return from_scene(scene, layer, **shared)

@@ -9,8 +9,9 @@ from rasterio import Affine
 from rasterio.crs import CRS
 from rasterio.windows import Window
 
-from skhsi._spectral.wavelengths import plain
+from skhsi._spectral.units import unit_in
 from skhsi._utils.log import note
+from skhsi._utils.text import plain
 from skhsi._utils.typing import Floats
 from skhsi.io._metadata import Given, Metadata, split
 from skhsi.io._rasters.raster import Grid
@@ -20,7 +21,7 @@ FILL_KEYS = ("_FillValue", "missing_value", "nodata", "nodatavals")
 # A coordinate's name or its standard name, by the ENVI entry that it stands for.
 _PER_BAND = {
     "wavelength": (
-        *("wavelength", "wavelengths", "wl", "wvl"),
+        *("wavelength", "wavelengths", "wl", "wvl", "wavenumber", "wavenumbers", "raman_shift"),
         *("radiation_wavelength", "sensor_band_central_radiation_wavelength"),
     ),
     "fwhm": ("fwhm",),
@@ -122,8 +123,9 @@ class Cube:
         if "bbl" in attrs and "bbl" not in entries and bad_bands is None:
             note("The cube carries only its first band's bbl. Name the bad bands with `bad_bands`.")
         wavelengths = _coordinate(self.stored, "wavelength")
-        units = {} if wavelengths is None else wavelengths.attrs
-        entries["wavelength units"] = str(units.get("units", attrs.get("wavelength_units", "")))
+        name, own = ("", {}) if wavelengths is None else (wavelengths.name, wavelengths.attrs)
+        units = str(own.get("units", attrs.get("wavelength_units", "")))
+        entries["wavelength units"] = f"{name} {units}" if unit_in(name) else units
         if isinstance(names := attrs.get("long_name"), tuple | list):
             entries["band names"] = self._of_these_bands(list(map(str, names)))
         gain, offset = self._packing(attrs)
@@ -181,8 +183,8 @@ class Cube:
 def _coordinate(cube: xr.DataArray, key: str) -> xr.DataArray | None:
     for name, values in cube.coords.items():
         named = {plain(name), values.attrs.get("standard_name")} & set(_PER_BAND[key])
-        in_nm = key == "wavelength" and name == "band" and values.attrs.get("units") == "nm"
-        if values.ndim == 1 and (named or in_nm):
+        with_unit = key == "wavelength" and name == "band" and unit_in(values.attrs.get("units"))
+        if values.ndim == 1 and (named or with_unit):
             return values
     return None
 

@@ -1,13 +1,16 @@
 """What a header, a GeoTIFF's tags or a cube's attributes say of the bands and the values."""
 
 import re
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from skhsi._spectral.wavelengths import band_columns, in_nanometres
+from skhsi._spectral.units import Axis, axis_of, checked_unit, unit_in
+from skhsi._spectral.wavelengths import axis_of_all, bare_axis
+from skhsi._utils.text import plain
 from skhsi._utils.typing import Floats
-from skhsi.io._bands import Bands, per_band, positive_scale, widths_in_nm
+from skhsi.io._bands import Bands, per_band, positive_scale
 from skhsi.io._values import Encoding
 
 _LARGEST_REFLECTANCE_GAIN = 0.02
@@ -21,6 +24,7 @@ class Given(NamedTuple):
     bad_bands: Any = None
     scale: float | None = None
     nodata: float | None = None
+    unit: str | None = None
 
 
 class Metadata(NamedTuple):
@@ -39,15 +43,15 @@ class Metadata(NamedTuple):
         gain = (np.ones(self.n_bands) if gain is None else gain) / divisor
         offset = (np.zeros(self.n_bands) if offset is None else offset) / divisor
         flags = self._numbers("bbl", "bad_bands") if given.bad_bands is None else None
-        widths = self._numbers("fwhm", "fwhm") if given.fwhm is None else None
+        widths = self._numbers("fwhm", "fwhm") if given.fwhm is None else given.fwhm
+        axis = self._axis(given.unit) if given.wavelengths is None else None
         # GeoTIFF has no reflectance scale factor, and says the same with a gain such as 0.0001.
         small = (gain * applied_gain < _LARGEST_REFLECTANCE_GAIN).all()
-        bands = Bands(
-            np.ones(self.n_bands, bool) if flags is None else flags != 0,
-            self._wavelengths() if given.wavelengths is None else None,
-            None if widths is None else widths_in_nm(widths),
-            1.0 if scale is not None or kind != "data" or small else None,
-        ).corrected(given.wavelengths, given.fwhm, given.bad_bands)
+        bands = replace(
+            Bands.on(axis, self.n_bands),
+            good=np.ones(self.n_bands, bool) if flags is None else flags != 0,
+            reflectance_scale=1.0 if scale is not None or kind != "data" or small else None,
+        ).corrected(given.wavelengths, widths, given.bad_bands, given.unit)
         nodata = self.nodata if given.nodata is None else (float(given.nodata),)
         stored_scale = 1 / (float(np.median(gain)) * applied_gain or 1.0)
         return bands, Encoding(bands.good, gain, offset, nodata, stored_scale=stored_scale)
@@ -73,17 +77,20 @@ class Metadata(NamedTuple):
             remedy = f"Correct the file, or give `{option}`." if option else "Correct the file."
             raise ValueError(f"{error} {remedy}") from None
 
-    def _wavelengths(self) -> Floats | None:
+    def _axis(self, given_unit: str | None) -> Axis | None:
         values = self._numbers("wavelength", "wavelengths")
-        unit = self.entries.get("wavelength units", "")
-        if values is None or unit.lower() == "index":
-            return _wavelengths_in(self._list("band names"), self.n_bands)
-        if not unit.lower().startswith(("n", "m", "µ", "μ", "um")) and is_count(values):
+        stated = plain(self.entries.get("wavelength units", ""))
+        if values is None or (stated == "index" and not given_unit):
+            return _axis_in(self._list("band names"), self.n_bands, given_unit)
+        unit = checked_unit(given_unit) or unit_in(stated)
+        if unit is None and is_count(values):
             return None
         try:
-            return in_nanometres(values, unit)
+            if unit is None and stated not in ("", "unknown"):
+                raise ValueError(f"Wavelengths in {stated!r} are not in nm, µm or cm-1.")
+            return axis_of(values, unit) if unit else bare_axis(values)
         except ValueError as error:
-            raise ValueError(f"{error} Give them with `wavelengths`.") from None
+            raise ValueError(f"{error} Correct that with `unit` or `wavelengths`.") from None
 
 
 def split(value: str | list[Any]) -> list[Any]:
@@ -99,9 +106,9 @@ def is_count(values: Floats) -> bool:
     return bool(values[0] in (0, 1) and (np.diff(values) == 1).all())
 
 
-def _wavelengths_in(names: list[str], n_bands: int) -> Floats | None:
+def _axis_in(names: list[str], n_bands: int, unit: str | None) -> Axis | None:
     """GDAL turns wavelengths into names such as "500 Nanometers" or "Band 1 (500 Nanometers)"."""
     inner = [re.sub(r"^.*\((\d[^()]*)\)$", r"\1", name) for name in names]
     # "Band 101" is a band's number, in a subset that starts there.
-    found = band_columns(re.sub(r"(?i)^b(and)?[ _]*\d+$", "", name) for name in inner)
-    return found.wavelengths if found and len(found.positions) == n_bands else None
+    inner = [re.sub(r"(?i)^b(and)?[ _]*\d+$", "", name) for name in inner]
+    return axis_of_all(inner, unit) if len(names) == n_bands else None

@@ -11,7 +11,7 @@ from skhsi._utils.typing import Bools, Floats, Ints
 from skhsi.io._bands import Bands
 
 FILL_VALUES = (-9999, -32767, -32768)
-_HUGE = 1e30  # Only the fill of a floating-point file is larger.
+HUGE = 1e30  # Only fill is larger, such as float32's least value or USGS's −1.23e34.
 _SATURATED = (255, 2**15 - 1, 2**16 - 1, 2**31 - 1, 2**32 - 1)
 _NEVER_BY_CHANCE = 10  # This many measurements, along a spectrum or a band, are never all equal.
 
@@ -95,13 +95,13 @@ def is_nodata(stored: NDArray[Any], declared: tuple[float, ...]) -> Bools:
     missing = np.zeros(stored.shape, bool)
     floats = stored.dtype.kind == "f"
     for value in declared:
-        if not (floats and abs(value) > _HUGE):
+        if not (floats and abs(value) > HUGE):
             # In the stored type, as a header rounds a float32 to a few digits.
             missing |= stored == (stored.dtype.type(value) if floats else value)
-    if stored.size and not (stored.min() > FILL_VALUES[0] and float(stored.max()) < _HUGE):
+    if stored.size and not (stored.min() > FILL_VALUES[0] and float(stored.max()) < HUGE):
         missing |= np.isin(stored, FILL_VALUES)
         if floats:
-            missing |= ~(np.abs(stored) < np.float64(_HUGE))
+            missing |= ~(np.abs(stored) < np.float64(HUGE))
     return missing
 
 

@@ -11,7 +11,8 @@ from skhsi._estimators.band_groups import BandGroupTransformer
 from skhsi._estimators.gp.regressor import MultitaskGPRegressor
 from skhsi._solvers.bands.partition import stretches
 from skhsi._solvers.bands.proximities import dissimilarity
-from skhsi._spectral.wavelengths import band_columns, in_nanometres
+from skhsi._spectral.units import NM, axis_label, axis_of, in_unit, unit_of
+from skhsi._spectral.wavelengths import axis_of_all
 from skhsi._utils.typing import Floats, Ints
 from skhsi._utils.validation import validated
 from skhsi.plots._display import Display, trait_labels, transformed, unwrap
@@ -27,11 +28,15 @@ class BandGroupsDisplay(Display):
         By the name that the legend shows.
     labels : ndarray of shape (n_bands,)
     wavelengths : ndarray of shape (n_bands,) or None
+        In nm, or Raman shifts.
+    unit : {"nm", "um", "cm-1", "raman"}, default="nm"
+        The unit to show them in.
     """
 
     spectra: dict[str, Floats]
     labels: Ints
     wavelengths: Floats | None = None
+    unit: str = NM
 
     @classmethod
     def from_estimator(
@@ -41,16 +46,17 @@ class BandGroupsDisplay(Display):
         y: ArrayLike | None = None,
         *,
         wavelengths: ArrayLike | None = None,
+        unit: str | None = None,
         ax: Axes | None = None,
     ) -> Self:
-        """Show the mean of ``X``, or of each class in ``y``."""
-        groups, spectra = _groups_and_spectra(groups, X)
+        """Show the mean of ``X``, or of each class in ``y``. ``unit`` is the wavelengths'."""
+        fitted, spectra = _groups_and_spectra(groups, X)
         classes = np.full(len(spectra), "mean") if y is None else np.asarray(y)
         means = {str(c): spectra[classes == c].mean(axis=0) for c in np.unique(classes)}
-        return cls(means, groups.labels_, _wavelengths(wavelengths, groups)).plot(ax)
+        return cls(means, fitted.labels_, *_axis(wavelengths, unit, groups, fitted)).plot(ax)
 
     def _draw(self, ax: Axes) -> None:
-        x = _draw_curves(ax, self.spectra, self.wavelengths)
+        x = _draw_curves(ax, self.spectra, self.wavelengths, self.unit)
         half = np.median(np.abs(np.diff(x))) / 2 if len(x) > 1 else 0.5
         for group in np.unique(self.labels):
             inside, shade = x[self.labels == group], ("0.85", "0.95")[group % 2]
@@ -95,24 +101,30 @@ class BandRelevanceDisplay(Display):
     ----------
     relevance : dict of ndarray of shape (n_bands,)
         By trait.
-    wavelengths : ndarray of shape (n_bands,) or None
+    wavelengths, unit
+        As in :class:`BandGroupsDisplay`.
     """
 
     relevance: dict[str, Floats]
     wavelengths: Floats | None = None
+    unit: str = NM
 
     @classmethod
     def from_estimator(
-        cls, model: Any, *, wavelengths: ArrayLike | None = None, ax: Axes | None = None
+        cls,
+        model: Any,
+        *,
+        wavelengths: ArrayLike | None = None,
+        unit: str | None = None,
+        ax: Axes | None = None,
     ) -> Self:
         """Show a :class:`~skhsi.MultitaskGPRegressor`'s relevance, over the columns it sees."""
         _, gp = unwrap(model, MultitaskGPRegressor)
         curves = dict(zip(trait_labels(gp), np.atleast_2d(gp.band_relevance()), strict=True))
-        outer = model if model.n_features_in_ == gp.n_features_in_ else gp
-        return cls(curves, _wavelengths(wavelengths, outer)).plot(ax)
+        return cls(curves, *_axis(wavelengths, unit, model, gp)).plot(ax)
 
     def _draw(self, ax: Axes) -> None:
-        _draw_curves(ax, self.relevance, self.wavelengths)
+        _draw_curves(ax, self.relevance, self.wavelengths, self.unit)
         ax.axhline(1, color="0.5", linestyle="--", linewidth=1)
         ax.set(ylabel="Relevance", ylim=(0, None))
 
@@ -122,31 +134,37 @@ def _groups_and_spectra(model: Any, X: ArrayLike) -> tuple[BandGroupTransformer,
     return groups, validated(groups, transformed(steps, X), reset=False)
 
 
-def _wavelengths(given: ArrayLike | None, estimator: Any) -> Floats | None:
-    """In nm: those given, or else what the estimator knows."""
-    known = given
-    for name in ("wavelengths_", "wavelengths"):
-        known = getattr(estimator, name, None) if known is None else known
-    if known is None:
-        bands = band_columns(getattr(estimator, "feature_names_in_", []))
-        whole = bands and len(bands.positions) == estimator.n_features_in_
-        return bands.wavelengths if bands and whole else None
-    values = np.asarray(known, dtype=np.float64)
-    if values.shape != (estimator.n_features_in_,):
-        raise ValueError(f"{values.size} wavelengths do not fit {estimator.n_features_in_} bands.")
-    return in_nanometres(values)
+def _axis(
+    given: ArrayLike | None, unit: str | None, model: Any, last: Any
+) -> tuple[Floats | None, str]:
+    """The axis that is given, or else what the model knows of the columns that ``last`` takes."""
+    whole = model.n_features_in_ == last.n_features_in_
+    for estimator in [model, last] if whole else [last]:
+        if given is None and (held := getattr(estimator, "wavelengths_", None)) is not None:
+            if unit is None:
+                return held, unit_of(estimator)
+            given = in_unit(held, unit_of(estimator))
+        given = getattr(estimator, "wavelengths", None) if given is None else given
+    if given is None:
+        names = getattr(model if whole else last, "feature_names_in_", [])
+        return axis_of_all(names, unit) or (None, NM)
+    if np.shape(given) != (last.n_features_in_,):
+        raise ValueError(f"{np.size(given)} wavelengths do not fit {last.n_features_in_} bands.")
+    return axis_of(given, unit)
 
 
-def _draw_curves(ax: Axes, curves: dict[str, Floats], wavelengths: Floats | None) -> Floats:
+def _draw_curves(
+    ax: Axes, curves: dict[str, Floats], wavelengths: Floats | None, unit: str
+) -> Floats:
     """Draw lines that break at gaps in the wavelengths, and return each band's position."""
     count = len(next(iter(curves.values())))
-    x = np.arange(count, dtype=np.float64) if wavelengths is None else wavelengths
+    x = np.arange(count, dtype=np.float64) if wavelengths is None else in_unit(wavelengths, unit)
     gaps = np.flatnonzero(np.diff(stretches(x, None))) + 1
     lines = [
         ax.plot(np.insert(x, gaps, np.nan), np.insert(curve, gaps, np.nan), linewidth=1.2)[0]
         for curve in curves.values()
     ]
     ax.legend(lines, list(curves), fontsize="small", ncols=1 + len(lines) // 9)
-    ax.set_xlabel("Band" if wavelengths is None else "Wavelength (nm)")
+    ax.set_xlabel("Band" if wavelengths is None else axis_label(unit))
     ax.margins(x=0)
     return x

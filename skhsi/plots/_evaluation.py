@@ -1,5 +1,8 @@
 """The figure of an evaluation."""
 
+import io
+import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -8,17 +11,23 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from sklearn.metrics import ConfusionMatrixDisplay
 
-from skhsi._utils.outputs import PathLike, replacing
+from skhsi._utils.outputs import PathLike, check_output, check_replaceable, replacing
 from skhsi.plots._predictions import PredictionIntervalDisplay
 
+# Each format's field for the program that made a file.
+_MADE_BY = {".png": "Software", ".pdf": "Creator", ".svg": "Creator"}
+_MARK = "skhsi, with Matplotlib"
 
-def check_figure_name(path: PathLike) -> None:
-    """Refuse a name that promises a format other than those written here."""
-    if Path(path).suffix.lower() not in (".png", ".pdf", ".svg"):
+
+def check_figure_output(path: PathLike, inputs: Iterable[PathLike], overwrite: bool) -> None:
+    """Refuse, before the work, a figure that could not be written after it."""
+    check_output(path, inputs)
+    if Path(path).suffix.lower() not in _MADE_BY:
         raise ValueError(f"The name of a figure must end in .png, .pdf or .svg; got {path}.")
+    check_replaceable(path, _is_earlier, overwrite)
 
 
-def save_evaluation(evaluation: Any, path: PathLike) -> None:
+def save_evaluation(evaluation: Any, path: PathLike, *, overwrite: bool = False) -> None:
     """Save predicted against measured for each trait, or the confusion matrix.
 
     Parameters
@@ -26,14 +35,25 @@ def save_evaluation(evaluation: Any, path: PathLike) -> None:
     evaluation : skhsi.campaigns.Evaluation
     path : path
         A ``.png``, ``.pdf`` or ``.svg`` file.
+    overwrite : bool, default=False
+        Replace a file that is not an earlier figure of skhsi.
     """
-    check_figure_name(path)
+    check_figure_output(path, (), overwrite)
     report = evaluation.report
     figure = _traits(evaluation.predictions) if report is None else _confusion(report)
     for text in figure.findobj(Text):
         text.set_parse_math(False)
+    ending, content = Path(path).suffix.lower(), io.BytesIO()
+    figure.savefig(content, format=ending[1:], dpi=150, metadata={_MADE_BY[ending]: _MARK})
     with replacing(path) as partial:
-        figure.savefig(partial, format=Path(path).suffix[1:].lower(), dpi=150)
+        partial.write_bytes(content.getvalue())
+
+
+def _is_earlier(path: Path) -> bool:
+    """A document that includes our figure may repeat its mark, but has another producer."""
+    content = path.read_bytes()
+    producers = re.findall(rb"/Producer ?\((.{10})", content)
+    return _MARK.encode() in content and set(producers) <= {b"Matplotlib"}
 
 
 def _traits(predictions: Any) -> Figure:

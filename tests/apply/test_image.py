@@ -375,7 +375,7 @@ def test_an_interrupted_run_leaves_the_earlier_map(envi, gp, cube, jobs):
 def test_a_full_disk_leaves_the_earlier_map(envi, leaves, pls):
     envi(leaves(60 * 60, NM)[0].reshape(60, 60, -1), wavelength=NM)
     skhsi.save(pls, "model.skhsi")
-    Path("map.tif").write_text("earlier")
+    predict_image(pls, "scene.hdr", "map.tif")
     before = contents()
     program = (
         "import resource, sys; from skhsi.cli import main;"

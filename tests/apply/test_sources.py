@@ -100,6 +100,17 @@ def test_a_band_that_was_often_as_dark_in_training_is_real(predict, fit, cube):
     assert_allclose(predict(model, cube), direct(model, cube), rtol=1e-5)
 
 
+def test_a_band_clipped_in_one_training_tile_of_many_is_real(predict, fit, cube):
+    def with_one(spectrum):
+        return lambda X: np.vstack([spectrum(X[0]), X[1:]])
+
+    model = fit(with_one(lambda x: x * (NM != 600)))
+    cube[:, :, 0] = 0
+    assert_allclose(predict(model, cube), direct(model, cube), rtol=1e-5)
+    with pytest.raises(ValueError, match="lacks good bands at 600 nm"):
+        predict(fit(with_one(lambda x: x / 5 * (NM != 600))), cube)
+
+
 @pytest.mark.parametrize("change", [np.log, lambda X: X - X.mean(axis=(0, -2))])
 def test_spectra_that_are_meant_to_be_negative_are_no_fill(predict, fit, cube, change):
     model, values = fit(lambda X: change(X[None])[0]), change(cube)

@@ -224,6 +224,18 @@ def test_info_describes_plots(run, farm):
     assert all(part in run("info p.csv --crs 4326") for part in ("-87.5 40 -87 41", "crop (1)"))
 
 
+def test_a_model_maps_every_tile_that_it_was_trained_on(shared_data):
+    """The first band is zero throughout 18 of these tiles."""
+    tiles = sorted((shared_data / "scenes" / "neon_mlbs").glob("*.tif"))
+    X = []
+    for tile in tiles:
+        with rasterio.open(tile) as dataset:
+            X.append(dataset.read()[:, ::7, ::7].reshape(dataset.count, -1).T)
+    X = np.concatenate(X)
+    model = skhsi.SpectralModel(LinearRegression()).fit(X, X[:, 100])
+    assert [report.n_mapped for report in skhsi.predict_images(model, tiles, "maps")] == [400] * 46
+
+
 def test_undeclared_fill_in_a_label_image_is_no_class(cube, geotiff):
     labels = np.full(cube.shape[:2], -9999, "i2")
     labels[2:4, 2:4], labels[10:12, 10:12] = 1, 2

@@ -131,7 +131,7 @@ def test_outputs_of_one_name_are_refused(run, table):
 
 def test_a_warning_is_a_plain_note(run, table, caplog, monkeypatch):
     monkeypatch.setattr(
-        "skhsi.cli._commands.save", lambda *_: warnings.warn("Mind the gap.", stacklevel=1)
+        "skhsi.cli._commands.save", lambda *_, **__: warnings.warn("Mind the gap.", stacklevel=1)
     )
     with warnings.catch_warnings(action="always"):
         run("fit leaves.csv -t N -o m.skhsi")

@@ -162,7 +162,7 @@ def test_wavelengths_are_exact_in_any_unit(envi, unit, factor):
     [
         ({"wavelength": NM[:3]}, "'wavelength' lists 3 values for 4 bands.*`wavelengths`"),
         ({"wavelength": NM, "wavelength_units": "Micrometers"}, "`wavelengths`"),
-        ({"wavelength": NM, "wavelength_units": "Wavenumber"}, "`wavelengths`"),
+        ({"wavelength": NM, "wavelength_units": "GHz"}, "`wavelengths`"),
         ({"wavelength": "{500, 510"}, "no closing brace"),
         ({"fwhm": [1, 2]}, "`fwhm`"),
         ({"bbl": [1, 0]}, "`bad_bands`"),

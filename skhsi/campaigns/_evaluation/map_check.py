@@ -11,9 +11,9 @@ from rasterio.windows import Window
 from scipy.stats import norm
 
 from skhsi._apply.models import checksum, predictor_for
-from skhsi._spectral.wavelengths import plain
 from skhsi._utils.log import listed, note
 from skhsi._utils.outputs import PathLike
+from skhsi._utils.text import plain
 from skhsi._utils.typing import Bools, Floats
 from skhsi.campaigns._evaluation.scores import COVERAGE, Evaluation, class_scores, trait_scores
 from skhsi.campaigns._training.lab import Join

@@ -9,7 +9,7 @@ import numpy as np
 
 from skhsi._spectral.band_weights import band_weights, spacing
 from skhsi._spectral.noise import excess_noise
-from skhsi._spectral.wavelengths import describe
+from skhsi._spectral.units import Axis, check_comparable, check_optical
 from skhsi._utils.log import note
 from skhsi._utils.typing import Floats
 from skhsi.campaigns._training.samples import TrainingSet
@@ -25,7 +25,7 @@ def usable_bands(data: Scene | SpectralTable, drop_water_bands: bool) -> Bands:
     """The bands to train on, with the blank ones marked as bad."""
     if blank := int((data.bands.good & ~data.usable.good).sum()):
         note(f"Left out {blank} bands of {data.path} that are blank.")
-    return _without_water_bands(data.usable) if drop_water_bands else data.usable
+    return _without_water_bands(data.usable, str(data.path)) if drop_water_bands else data.usable
 
 
 def seen_like(training: TrainingSet, like: Any, drop_water_bands: bool, seed: int) -> TrainingSet:
@@ -39,10 +39,11 @@ def seen_like(training: TrainingSet, like: Any, drop_water_bands: bool, seed: in
     return replace(training, files=training.files + other.files)
 
 
-def _without_water_bands(bands: Bands) -> Bands:
+def _without_water_bands(bands: Bands, name: str) -> Bands:
     """The bands, with those that water vapour absorbs marked as bad."""
     if bands.wavelengths is None:
         raise ValueError("Dropping water bands needs wavelengths. Give them with `wavelengths`.")
+    check_optical(bands.unit, "Dropping water bands", name)
     good = bands.good & ~within(bands.wavelengths, WATER_BANDS)
     if not good.any():
         raise ValueError("Every good band is a water band.")
@@ -56,6 +57,8 @@ def _at_bands_of(training: TrainingSet, like: Bands, name: str) -> TrainingSet:
         raise ValueError(f"{name} does not give its wavelengths. Supply them with `wavelengths`.")
     if own.wavelengths is None:
         raise ValueError("`like` needs the wavelengths of the training data, which gives none.")
+    theirs, ours = Axis(like.wavelengths, like.unit), Axis(own.wavelengths, own.unit)
+    check_comparable(theirs, name, ours, "the training data")
     fwhm = spacing(like.wavelengths) if like.fwhm is None else like.fwhm
     if like.fwhm is None:
         note(f"{name} gives no FWHM, so bands are taken to be one step wide. `fwhm` sets it.")
@@ -65,14 +68,15 @@ def _at_bands_of(training: TrainingSet, like: Bands, name: str) -> TrainingSet:
     good = like.good & covered
     if good.sum() < 2:
         raise ValueError(
-            f"The training spectra ({describe(own.wavelengths, own.good)}) and {name} "
-            f"({describe(like.wavelengths, like.good)}) have no bands in common."
+            f"The training spectra ({own.describe(own.good)}) and {name} "
+            f"({like.describe(like.good)}) have no bands in common."
         )
     if (outside := like.good & ~covered).any():
-        note(f"The training spectra do not cover {describe(like.wavelengths, outside)}: left out.")
+        note(f"The training spectra do not cover {like.describe(outside)}: left out.")
     weights = weights[np.flatnonzero(good)][:, np.flatnonzero(own.good)]
     X = (training.X.reshape(-1, own.good.sum()) @ weights.T).reshape(len(training.X), -1)
-    return replace(training, X=X, bands=Bands(good, like.wavelengths, fwhm, own.reflectance_scale))
+    bands = Bands(good, like.wavelengths, fwhm, own.reflectance_scale, unit=like.unit)
+    return replace(training, X=X, bands=bands)
 
 
 def _with_noise_of(training: TrainingSet, sample: Floats, name: str, seed: int) -> TrainingSet:

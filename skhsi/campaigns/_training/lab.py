@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skhsi._spectral.wavelengths import plain
 from skhsi._utils.log import listed, note
 from skhsi._utils.outputs import PathLike
+from skhsi._utils.text import plain
 from skhsi._utils.typing import Ints
 from skhsi.campaigns._training.targets import Targets, merged, read_targets
 from skhsi.io import Sheet, read_sheet

@@ -11,6 +11,7 @@ from sklearn.utils.validation import has_fit_parameter
 from skhsi._estimators.gp.regressor import MultitaskGPRegressor
 from skhsi._estimators.mkl.classifier import LpMKLClassifier
 from skhsi._estimators.spectral_model import SpectralModel
+from skhsi._spectral.units import in_unit
 from skhsi._utils.typing import Floats, Ints
 from skhsi.io import Bands
 from skhsi.io._rasters.raster import Grid
@@ -85,7 +86,10 @@ class TrainingSet:
         bands, good = self.bands, self.bands.good
         model = SpectralModel(
             estimator,
-            wavelengths=None if bands.wavelengths is None else bands.wavelengths[good],
+            wavelengths=None
+            if bands.wavelengths is None
+            else in_unit(bands.wavelengths[good], bands.unit),
+            unit=bands.unit,
             fwhm=None if bands.fwhm is None else bands.fwhm[good],
             reflectance_scale=bands.reflectance_scale,
             band_mask=good if bands.wavelengths is None else None,

@@ -20,8 +20,8 @@ from skhsi.campaigns._training.limits import chosen_rows, limited
 from skhsi.campaigns._training.plots import PlacedPlots
 from skhsi.campaigns._training.samples import TrainingSet
 from skhsi.io import Bands, Layer, Plots, Scene, Sheet, open_layer, open_scene, read_plots
+from skhsi.io._kinds import is_plots
 from skhsi.io._vectors.footprints import by_window
-from skhsi.io._vectors.plots import is_plots
 
 
 def from_scene(
@@ -48,8 +48,9 @@ def from_scene(
     Parameters
     ----------
     scene : path, or the result of :func:`skhsi.io.open_scene`
-    labels : path, GeoDataFrame, or the result of :func:`skhsi.io.read_plots`
-        Points or polygons in any CRS, or an image of classes with 0 for none.
+    labels : path, GeoDataFrame, or the result of ``read_plots`` or ``open_layer``
+        Points or polygons in any CRS, or an image of classes. In that, no-data marks no label, and
+        so does 0 unless the image declares another no-data value.
     targets : str or sequence of str
         For plots: attributes that hold traits, or one that holds classes.
     traits, id, traits_id, id_pattern, group, classes : optional
@@ -70,12 +71,13 @@ def from_scene(
         image = scene if isinstance(scene, Scene) else stack.enter_context(open_scene(scene))
         bands = usable_bands(image, drop_water_bands and like is None)
         if isinstance(labels, str | os.PathLike) and not is_plots(labels):
+            labels = stack.enter_context(open_layer(labels, image))
+        if isinstance(labels, Layer):
             given = {"targets": names, "traits": traits is not None, "id": id, "group": group}
             for option, value in (given | {"classes=False": classes is False}).items():
                 if value:
                     raise ValueError(f"`{option}` does not apply to a label image, only to plots.")
-            layer = stack.enter_context(open_layer(labels, image))
-            return finished(_under(image, bands, layer, spatial, max_samples, random_state))
+            return finished(_under(image, bands, labels, spatial, max_samples, random_state))
         plots = labels if isinstance(labels, Plots) else read_plots(labels)
         join = Join(plots, traits, id, traits_id, id_pattern)
         placed = PlacedPlots(plots, join, names, classes, image.grid, str(image.path))

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from skhsi._compose.replicates import distinct_rows, linked
+from skhsi._spectral.units import describe
 from skhsi._utils.log import listed, note
 from skhsi._utils.outputs import PathLike
 from skhsi._utils.typing import Bools
@@ -112,7 +113,7 @@ def _check_no_gaps(table: SpectralTable, used: Bools) -> None:
     if gaps.any():
         row, band = np.argwhere(gaps)[0]
         known = table.bands.wavelengths
-        at = "" if known is None else f" ({known[band]:g} nm)"
+        at = "" if known is None else f" ({describe(known[[band]], table.bands.unit)})"
         raise ValueError(
             f"{table.path}, {table.place(row)}: band {band + 1}{at} is empty or fill. Mend it, "
             "delete the scan, or leave the band out with `bad_bands`."

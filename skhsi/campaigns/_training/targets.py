@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skhsi._spectral.wavelengths import plain
 from skhsi._utils.log import listed, note
+from skhsi._utils.text import plain
 from skhsi._utils.typing import Ints
 from skhsi.io import Sheet
 from skhsi.io._tables.numbers import is_number

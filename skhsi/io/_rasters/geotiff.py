@@ -3,6 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 import rasterio
@@ -11,18 +12,25 @@ from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.errors import RasterioError
 from rasterio.windows import Window
 
+from skhsi._utils.text import ENCODING
 from skhsi._utils.typing import Bools, Ints
+from skhsi.io._metadata import split
+from skhsi.io._rasters.header import Header
 from skhsi.io._rasters.raster import Grid, check_size, gdal, sidecars
+from skhsi.io._values import is_nodata
 
 _MAX_BLOCK_BYTES = 2**29
+_SCALING = ("reflectance scale factor", "data gain values", "data offset values")
+_PER_BAND = ("wavelength", "fwhm", "bbl", "band names", "data gain values", "data offset values")
 
 
 class GeoTiffRaster:
-    """A GeoTIFF, read through rasterio."""
+    """A GeoTIFF as GDAL shows it, with what an ENVI header adds. An alpha band is its mask."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        with gdal():
+    def __init__(self, path: Path, header: Header | None = None) -> None:
+        self._path, self._header = path, header
+        self._class_names = _categories(path)
+        with gdal(aux_xml=True):
             try:
                 # Absolute, so that GDAL cannot take the name for an address or a driver's prefix.
                 self._dataset = dataset = rasterio.open(path.absolute(), driver="GTiff")
@@ -30,38 +38,86 @@ class GeoTiffRaster:
                 raise ValueError(f"{path} is cut off or damaged: it does not open.") from None
             try:
                 self._check(dataset)
+                self._describe(dataset)
+                if header:
+                    self._add(header)
             except ValueError:
                 dataset.close()
                 raise
-            self.files = [path, *map(Path, dataset.files), *sidecars(path)]
-            self.grid, self.count = Grid.of(dataset, *dataset.shape), dataset.count
-            self.block = dataset.block_shapes[0]
-            self.metadata = _metadata(dataset)
-            self._masked = MaskFlags.per_dataset in dataset.mask_flag_enums[0]
-            self.class_names = {
-                int(key[6:]): name
-                for key, name in dataset.tags(1).items()
-                if key.startswith("CLASS_") and key[6:].isdecimal()
-            }
-            self.class_colours: dict[int, tuple[int, ...]] = {}
-            with suppress(ValueError):  # It has no palette.
-                self.class_colours = {k: rgba[:3] for k, rgba in dataset.colormap(1).items()}
+        for key in _PER_BAND:
+            if len(items := split(self.metadata.get(key, ""))) == dataset.count:
+                self.metadata[key] = [items[band - 1] for band in self._bands]
+
+    @property
+    def class_names(self) -> dict[int, str]:
+        named = self._header.names("class names") if self._header else []
+        return self._class_names or dict(enumerate(named))
 
     def read(self, window: Window, bands: Ints) -> tuple[NDArray[Any], Bools]:
         shown = np.ones((window.height, window.width), bool)
         try:
-            with gdal():
-                planes = self._dataset.read((bands + 1).tolist(), window=window)
+            with gdal(aux_xml=True):
+                planes = self._dataset.read(self._bands[bands].tolist(), window=window)
                 if self._masked:
                     shown = self._dataset.read_masks(1, window=window) > 0
+                for alpha in self._alpha:
+                    shown &= self._dataset.read(alpha, window=window) > 0
         except RasterioError:
             raise ValueError(
                 f"{self._path} is cut off or damaged near row {window.row_off}."
             ) from None
+        if len(set(map(str, self._nodata))) > 1:  # Each band has its own.
+            own = [() if self._nodata[band] is None else (self._nodata[band],) for band in bands]
+            planes = np.where(list(map(is_nodata, planes, own)), np.nan, planes)
         return np.ascontiguousarray(planes.transpose(1, 2, 0)), shown
 
     def close(self) -> None:
         self._dataset.close()
+
+    def _describe(self, dataset: Any) -> None:
+        self.files = [self._path, *map(Path, dataset.files), *sidecars(self._path)]
+        self.grid, self.block = Grid.of(dataset, *dataset.shape), dataset.block_shapes[0]
+        # GDAL calls the last of four bands of bytes alpha by default, even the near infrared.
+        self._alpha = [
+            band
+            for band, kind in enumerate(dataset.colorinterp, start=1)
+            if kind == ColorInterp.alpha and band > 1 and "wavelength" not in dataset.tags(band)
+        ]
+        self._bands = np.setdiff1d(dataset.indexes, self._alpha)
+        self.count, flags = len(self._bands), dataset.mask_flag_enums[0]
+        self._masked = MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags
+        self._nodata = [dataset.nodatavals[band - 1] for band in self._bands]
+        self.metadata = _metadata(dataset, self._bands.tolist())
+        if len(set(map(str, self._nodata))) == 1 and self._nodata[0] is not None:
+            self.metadata["data ignore value"] = str(self._nodata[0])
+        self._class_names |= {
+            int(key[6:]): name
+            for key, name in dataset.tags(1).items()
+            if key.startswith("CLASS_") and key[6:].isdecimal()
+        }
+        self.class_colours: dict[int, tuple[int, ...]] = {}
+        with suppress(ValueError):  # It has no palette.
+            self.class_colours = {k: rgba[:3] for k, rgba in dataset.colormap(1).items()}
+
+    def _add(self, header: Header) -> None:
+        grid, entries = self.grid, header.entries
+        *size, count = (header.integer(key, 1) for key in ("lines", "samples", "bands"))
+        if size != [grid.height, grid.width] or count not in (self.count, self._dataset.count):
+            raise ValueError(
+                f"{header.path} describes {size[0]} × {size[1]} pixels and {count} bands, but "
+                f"{self._path} has {grid.height} × {grid.width} and {self.count}. Correct or "
+                "delete the header."
+            )
+        # An entry takes the place of the TIFF's, and of those that go with it.
+        if entries.keys() & _SCALING:
+            self.metadata = {k: v for k, v in self.metadata.items() if k not in _SCALING}
+        if "wavelength" in entries:
+            self.metadata.pop("wavelength units", None)
+        self.metadata |= entries
+        self.files.append(header.path)
+        self.class_colours = self.class_colours or header.class_colours
+        if grid.transform.is_identity and not (grid.gcps or grid.rpcs):
+            self.grid = header.grid(grid.height, grid.width)
 
     def _check(self, dataset: Any) -> None:
         check_size(self._path, dataset.height, dataset.width, dataset.count)
@@ -82,14 +138,32 @@ class GeoTiffRaster:
             raise ValueError(f"{self._path} is cut off: it holds {held:,} of {claimed:,} bytes.")
 
 
-def _metadata(dataset: Any) -> dict[str, Any]:
+def _categories(path: Path) -> dict[int, str]:
+    """The class names in a sidecar, which rasterio does not pass on."""
+    if not (sidecar := sidecars(path)[0]).is_file() or not sidecar.stat().st_size:
+        return {}
+    try:
+        # Other text in it may have any encoding, which GDAL does not mind.
+        root = ElementTree.fromstring(sidecar.read_bytes().decode(ENCODING, "replace").lstrip())
+    except ElementTree.ParseError as error:  # GDAL would pass over it without a word.
+        raise ValueError(f"{sidecar} is cut off or damaged: {error}. Mend or delete it.") from None
+    found = root.findall("PAMRasterBand[@band='1']/CategoryNames/Category")
+    names = {value: name.text for value, name in enumerate(found) if name.text}
+    if "\N{REPLACEMENT CHARACTER}" in "".join(names.values()):
+        raise ValueError(f"The class names in {sidecar} are not UTF-8 text. Save it as that.")
+    return names
+
+
+def _metadata(dataset: Any, indexes: list[int]) -> dict[str, Any]:
     def tags(band: int, domain: str | None = None) -> dict[str, str]:
         found = dataset.tags(band, ns=domain)
         return {key.lower().replace("_", " "): value for key, value in found.items()}
 
     metadata: dict[str, Any] = tags(0, "ENVI") | tags(0)
-    bands = [tags(band, "IMAGERY") | tags(band) for band in dataset.indexes]
-    for key in ("wavelength", "fwhm", "bbl", "central wavelength um", "fwhm um"):
+    bands = [tags(band, "IMAGERY") | tags(band) for band in indexes]
+    if any("bbl" in band for band in bands):
+        metadata["bbl"] = [band.get("bbl", "1") for band in bands]
+    for key in ("wavelength", "fwhm", "central wavelength um", "fwhm um"):
         if values := [band[key] for band in bands if key in band]:
             metadata[key] = values
     for key in ("wavelength units", "reflectance scale factor"):
@@ -100,11 +174,7 @@ def _metadata(dataset: Any) -> dict[str, Any]:
         metadata |= {"wavelength": metadata["central wavelength um"], "wavelength units": "um"}
     if "fwhm" not in metadata and "fwhm um" in metadata:
         metadata["fwhm"] = metadata["fwhm um"]
-    if ColorInterp.alpha in dataset.colorinterp and "bbl" not in metadata:
-        metadata["bbl"] = [str(int(kind != ColorInterp.alpha)) for kind in dataset.colorinterp]
     metadata["band names"] = [name or "" for name in dataset.descriptions]
     metadata["data gain values"] = list(map(str, dataset.scales))
     metadata["data offset values"] = list(map(str, dataset.offsets))
-    if dataset.nodata is not None:
-        metadata["data ignore value"] = str(dataset.nodata)
     return metadata

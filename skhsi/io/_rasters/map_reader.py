@@ -13,7 +13,7 @@ def read_preview(
     path: str | os.PathLike, band: str | None, longest_side: int
 ) -> tuple[Any, str, dict[int, tuple[str, Any]], Any]:
     """The masked values, the band's name, each class's name and colour, and the transform."""
-    with gdal(), rasterio.open(path) as dataset:
+    with gdal(aux_xml=True), rasterio.open(path) as dataset:
         names = dataset.descriptions
         if band is not None and band not in names:
             raise ValueError(f"{path} has no band {band!r}; it has {', '.join(map(str, names))}.")

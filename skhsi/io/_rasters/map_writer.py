@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 import rasterio
 from numpy.typing import NDArray
+from rasterio.crs import CRS
 from rasterio.enums import Resampling
 from rasterio.errors import RasterioError
 from rasterio.windows import Window
 
+from skhsi._utils.outputs import disk_full
 from skhsi.io._rasters.raster import Grid, gdal
 
 _SMALLEST_OVERVIEW = 128  # Pixels along the longer side.
@@ -36,7 +38,7 @@ def map_writer(
     path: Path, shown_as: Path, grid: Grid, layout: MapLayout, tags: dict[str, str] | None = None
 ) -> Iterator[Callable[[Window, NDArray[Any]], None]]:
     """Yield a function that writes values of shape (n_bands, height, width) to a window."""
-    failure = OSError(f"{shown_as} could not be written. Is the disk full?")
+    failure = disk_full(shown_as)
     longest = max(grid.height, grid.width)
     factors = [2**n for n in range(1, 31) if longest > (_SMALLEST_OVERVIEW << n if n > 1 else 2)]
     written: list[tuple[Window, int]] = []
@@ -52,15 +54,18 @@ def map_writer(
                 _describe(dataset, layout)
                 dataset.update_tags(**tags or {})
                 yield write
+            # GDAL writes its last blocks on closing, where rasterio raises no error. This comes
+            # before the overviews, as building those on a file that is not whole crashes GDAL.
+            with rasterio.open(path) as check:
+                if any(zlib.crc32(check.read(window=w).data) != sum_ for w, sum_ in written):
+                    raise failure
+            with rasterio.open(path, "r+") as dataset:
                 try:
                     # Nearest neighbours, as a mean of classes is no class.
                     dataset.build_overviews(factors, Resampling.nearest)
                 except Exception as error:  # GDAL's own, whose classes rasterio keeps private.
                     raise failure from error
-            # GDAL writes its last blocks on closing, where rasterio raises no error.
             with rasterio.open(path) as check:
-                if any(zlib.crc32(check.read(window=w).data) != sum_ for w, sum_ in written):
-                    raise failure
                 if len(check.overviews(1)) != len(factors):
                     raise failure
             for level in range(len(factors)):
@@ -90,7 +95,8 @@ def _profile(grid: Grid, layout: MapLayout) -> dict[str, Any]:
         "photometric": "palette" if layout.class_colours else "minisblack",
     }
     if grid.transform.is_identity:
-        return profile | {"gcps": grid.gcps}
+        # rasterio needs a CRS for control points, if only an empty one.
+        return profile | {"gcps": grid.gcps, "crs": grid.crs or (CRS() if grid.gcps else None)}
     return profile | {"transform": grid.transform}
 
 

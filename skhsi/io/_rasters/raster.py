@@ -91,8 +91,10 @@ class Raster(Protocol):
     count: int
     metadata: dict[str, Any]
     block: tuple[int, int]
-    class_names: dict[int, str]
     class_colours: dict[int, tuple[int, ...]]
+
+    @property
+    def class_names(self) -> dict[int, str]: ...
 
     def read(self, window: Window, bands: Ints) -> tuple[NDArray[Any], Bools]:
         """Values of shape (height, width, len(bands)), and the pixels that no mask hides."""
@@ -101,9 +103,12 @@ class Raster(Protocol):
 
 
 @contextmanager
-def gdal() -> Iterator[None]:
-    """GDAL with a bounded cache, and deaf to ``.aux.xml`` files, which outlive corrections."""
-    with rasterio.Env(GDAL_PAM_ENABLED="NO", GDAL_CACHEMAX=192 * 2**20), warnings.catch_warnings():
+def gdal(aux_xml: bool = False) -> Iterator[None]:
+    """GDAL with a bounded cache. Unless asked, it neither reads nor writes ``.aux.xml`` files."""
+    with (
+        rasterio.Env(GDAL_PAM_ENABLED=aux_xml, GDAL_CACHEMAX=192 * 2**20),
+        warnings.catch_warnings(),
+    ):
         warnings.simplefilter("ignore", NotGeoreferencedWarning)
         yield
 

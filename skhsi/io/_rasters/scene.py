@@ -14,7 +14,7 @@ from skhsi._utils.sampling import thinned
 from skhsi._utils.typing import Floats
 from skhsi.io._bands import Bands
 from skhsi.io._metadata import Given, Metadata
-from skhsi.io._rasters.envi import is_library
+from skhsi.io._rasters.header import is_library
 from skhsi.io._rasters.raster import Raster
 from skhsi.io._rasters.stored import open_raster
 from skhsi.io._values import without_blank_bands
@@ -145,10 +145,12 @@ def open_scene(
     path: PathLike,
     *,
     wavelengths: ArrayLike | None = None,
+    unit: str | None = None,
     fwhm: ArrayLike | None = None,
     bad_bands: Sequence[int] | None = None,
     scale: float | None = None,
     nodata: float | None = None,
+    byte_order: str | None = None,
 ) -> Scene:
     """Open an ENVI image, by its header or its data file, or a GeoTIFF.
 
@@ -158,7 +160,8 @@ def open_scene(
     ----------
     path : str or path
     wavelengths : array-like of shape (n_bands,), optional
-        In nm or µm.
+    unit : {"nm", "um", "cm-1", "raman"}, optional
+        That of the wavelengths and widths. "cm-1" is for wavenumbers, and "raman" for Raman shifts.
     fwhm : float or array-like of shape (n_bands,), optional
     bad_bands : sequence of int, optional
         Band numbers, from 1.
@@ -166,12 +169,14 @@ def open_scene(
         The reflectance scale factor: the value of a perfect reflector, after gain and offset.
     nodata : float, optional
         The stored value that means no data.
+    byte_order : {"little", "big"}, optional
+        That of an ENVI data file.
     """
-    raster = open_raster(path)
+    raster = open_raster(path, byte_order=byte_order)
     try:
         if is_library(raster.metadata):
             raise ValueError("This is a spectral library, not an image. Name its header.")
-        return Scene(Path(path), raster, Given(wavelengths, fwhm, bad_bands, scale, nodata))
+        return Scene(Path(path), raster, Given(wavelengths, fwhm, bad_bands, scale, nodata, unit))
     except ValueError as error:
         raster.close()
         raise ValueError(f"{path}: {error}") from None

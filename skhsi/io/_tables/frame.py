@@ -6,22 +6,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skhsi._spectral.wavelengths import BandColumns, band_columns
+from skhsi._spectral.wavelengths import Family
 from skhsi._utils.typing import Floats
 from skhsi._utils.validation import label_text
+from skhsi.io._tables.header import Naming
 
 #: What messages call a data frame.
 FRAME = Path("the data frame")
 
 
-def frame_bands(frame: pd.DataFrame) -> BandColumns:
-    """The columns that are bands."""
-    if (bands := band_columns(map(label_text, frame.columns))) is None:
+def frame_bands(frame: pd.DataFrame, naming: Naming) -> tuple[Family, list[int]]:
+    """The columns that are bands, and the positions of the others."""
+    names = list(map(label_text, frame.columns))
+    if (bands := naming.bands(names, str(frame.columns.name or ""))) is None:
         raise ValueError(
-            "The data frame has no columns that name wavelengths, such as 500, X500 or 0.5 µm. "
-            "If its index does, say `bands_in='rows'`."
+            "The data frame has no columns that name wavelengths, such as 500, X500 or 0.5 µm, or "
+            "not those of `band_columns`. If its index does, say `bands_in='rows'`."
         )
-    return bands
+    others = np.delete(np.arange(len(names)), bands.positions).tolist()
+    naming.check(FRAME, names, bands, others)
+    return bands, others
 
 
 def frame_spectra(frame: pd.DataFrame) -> Floats:

@@ -54,11 +54,18 @@ def decimal_mark(path: Path, cells: Iterable[str], separator: str | None) -> str
     return mark
 
 
-def numbers(cells: Sequence[str], mark: str, where: Callable[[int], str]) -> Floats:
+def numbers(
+    cells: Sequence[str],
+    mark: str,
+    where: Callable[[int], str],
+    remedy: str = "delete the row if it is not a sample",
+) -> Floats:
     """The cells as numbers, NaN where missing. ``where`` names the cell at a position."""
     values = _all_at_once(cells, mark)
     if values is None:
-        values = np.array([_number(cell, mark, partial(where, i)) for i, cell in enumerate(cells)])
+        values = np.array(
+            [_number(cell, mark, partial(where, i), remedy) for i, cell in enumerate(cells)]
+        )
     return values
 
 
@@ -72,13 +79,13 @@ def _all_at_once(cells: Sequence[str], mark: str) -> Floats | None:
         return None
 
 
-def _number(cell: str, mark: str, where: Callable[[], str]) -> float:
+def _number(cell: str, mark: str, where: Callable[[], str], remedy: str) -> float:
     if is_missing(cell):
         return np.nan
     if not is_number(cell):
         raise ValueError(
             f"{where()}: {cell!r} is not a number. Correct the cell, empty it if nothing was "
-            "measured, or delete the row if it is not a sample."
+            f"measured, or {remedy}."
         )
     if ("." if mark == "," else ",") in cell:
         raise ValueError(

@@ -11,17 +11,21 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from skhsi._spectral.wavelengths import plain
+from skhsi._utils.log import listed
 from skhsi._utils.outputs import PathLike
-from skhsi._utils.typing import Ints
-from skhsi.io._tables.cells import ENCODING, body, grids
+from skhsi._utils.text import ENCODING, plain
+from skhsi._utils.typing import Floats, Ints
+from skhsi.io._tables.cells import grids
 from skhsi.io._tables.formulas import unescaped
 from skhsi.io._tables.frame import FRAME, frame_cells
+from skhsi.io._tables.grid import Part
 from skhsi.io._tables.numbers import check_mark, decimal_mark, is_missing, is_number, numbers
+from skhsi.io._tables.summaries import summary_rows
+from skhsi.io._values import HUGE
 
 # Not numbers, but no class either: <0.01, 1.5 mg, $2.50, 12%.
 _QUANTITY = re.compile(r"[<>≤≥]=?\s*[.,]?\d|[^\w\s]?\s*\d*[.,]\d|\d+\s*%")
-_SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|mean|average|median|st\.? ?dev):?")
+_DITTO = ('"', "''", "”", "〃")
 _WHOLE = re.compile(r"(0|-?[1-9]\d{0,14})([.,]0{1,2})?")
 
 
@@ -84,6 +88,7 @@ class Sheet:
                 raise ValueError(
                     f"{where(name)(row)}: {cells[name][row]!r} is no measurement. Empty the cell."
                 )
+            column[np.abs(column) > HUGE] = np.nan
         return pd.DataFrame(values, index=self.columns.index)
 
     def classes(self, name: str) -> NDArray[Any]:
@@ -117,21 +122,27 @@ class Sheet:
         self._check_spelling(found, name, "thing")
         return np.array(found, dtype=object)
 
-    def check_no_summary(self, values: Any) -> None:
-        """Refuse a last row that is named a total or a mean, or that sums the others' values."""
-        values = np.nan_to_num(values)
-        for row in range(max(2, len(values) - 5), len(values)):
-            named = any(_SUMMARY.fullmatch(plain(cell)) for cell in self.columns.iloc[row])
-            sums = values[:row].sum(axis=0)
-            if named or (row > 2 and sums.any() and np.allclose(values[row], sums, 1e-4, 0)):
-                raise ValueError(
-                    f"{self.path}, {self.place(row)} is a total or a mean of the others, not a "
-                    "sample. Delete it."
-                )
+    def check_no_summary(self, values: Floats) -> None:
+        """Refuse rows whose values are a statistic of the others', such as their mean."""
+        if found := summary_rows(values, self.columns):
+            raise ValueError(
+                f"{self.path}, {self.place(found[0])} is a total or a mean of others, or another "
+                f"statistic, and not a sample. {self._without(found)}"
+            )
+
+    def _without(self, rows: list[int]) -> str:
+        """How to be rid of these rows."""
+        return f"Delete {listed(map(self.place, rows))}."
 
     def _composed(self, name: str) -> list[str]:
         """A Mac writes é as two characters."""
-        return [unicodedata.normalize("NFC", cell) for cell in self.column(name)]
+        cells = self.column(name)
+        if (ditto := cells.isin(_DITTO).to_numpy()).any():
+            raise ValueError(
+                f"{self.path}, {self.place(ditto.argmax())}, column {name} has a ditto mark. Write "
+                "out what it stands for."
+            )
+        return [unicodedata.normalize("NFC", cell) for cell in cells]
 
     def _check_spelling(self, labels: Sequence[str | None], name: str, what: str) -> None:
         spellings: dict[str, str] = {}
@@ -152,7 +163,7 @@ def read_sheet(
     decimal: str | None = None,
     encoding: str = ENCODING,
 ) -> Sheet:
-    """Read a CSV or xlsx file without spectra, such as the results from a lab.
+    """Read a table without spectra, such as the results from a lab.
 
     Parameters
     ----------
@@ -166,7 +177,7 @@ def read_sheet(
         return Sheet(FRAME, frame_cells(path), decimal, None)
     path, wanted = Path(path), [column] if isinstance(column, str) else list(column)
     check_mark(decimal)
-    keys, readings = set(map(plain, wanted)), grids(path, sheet, encoding)
+    keys, readings = set(map(plain, wanted)), grids(path, sheet, encoding, Part())
     found = []
     for grid in readings:
         # A line above the table, such as "Sample, leaves", is narrower than the header.
@@ -181,7 +192,7 @@ def read_sheet(
         raise ValueError(f"{path} has such a table in {', '.join(sheets)}. Choose with `sheet`.")
     grid, position = max(found, key=lambda pair: pair[0].width(pair[1]))
     header = grid.top[position][1]
-    lines, cells = body(path, grid, position, max(i for i, name in enumerate(header) if name))
+    lines, cells = grid.body(path, position, max(i for i, name in enumerate(header) if name))
     return Sheet(path, text_columns(header, lines, cells), decimal, grid.separator)
 
 

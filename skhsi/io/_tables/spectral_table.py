@@ -56,6 +56,14 @@ class SpectralTable(Sheet):
         unheaded = self.columns.index.name not in ("line", "row") and not self.has(name)
         return super().identifiers(NAMES if unheaded else name, pattern)
 
+    def _without(self, rows: list[int]) -> str:
+        kind = self.columns.index.name
+        option = "skip_columns" if kind == "column" else "skip_rows"
+        advice = super()._without(rows)
+        if kind != "row" and len(rows) <= 30:
+            advice = f"Leave out all such with `{option}={self.columns.index[rows].tolist()}`."
+        return f"{advice} If it is a sample after all, give `{option}=[]`."
+
     def averaged(self, id: str, pattern: str | None = None) -> "SpectralTable":
         """A row for each identifier, with the mean of its scans and the cells that they agree on.
 

@@ -8,22 +8,30 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from skhsi._spectral.wavelengths import band_columns, plain
+from skhsi._spectral.units import MICRONS, NM, UNKNOWN, unit_in
+from skhsi._spectral.wavelengths import SHORTEST, named_bands
+from skhsi._utils.text import plain
 from skhsi.io._bands import Bands
-from skhsi.io._tables.cells import Grid, body
+from skhsi.io._metadata import is_count
+from skhsi.io._tables.grid import Grid
+from skhsi.io._tables.headings import is_heading, names_only_axis, stated_unit
 from skhsi.io._tables.numbers import decimal_mark, is_number, numbers
 from skhsi.io._tables.spectral_table import NAMES, SpectralTable
 
-_HEADING = re.compile(r"wave|wellenl|longueur|lambda|λ|^(wv?l|nm|[uμ]m)(?![a-z])")
-_SHORTEST = 180  # nm. Numbers below it are more likely to be those of samples.
+_REMEDY = "leave out a column that is no scan with `skip_columns`"
 
 
 class Downward(NamedTuple):
-    """The position of the header among the grid's top rows, and the column of wavelengths."""
+    """The position of the header among the grid's top rows, and the column of wavelengths.
+
+    Their unit is the one that the user gives, or else the one that the file states.
+    """
 
     grid: Grid
     position: int
     column: int
+    unit: str | None
+    stated: str | None
 
     @property
     def names(self) -> list[str]:
@@ -31,29 +39,37 @@ class Downward(NamedTuple):
 
     @property
     def headed(self) -> bool:
-        """Whether the column's name says that it holds wavelengths. Wave_500 is one band."""
-        name = plain(self.names[self.column])
-        return bool(_HEADING.search(name)) and not re.search(r"\d", name)
+        """Whether the column's name says that it holds wavelengths."""
+        return is_heading(self.names[self.column])
 
 
-def find_downward(grid: Grid) -> Downward | None:
+def find_downward(path: Path, grid: Grid, unit: str | None) -> Downward | None:
     """The column that wavelengths run down: the first, or one that is named for them."""
     if len(grid.wide) < 3 or grid.width(grid.wide[-1]) < 2:
         return None
     position = grid.wide[0]
-    candidates = [Downward(grid, position, i) for i in range(len(grid.top[position][1]))]
-    for found in [*islice((c for c in candidates if c.headed), 2), candidates[0]]:
+    names = grid.top[position][1]
+    headed = (i for i, name in enumerate(names) if is_heading(name))
+    for column in [*islice(headed, 2), 0] if names else []:
         rows = (grid.top[i][1] for i in grid.wide if i > position)
-        cells = ["".join(row[found.column : found.column + 1]) for row in rows]
+        cells = ["".join(row[column : column + 1]) for row in rows]
+        stated = stated_unit(names[column], cells[0], *grid.title_over(position))
+        found = Downward(grid, position, column, unit, stated or unit_in(names[column]))
         try:
-            bands = band_columns(cells)
-        except ValueError:
+            bands = named_bands(cells, unit, found.stated)
+        except ValueError as error:
+            if names_only_axis(names[column]):
+                raise ValueError(f"{path}, column {names[column]}: {error}") from None
             continue
-        if bands is None or bands.wavelengths is None:
+        if bands is None or bands.axis is None:
             continue
-        in_order = abs(np.sign(np.diff(bands.wavelengths)).mean()) > 0.5
-        bare = cells[bands.positions[0]][0].isdecimal() or _HEADING.search(plain(cells[-1]))
-        plausible = in_order and bands.wavelengths.min() >= _SHORTEST and (bare or found.headed)
+        in_order = abs(np.sign(np.diff(bands.numbers)).mean()) > 0.5
+        bare = re.match(r"[-−]?\d", bands.example) or re.search("wave|wv?l|nm", plain(cells[-1]))
+        if bands.axis.unit in (NM, MICRONS, UNKNOWN):
+            optical = bands.axis.wavelengths.min() >= SHORTEST
+        else:
+            optical = found.headed or not is_count(bands.numbers)
+        plausible = in_order and optical and (bare or found.headed)
         if plausible and 2 * len(bands.positions) > len(cells):
             return found
     return None
@@ -62,13 +78,21 @@ def find_downward(grid: Grid) -> Downward | None:
 def runs_downward(path: Path, down: Downward) -> bool:
     """For a table whose header could also name bands, whether it names scans instead."""
     scans = [name for i, name in enumerate(down.names) if name and i != down.column]
-    across = band_columns(scans)
-    if not down.headed and (down.names[0] or not across or len(across.positions) < len(scans)):
-        return False
-    if across is None or across.wavelengths is None or across.wavelengths.min() < _SHORTEST:
+    across = named_bands(scans)
+    if down.grid.top[down.position][0] == 0:  # The names are only the columns' numbers.
         return True
-    if down.headed and not down.column and not is_number(scans[across.positions[0]]):
-        return True
+    if down.headed or not down.names[0]:
+        if not down.headed and (not across or len(across.positions) < len(scans)):
+            return False
+        if across is None or across.axis is None or across.axis.wavelengths.max() < SHORTEST:
+            return True
+        if down.headed and not down.column and not is_number(across.example):
+            return True
+    else:
+        # Ascending numbers may identify samples, and V1, V2, ... may count bands or scans.
+        identifies = re.search(r"id\b|sample|name", plain(down.names[0]))
+        if not across or across.axis or identifies or plain(across.example).startswith("b"):
+            return False
     raise ValueError(
         f"{path} may have its wavelengths along the header or down the first column. Say which "
         "with `bands_in='columns'` or `bands_in='rows'`."
@@ -77,36 +101,41 @@ def runs_downward(path: Path, down: Downward) -> bool:
 
 def read_downward(path: Path, down: Downward, decimal: str | None) -> SpectralTable:
     """Rows between the header and the first wavelength, such as species, become columns."""
-    grid, position, column = down
+    grid, position, column, *units = down
     names = down.names
-    if is_number(names[column]):
-        raise ValueError(f"{path} has wavelengths down its rows, but no header to name the scans.")
-    lines, cells = body(path, grid, position, max(i for i, name in enumerate(names) if name))
+    if is_number(names[column]) and not grid.header_is_named:
+        raise ValueError(
+            f"{path} has wavelengths down its rows, but no header to name the scans. Add one, or "
+            "have them numbered with `header_row=0`."
+        )
+    lines, cells = grid.body(path, position, max(i for i, name in enumerate(names) if name))
     scans = [
         i for i in range(len(names)) if i != column and _is_scan(names[i], [r[i] for r in cells])
     ]
     if not scans:
         raise ValueError(f"{path} lists wavelengths, but no scans beside them.")
     for i in scans:
-        if not names[i] or _HEADING.fullmatch(re.sub(r"length.*|[\W\d_]", "", plain(names[i]))):
+        # A repeated heading may be numbered, as in Wavelength.1.
+        if not names[i] or names_only_axis(re.sub(r"[\W_]*(?<!cm-)\d+$", "", names[i])):
             raise ValueError(
-                f"{path}: column {i + 1} must be a scan with a name; got {names[i]!r}. Name it or "
-                "delete it."
+                f"{path}: column {i + 1} must be a scan with a name; got {names[i]!r}. Name it, or "
+                f"leave it out with `skip_columns=[{i + 1}]`."
             )
-    found = band_columns(row[column] for row in cells)
+    found = named_bands((row[column] for row in cells), *units)
     first = found.positions[0] if found else 0
     if len(strays := np.setdiff1d(np.arange(first, len(cells)), found.positions if found else [])):
         row = strays[0]
         raise ValueError(
             f"{path}, line {lines[row]} stands among the spectra, but {cells[row][column]!r} is "
-            "not a wavelength. Correct the line, or delete it."
+            "not a wavelength. Correct the line, or leave it out with `skip_rows`."
         )
     assert found
     values = [[row[i] for i in scans] for row in cells[first:]]
     mark = decimal or decimal_mark(path, (c for row in values for c in row), grid.separator)
 
     def band(line: int, row: list[str]) -> np.ndarray:
-        return numbers(row, mark or ".", lambda i: f"{path}, line {line}, column {names[scans[i]]}")
+        where = f"{path}, line {line}, column "
+        return numbers(row, mark or ".", lambda i: where + names[scans[i]], _REMEDY)
 
     spectra = np.column_stack([band(*pair) for pair in zip(lines[first:], values, strict=True)])
     columns = pd.DataFrame(
@@ -115,7 +144,7 @@ def read_downward(path: Path, down: Downward, decimal: str | None) -> SpectralTa
         index=pd.Index(np.add(scans, 1), name="column"),
         dtype=object,
     )
-    bands = Bands(np.ones(spectra.shape[1], bool), found.wavelengths)
+    bands = Bands.on(found.axis, spectra.shape[1])
     return SpectralTable(path, columns, mark, grid.separator, spectra, bands, [path])
 
 

@@ -1,5 +1,10 @@
 """Write a table of predictions in which text stays text."""
 
+import csv
+import io
+import re
+import zipfile
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -7,22 +12,41 @@ import pandas as pd
 from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
 from skhsi._utils.log import listed, note
-from skhsi._utils.outputs import PathLike, replacing
+from skhsi._utils.outputs import PathLike, check_output, check_replaceable, replacing
 from skhsi.io._tables.formulas import escaped, looks_like_formula
 
+# What a sheet holds at most, its header apart.
+_MOST_ROWS, _MOST_COLUMNS, _MOST_CHARACTERS = 2**20 - 1, 2**14, 2**15 - 1
+# The comment of our workbooks' archives. A program that edits one writes a new archive without it.
+_MARK = b"Written by skhsi"
+# CSV has no place for a mark, so our files are known by their columns.
+_OWN_HEADER = re.compile(
+    r"(?s).+,unlike_training"  # Predictions.
+    r"|rank,(line|row|column|spectrum),.*_std"  # Suggestions.
+    r"|(trait|model|plots),n,(R2,RMSE|overall accuracy),(.*,)?(bias|in 90% interval|kappa|held out)"
+    r"|(id,)?(trait,)?measured,predicted(,lower,upper)?(,(PLS|RBF SVM),fold)?"
+)
 
-def check_table_name(path: PathLike) -> None:
-    """Refuse a name that promises a format other than those written here."""
-    if Path(path).suffix.lower() not in (".csv", ".xlsx"):
-        raise ValueError(f"The output for a table must end in .csv or .xlsx; got {path}.")
+
+def check_table_output(
+    path: PathLike, inputs: Iterable[PathLike], overwrite: bool, n_rows: int = 0
+) -> None:
+    """Refuse, before the work, a table that could not be written after it."""
+    _check_file(path, inputs, n_rows)
+    check_replaceable(path, _is_earlier, overwrite)
 
 
-def write_table(table: pd.DataFrame, path: PathLike) -> None:
-    """Write CSV or xlsx, by the name's ending. An earlier file stays until this one is whole."""
-    check_table_name(path)
+def write_table(table: pd.DataFrame, path: PathLike, *, overwrite: bool = False) -> None:
+    """Write CSV or xlsx, by the name's ending. An earlier file stays until this one is whole.
+
+    Without ``overwrite``, it replaces only an earlier table of skhsi, or CSV of the same columns.
+    """
+    _check_file(path, (), len(table))
+    names = [str(escaped(name)) for name in table.columns]
+    check_replaceable(path, lambda own: _is_earlier(own) or _header(own) == names, overwrite)
     with replacing(path) as partial:
-        if Path(path).suffix.lower() == ".xlsx":
-            _write_workbook(table, partial)
+        if _is_workbook(path):
+            partial.write_bytes(_workbook(table, path))
             return
         _escaped(table).to_csv(partial, index=False, encoding="utf-8")
     cells = [*table.columns, *table.select_dtypes(exclude="number").to_numpy().flat]
@@ -33,6 +57,42 @@ def write_table(table: pd.DataFrame, path: PathLike) -> None:
         )
 
 
+def _is_workbook(path: PathLike) -> bool:
+    return Path(path).suffix.lower() == ".xlsx"
+
+
+def _check_file(path: PathLike, inputs: Iterable[PathLike], n_rows: int) -> None:
+    check_output(path, inputs)
+    if Path(path).suffix.lower() not in (".csv", ".xlsx"):
+        raise ValueError(f"The output for a table must end in .csv or .xlsx; got {path}.")
+    _check_fits(path, n_rows, _MOST_ROWS, "rows")
+
+
+def _check_fits(path: PathLike, count: int, most: int, what: str) -> None:
+    if count > most and _is_workbook(path):
+        raise ValueError(
+            f"{path} would have {count:,} {what}, and xlsx holds at most {most:,}. Write .csv."
+        )
+
+
+def _is_earlier(path: Path) -> bool:
+    if not _is_workbook(path):
+        return bool(_OWN_HEADER.fullmatch(",".join(_header(path))))
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return archive.comment == _MARK
+    except zipfile.BadZipFile:
+        return False
+
+
+def _header(path: Path) -> list[str]:
+    with path.open(encoding="utf-8", errors="replace", newline="") as file:
+        try:
+            return next(csv.reader(file), [])
+        except csv.Error:
+            return []
+
+
 def _escaped(table: pd.DataFrame) -> pd.DataFrame:
     table = table.rename(columns=escaped)
     for position, (_, cells) in enumerate(table.items()):
@@ -41,18 +101,25 @@ def _escaped(table: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def _write_workbook(table: pd.DataFrame, path: Path) -> None:
+def _workbook(table: pd.DataFrame, path: PathLike) -> bytes:
     def storable(cell: object) -> object:
         # The format's own escape for the control characters that XML forbids.
         if isinstance(cell, str):
-            return ILLEGAL_CHARACTERS_RE.sub(lambda match: f"_x{ord(match[0]):04X}_", cell)
+            text = ILLEGAL_CHARACTERS_RE.sub(lambda match: f"_x{ord(match[0]):04X}_", cell)
+            _check_fits(path, len(text), _MOST_CHARACTERS, "characters in one cell")
+            return text
         return cell
 
-    with path.open("wb") as file, pd.ExcelWriter(file, engine="openpyxl") as book:
-        table.map(storable).rename(columns=storable).to_excel(book, index=False)
+    _check_fits(path, table.shape[1], _MOST_COLUMNS, "columns")
+    cells, content = table.map(storable).rename(columns=storable), io.BytesIO()
+    with pd.ExcelWriter(content, engine="openpyxl") as book:
+        cells.to_excel(book, index=False)
         for row in book.book.active.iter_rows():
             for cell in row:
                 if cell.value == "":
                     cell.value = None
                 elif isinstance(cell.value, str):
                     cell.data_type, cell.number_format = "s", "@"
+    with zipfile.ZipFile(content, "a") as archive:
+        archive.comment = _MARK
+    return content.getvalue()

@@ -62,6 +62,11 @@ def covered(shapes: Any, pixels: Ints) -> Bools:
 
 def in_pixels(shapes: Any, grid: Grid, source: str, name: str) -> Any:
     """A GeoSeries with columns for its x and rows for its y."""
+    if not grid.is_placed and (grid.gcps or grid.rpcs):
+        raise ValueError(
+            f"{name} is placed only by control points or RPCs, so {source} cannot be laid on it. "
+            "Warp it to a grid first, as gdalwarp does."
+        )
     if not grid.is_placed:
         raise ValueError(f"{name} has no CRS and position, so {source} cannot be placed on it.")
     try:

@@ -2,21 +2,22 @@
 
 import json
 import warnings
+import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from skhsi._utils.extras import needing
-from skhsi._utils.outputs import PathLike
-from skhsi.io._tables.cells import ENCODING, TEXT_TABLES, WORKBOOKS, check_table_size
+from skhsi._utils.text import ENCODING
+from skhsi.io._kinds import VECTORS, ending
 from skhsi.io._tables.frame import as_text
+from skhsi.io._tables.limits import check_table_size
 from skhsi.io._tables.sheet import Sheet, read_sheet
 
-_VECTORS = (".gpkg", ".shp", ".geojson", ".json", ".zip")
 _SHAPEFILE_PARTS = (".shx", ".dbf", ".prj", ".cpg")
 _DEGREES = [("longitude", "latitude"), ("lon", "lat"), ("long", "lat"), ("lng", "lat")]
 _PROJECTED = [("easting", "northing")]
@@ -39,11 +40,6 @@ class Plots(Sheet):
     files: list[Path]
 
 
-def is_plots(path: PathLike) -> bool:
-    """Whether a file's name says that it holds plots and not a label image."""
-    return Path(path).suffix.lower() in (*_VECTORS, *TEXT_TABLES, *WORKBOOKS)
-
-
 def read_plots(
     source: Any,
     *,
@@ -54,7 +50,7 @@ def read_plots(
     decimal: str | None = None,
     encoding: str | None = None,
 ) -> Plots:
-    """Read a GeoPackage, a shapefile, GeoJSON, or a CSV or xlsx table of coordinates.
+    """Read a GeoPackage, a shapefile, GeoJSON, or a table of coordinates.
 
     Parameters
     ----------
@@ -78,7 +74,7 @@ def read_plots(
         raise ValueError(f"{crs!r} is not a CRS. Write it like EPSG:4326.") from None
     if isinstance(source, geopandas.GeoDataFrame):
         table, shapes = _attributes(Path("the plots"), source, decimal), source.geometry
-    elif Path(source).suffix.lower() in _VECTORS:
+    elif ending(source) in VECTORS:
         frame = _read_layer(Path(source), layer, encoding)
         table, shapes = _attributes(Path(source), frame, decimal), frame.geometry
     else:
@@ -106,21 +102,56 @@ def _read_layer(path: Path, layer: str | None, encoding: str | None) -> Any:
     try:
         # What GDAL warns of is either an error below, or a cell that is named when it is read.
         with warnings.catch_warnings(action="ignore"):
-            # Absolute, so that GDAL cannot take the name for an address or a driver's prefix.
-            names = list(geopandas.list_layers(path.absolute()).dropna()["name"])
-            if layer not in names and (layer or len(names) != 1):
-                found = f"the layers {', '.join(names)}. Choose one with `layer`"
-                raise ValueError(f"{path} has {found if names else 'no points or polygons'}.")
-            frame = geopandas.read_file(path.absolute(), layer=layer or names[0], encoding=encoding)
+            layers = _layers(path)
+            if layer not in layers and (layer or len(layers) != 1):
+                found = f"the layers {', '.join(layers)}. Choose one with `layer`"
+                raise ValueError(f"{path} has {found if layers else 'no points or polygons'}.")
+            source, name = layers[layer or next(iter(layers))]
+            # JSON has no dates, so what looks like one is text, and often an identifier.
+            as_written = {"DATE_AS_STRING": "YES"} if source.lower().endswith("json") else {}
+            frame = geopandas.read_file(source, layer=name, encoding=encoding, **as_written)
         is_json = path.suffix.lower().endswith("json")
         claimed = len(json.loads(path.read_bytes()).get("features", [])) if is_json else 0
     except UnicodeError:
         raise ValueError(f"{path} is not UTF-8 text. Name its `encoding`.") from None
-    except (RuntimeError, json.JSONDecodeError) as error:  # The former is pyogrio's.
+    except (
+        RuntimeError,
+        json.JSONDecodeError,
+        zipfile.BadZipFile,
+    ) as error:  # The first is pyogrio's.
         raise ValueError(f"{path} does not open as points or polygons: {error}") from None
     if len(frame) < claimed:  # GDAL skips them without a word.
         raise ValueError(f'{path}: {claimed - len(frame)} features lack "type": "Feature".')
     return frame
+
+
+def _layers(path: Path) -> dict[str, tuple[str, str]]:
+    """By the name that chooses it, each layer's address for GDAL and its name there."""
+    import geopandas
+
+    # Absolute, so that GDAL cannot take the name for an address or a driver's prefix.
+    sources = {"": str(path.absolute())}
+    if ending(path) == ".zip":
+        with zipfile.ZipFile(path) as archive:
+            check_table_size(path, sum(member.file_size for member in archive.infolist()))
+            members = map(PurePosixPath, archive.namelist())
+        sources = {
+            str(member): f"/vsizip/{{{path.absolute()}}}/{member}"
+            for member in members
+            # macOS adds a file ._NAME for each NAME.
+            if member.suffix.lower() in (".shp", ".gpkg", ".geojson")
+            and not member.name.startswith(".")
+        }
+    found = [
+        (member, source, name)
+        for member, source in sources.items()
+        for name in geopandas.list_layers(source).dropna()["name"]
+    ]
+    names = [name for *_, name in found]
+    return {
+        name if names.count(name) == 1 else f"{member}:{name}": (source, name)
+        for member, source, name in found
+    }
 
 
 def _attributes(path: Path, frame: Any, decimal: str | None) -> Sheet:

@@ -1,0 +1,182 @@
+"""The units of a spectral axis.
+
+Wavelengths and wavenumbers are held in nm, and shown in the unit that they came in. Raman shifts
+have no wavelength without the laser's, so they stay in cm⁻¹. Numbers of unknown unit stay too.
+"""
+
+import re
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from skhsi._utils.text import plain
+from skhsi._utils.typing import Floats
+
+NM, MICRONS, WAVENUMBER, RAMAN, UNKNOWN = "nm", "um", "cm-1", "raman", "unknown"
+# No optical spectrum lies below 100 nm or above 100 µm, so a bare number tells the two apart.
+DIVIDE = 100
+#: Sensors with fewer bands than this are multispectral, and may have them anywhere.
+MANY_BANDS = 20
+# Spectrometers that count in nm end near 2,500. Past this, as many count in cm⁻¹.
+_SURELY_NM = 3000
+
+_PER_CM = re.compile(
+    r"(?:(?:/\s?)?cm\s?(?:\^[{(]?)?[-−–.]\s?1[})]?|(?:(?<![\d.,])1\s?)?/\s?cm)(?![\d^])"
+)
+_SYMBOLS = {
+    WAVENUMBER: "percm",
+    NM: r"nm|nanomet(?:er|re)s?",
+    MICRONS: r"[uμ]m|microns?|micromet(?:er|re)s?",
+}
+_SHOWN = {NM: "nm", MICRONS: "µm", WAVENUMBER: "cm-1", RAMAN: "cm-1", UNKNOWN: ""}
+_QUANTITIES = {WAVENUMBER: "Wavenumber", RAMAN: "Raman shift", UNKNOWN: "Position"}
+
+
+class Axis(NamedTuple):
+    """The bands' positions as they are held, and the unit to show them in."""
+
+    wavelengths: Floats
+    unit: str
+
+
+def spelled_out(text: Any) -> str:
+    """Plain text, with one word for all spellings of cm⁻¹, whose 1 is no number."""
+    return _PER_CM.sub(" percm ", plain(text)).strip()
+
+
+def words_beside_unit(text: str) -> list[str]:
+    """The words of a text, less the symbols of units."""
+    return [word for word in _words(text) if not re.fullmatch("|".join(_SYMBOLS.values()), word)]
+
+
+def unit_in(text: Any) -> str | None:
+    """The unit that a heading names. A symbol outweighs a word, as people mix the words up.
+
+    >>> unit_in("Raman shift (1/cm)"), unit_in("Wavelength [cm⁻¹]"), unit_in("Wavelength")
+    ('raman', 'cm-1', None)
+    """
+    words = _words(text)
+    symbol = next(
+        (unit for unit, form in _SYMBOLS.items() if any(re.fullmatch(form, w) for w in words)), None
+    )
+    joined = "".join(words)
+    if "ramanshift" in joined or ("raman" in words and symbol in (None, WAVENUMBER)):
+        return RAMAN
+    if symbol == WAVENUMBER and "shift" in words:
+        return RAMAN
+    return symbol or (WAVENUMBER if re.search("wavenumber|wellenzahl|^wn$", joined) else None)
+
+
+def checked_unit(unit: str | None) -> str | None:
+    """The usual spelling of a unit that the user gives."""
+    if unit is None or unit == UNKNOWN:
+        return unit
+    if (found := unit_in(unit)) is None:
+        raise ValueError(f"`unit` must be nm, um, cm-1 or raman; got {unit!r}.")
+    return found
+
+
+def axis_of(values: ArrayLike, unit: str | None = None) -> Axis:
+    """The axis of these numbers. Without a unit they are nm or µm, by their size."""
+    numbers, unit = np.asarray(values, dtype=np.float64), checked_unit(unit)
+    if unit in (RAMAN, UNKNOWN):
+        if not np.isfinite(numbers).all():
+            raise ValueError("The bands' positions hold NaN or infinity.")
+        return Axis(numbers, unit)
+    if unit != WAVENUMBER:
+        return Axis(np.round(numbers * nanometres_per_unit(numbers, unit), 6), unit or NM)
+    if not ((numbers > 0) & (numbers <= 1e7 / DIVIDE)).all():
+        raise ValueError(
+            f"Wavenumbers from {numbers.min():g} to {numbers.max():g} cm-1 are not optical ones. "
+            "For Raman shifts, give `unit='raman'`."
+        )
+    return Axis(np.round(1e7 / numbers, 6), unit)
+
+
+def could_be_wavenumbers(numbers: Floats) -> bool:
+    """Whether bare numbers are as likely to be in cm⁻¹ as in nm."""
+    return len(numbers) >= MANY_BANDS and bool(numbers.max() > _SURELY_NM)
+
+
+def nanometres_per_unit(values: Floats, unit: str | None = None) -> float:
+    """The factor that turns wavelengths in nm or µm into nm. Without a unit, their size decides."""
+    if not (np.isfinite(values) & (values > 0)).all():
+        raise ValueError("Wavelengths must be positive numbers.")
+    span = f"{values.min():g} to {values.max():g}"
+    if values.min() < DIVIDE <= values.max():
+        raise ValueError(f"Wavelengths from {span} are neither all nm nor all µm.")
+    factor, by_size = (1000.0, MICRONS) if values.max() < DIVIDE else (1.0, NM)
+    if unit not in (None, by_size):
+        raise ValueError(f"Wavelengths from {span} {unit} are not optical ones.")
+    return factor
+
+
+def in_unit(wavelengths: Floats, unit: str) -> Floats:
+    """The numbers that an axis came as."""
+    if unit == WAVENUMBER:
+        return 1e7 / wavelengths
+    return wavelengths / 1000 if unit == MICRONS else wavelengths
+
+
+def held_widths(widths: Floats, numbers: Floats, unit: str) -> Floats:
+    """The widths of bands at these numbers, from the unit of those to the one that is held."""
+    if unit == WAVENUMBER:
+        return widths * 1e7 / numbers**2
+    return widths if unit in (RAMAN, UNKNOWN) else widths * nanometres_per_unit(numbers)
+
+
+def unit_of(estimator: Any) -> str:
+    """The unit of a fitted estimator's ``wavelengths_``. Older model files give none."""
+    return getattr(estimator, "unit_", NM)
+
+
+def check_optical(unit: str, purpose: str, name: str) -> None:
+    """Refuse an axis that is not known in nm."""
+    if unit == RAMAN:
+        raise ValueError(f"{purpose} needs wavelengths, but {name} has Raman shifts.")
+    if unit == UNKNOWN:
+        raise ValueError(
+            f"{purpose} needs wavelengths, but the bands of {name} may be in nm or cm-1. Say which "
+            "with `unit`."
+        )
+
+
+def check_comparable(one: Axis, name: str, other: Axis, other_name: str) -> None:
+    """Refuse two axes whose numbers do not mean the same."""
+    units = {one.unit, other.unit}
+    if len(units) == 1 or units <= {NM, MICRONS, WAVENUMBER}:
+        return
+    if units == {NM, UNKNOWN} and all(could_be_wavenumbers(a.wavelengths) for a in (one, other)):
+        return
+    raise ValueError(
+        f"The bands of {name} ({describe(*one)}) cannot be compared with those of {other_name} "
+        f"({describe(*other)}). Say what each file's numbers are with `unit`: nm, cm-1 or raman."
+    )
+
+
+def amount(value: float, unit: str) -> str:
+    """A step or a width with its unit."""
+    return f"{value:.3g} {_SHOWN[unit]}".strip()
+
+
+def axis_label(unit: str) -> str:
+    """What a plot writes under the axis."""
+    symbol = _SHOWN[unit].replace("-1", "⁻¹") or "unit not given"
+    return f"{_QUANTITIES.get(unit, 'Wavelength')} ({symbol})"
+
+
+def describe(wavelengths: Floats, unit: str, chosen: Any = None) -> str:
+    """Name the chosen bands by their runs, as in "1350–1450, 2400 nm"."""
+    numbers = in_unit(wavelengths, unit)
+    order = np.argsort(numbers, kind="stable")
+    marked = np.ones(len(order), bool) if chosen is None else np.asarray(chosen)[order]
+    edges = np.flatnonzero(np.diff(marked, prepend=False, append=False)).reshape(-1, 2)
+    ends = [(numbers[order[start]], numbers[order[stop - 1]]) for start, stop in edges]
+    runs = [f"{low:g}" if low == high else f"{low:g}–{high:g}" for low, high in ends]
+    ending = {RAMAN: "cm-1 of Raman shift", UNKNOWN: "in a unit not given"}.get(unit, _SHOWN[unit])
+    return f"{', '.join([*runs[:6], '...'] if len(runs) > 6 else runs)} {ending}"
+
+
+def _words(text: Any) -> list[str]:
+    return re.findall(r"[^\W\d_]+", spelled_out(text))
