@@ -149,12 +149,13 @@ LAYOUTS: dict[str, Layout] = {
     "SavitzkyGolay": _estimator(SavitzkyGolay),
     "ContinuumRemoval": _estimator(ContinuumRemoval),
     "WaterBandRemover": _estimator(
-        WaterBandRemover, {"wavelengths": "wavelengths_", "kept": "kept_"}
+        WaterBandRemover, {"wavelengths": "wavelengths_", "unit": "unit_", "kept": "kept_"}
     ),
     "SpectralResampler": _estimator(
         SpectralResampler,
         {
             "wavelengths": "wavelengths_",
+            "unit": "unit_",
             "target": "target_",
             "fwhm": "fwhm_",
             "weights": "weights_",
@@ -188,6 +189,7 @@ LAYOUTS: dict[str, Layout] = {
         {
             "estimator": "estimator_",
             "wavelengths": "wavelengths_",
+            "unit": "unit_",
             "n_samples": "n_samples_",
             "target_names": "target_names_",
             "training_places": "training_places_",
