@@ -13,7 +13,9 @@ from skhsi._spectral.units import (
     MANY_BANDS,
     MICRONS,
     NM,
+    RAMAN,
     UNKNOWN,
+    WAVENUMBER,
     Axis,
     axis_of,
     checked_unit,
@@ -30,6 +32,7 @@ _NAME = re.compile(
     rf"(?:#\s*)?(?:(?P<minus>[-−])|(?P<prefix>{_PREFIX})??[\s_.(\[]*)"
     r"(?P<number>\d+(?:[.,_]\d+)?(?:e[+-]?\d+)?)(?P<suffix>\D*)"
 )
+_SPACED_THOUSANDS = re.compile(r"^(\d\d?)[ '’](?=\d{3}\b)")
 #: In nm. Numbers below it are more likely to count something.
 SHORTEST = 180
 _USUAL_PREFIXES = ("", "b", "band", "v", "wl", "x")
@@ -90,7 +93,7 @@ def families(
     """
     members, unit = defaultdict(list), checked_unit(unit)
     for position, name in enumerate(names):
-        if match := _NAME.fullmatch(spelled_out(name)):
+        if match := _NAME.fullmatch(_SPACED_THOUSANDS.sub(r"\1", spelled_out(name))):
             number = float(re.sub("[,_]", ".", match["number"])) * (-1 if match["minus"] else 1)
             key, own = _pattern(match["prefix"] or "", match["suffix"])
             fits = stated != (NM if number < DIVIDE else MICRONS)
@@ -155,12 +158,24 @@ def _family(key: tuple[str, str], members: list[tuple[int, float, Any, str]]) ->
             (usual and from_one) or (by_one and len(numbers) >= (3 if usual else LONG_COUNT))
         ):
             return Family(positions, numbers, None, str(example))
+        if from_one and not is_axis:
+            return None
+    if named & {WAVENUMBER, RAMAN}:
+        _check_no_thousands(numbers, names)
     if len(named) > 1:
         parts = map(axis_of, numbers[:, None], units)
         axis: Axis | None = Axis(np.concatenate([part.wavelengths for part in parts]), NM)
     else:
         axis = axis_of(numbers, str(named.pop())) if named else _unnamed_axis(numbers)
     return axis and Family(positions, numbers, axis, str(example))
+
+
+def _check_no_thousands(numbers: Floats, names: Iterable[str]) -> None:
+    """In cm⁻¹, 1.010 is in the thousands unless the axis runs through it from zero."""
+    leaps = len(numbers) > 2 and np.abs(np.diff(numbers)).max() > 0.8 * np.ptp(numbers)
+    marked = [name for name in names if re.search(r"(?<![\d.,])[1-9]\d?[.,]\d{3}", name)]
+    if marked and (leaps or numbers.max() < 30):
+        raise ValueError(f"{marked[0]} has a thousands separator. Save the axis without one.")
 
 
 def _of_one_size(numbers: Floats) -> Bools:

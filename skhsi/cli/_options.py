@@ -109,7 +109,7 @@ id_options = _together(
 )
 
 join_options = _together(
-    click.option("--traits", type=FILE, help="A CSV or xlsx file of lab values, joined by --id."),
+    click.option("--traits", type=FILE, help="A table of lab values, joined by --id."),
     id_options,
     click.option(
         "--traits-id", metavar="COLUMN", help="The identifiers in it, if named otherwise."

@@ -163,6 +163,7 @@ def test_wavelengths_under_a_count_of_the_bands(X):
 
 
 def test_a_straight_spectrum_is_a_sample(X):
+    assert len(read(["state,500,510", "NM,1,2", "AZ,4,3", "NM,7,9"]).spectra) == 3
     assert len(read(lines([np.linspace(0.1, 0.45, 40), *X[1:]])).spectra) == 12
 
 
@@ -184,6 +185,7 @@ def test_honey_has_two_headers(shared_data):
 
 STATISTICS = {
     "mean": lambda X: [X.mean(0)],
+    "whole column": lambda X: [X.sum(0) + NM],
     "sd": lambda X: [X.std(0, ddof=1)],
     "median": lambda X: [np.median(X, 0)],
     "many": lambda X: [X.min(0), X.max(0), X.sum(0), X.std(0), 100 * X.std(0, ddof=1) / X.mean(0)],
@@ -227,6 +229,12 @@ def test_a_named_mean_amid_a_long_table(leaves):
 def test_skipping_one_row_does_not_hide_a_mean(X):
     with pytest.raises(ValueError, match="line 15 is a total"):
         read(lines([X[0] * 0, *X, X.mean(0)], first=["dark", *IDS, "all"]), skip_rows=[2])
+
+
+def test_remarks_beside_scans_that_run_down(caplog):
+    table = read(["nm,a,remarks,b", "500,1,checked,2", "510,3,,5"])
+    assert table.spectra.tolist() == [[1, 3], [2, 5]]
+    assert "no number: remarks" in caplog.text
 
 
 def test_a_mean_beside_scans_that_run_down(X):

@@ -76,6 +76,20 @@ def test_a_row_of_units_gives_the_unit(down):
     assert table.spectra[0].tolist() == [1, 3]
 
 
+@pytest.mark.parametrize("numbers", [[1010, 1000, 990, 980], [4000, 3990, 3980, 3970]])
+def test_thousands_separators_in_an_axis(numbers):
+    def read(mark):
+        rows = (f"{n:,};{i};{i * i}".replace(",", mark) for i, n in enumerate(numbers, 2))
+        Path("t.csv").write_text("\n".join(["Wavenumber;s1;s2", *rows]), "utf-8")
+        return read_table("t.csv").bands.wavelengths
+
+    for mark in " \u202f'":
+        assert_allclose(read(mark), 1e7 / np.array(numbers))
+    for mark in ".,":
+        with pytest.raises(ValueError, match="thousands separator"):
+            read(mark)
+
+
 def test_other_cells_give_no_unit():
     text = "Resolution,4,cm-1\nEC (mS/cm),size (um),raman_id,500,510,520,530\n1,2,3,4,5,6,8\n"
     Path("t.csv").write_text(text)

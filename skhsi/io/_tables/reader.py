@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from skhsi._spectral.units import checked_unit
+from skhsi._spectral.units import checked_unit, in_unit
 from skhsi._utils.outputs import PathLike
 from skhsi._utils.text import ENCODING
 from skhsi.io._bands import Bands, positive_scale
@@ -108,8 +108,11 @@ def read_table(
         if part.keeps_all:
             table = _decoded(table, given)
         else:
-            table = _decoded(without_second_header(table, naming.unit), given)
-            table.check_no_summary(table.spectra)
+            table = without_second_header(table, naming.unit)
+            own = table.bands
+            header = None if own.wavelengths is None else in_unit(own.wavelengths, own.unit)
+            table = _decoded(table, given)
+            table.check_no_summary(table.spectra, header)
     good = table.bands.good & ~np.isnan(table.spectra).all(axis=0)
     if not good.any():
         raise ValueError(f"{table.path} names wavelengths, but has no values for them.")

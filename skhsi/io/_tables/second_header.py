@@ -41,7 +41,8 @@ def _describes_bands(table: SpectralTable) -> bool:
         return True
     if not _is_axis(row):
         return False
-    if any(map(is_heading, cells)):
+    # A site called NM recurs.
+    if any(is_heading(cell) and (table.columns.to_numpy() == cell).sum() == 1 for cell in cells):
         return True
     if len(row) < _NEVER_BY_CHANCE or _is_axis(table.spectra[-1]):
         return False

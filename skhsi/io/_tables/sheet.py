@@ -122,9 +122,10 @@ class Sheet:
         self._check_spelling(found, name, "thing")
         return np.array(found, dtype=object)
 
-    def check_no_summary(self, values: Floats) -> None:
+    def check_no_summary(self, values: Floats, header: Floats | None = None) -> None:
         """Refuse rows whose values are a statistic of the others', such as their mean."""
-        if found := summary_rows(values, self.columns):
+        header = np.zeros(values.shape[1]) if header is None else header
+        if found := summary_rows(values, self.columns, header):
             raise ValueError(
                 f"{self.path}, {self.place(found[0])} is a total or a mean of others, or another "
                 f"statistic, and not a sample. {self._without(found)}"

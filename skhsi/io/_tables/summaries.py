@@ -15,23 +15,28 @@ _UNDER_A_GROUP = 4
 _LARGEST_GROUP = 50
 _NAMING_COLUMNS, _MOST_NAMED = 3, 50
 _JUDGED_VALUES = 300_000
-# A row must agree with a statistic in this many digits that vary, summed over its bands.
+# A row must agree with a statistic in this many digits in which samples differ, over all its bands.
 _DIGITS = 6
 
 
-def summary_rows(values: Floats, cells: pd.DataFrame) -> list[int]:
-    """The rows that are statistics of all below them, of all above, or of each group in turn."""
+def summary_rows(values: Floats, cells: pd.DataFrame, header: Floats) -> list[int]:
+    """The rows that are statistics of all below them, of all above, or of each group in turn.
+
+    A formula over a whole column takes in the number in its ``header`` too.
+    """
     count, width = values.shape
     if count < 3:
         return []
     judged = min(width, int(np.clip(_JUDGED_VALUES // count, 8, 100)))
     with warnings.catch_warnings(action="ignore"):  # Of bands without values, and zero spreads.
-        table = _Table(values[:, np.linspace(0, width - 1, judged).astype(int)], cells)
+        columns = np.linspace(0, width - 1, judged).astype(int)
+        table = _Table(values[:, columns], cells, header[columns])
         return table.statistics_at_an_end() or table.statistics_of_groups() or table.named_ones()
 
 
 class _Table:
-    def __init__(self, values: Floats, cells: pd.DataFrame) -> None:
+    def __init__(self, values: Floats, cells: pd.DataFrame, header: Floats) -> None:
+        self._header = header
         self._values, self._steps, self._cells = values, _rounding(values), cells
         blank = (cells.iloc[:, :1] == "").to_numpy().any(axis=1)
         self._unnamed = blank & (blank.mean() < 0.5)
@@ -63,7 +68,7 @@ class _Table:
         """Those of the rows that equal a statistic of the block, but for rounding."""
         samples, found, proven = self._values[block], [], False
         spread = np.nanstd(samples, axis=0)
-        statistics = list(_statistics(samples, spread, np.median(self._steps[block], axis=0)))
+        statistics = list(_statistics(samples, self._header, np.median(self._steps[block], axis=0)))
         for row in rows:
             own, step = self._values[row], self._steps[row]
             known = np.isfinite(own + spread)
@@ -74,7 +79,8 @@ class _Table:
             ]
             if not (known.any() and errors):
                 continue
-            digits = np.log10(np.maximum(spread / step, 1))[known]
+            reach = np.maximum(spread, np.abs(own - np.nanmean(samples, axis=0)))
+            digits = np.log10(np.maximum(reach / step, 1))[known]
             if worded or self._unnamed[row] or (len(digits) > 2 and digits.sum() >= _DIGITS):
                 found.append(row)
                 # One that is nearly a copy of a sample may agree with a statistic by chance.
@@ -109,12 +115,14 @@ class _Table:
         )
 
 
-def _statistics(samples: Floats, spread: Floats, step: Floats) -> Iterator[tuple[Floats, Floats]]:
+def _statistics(samples: Floats, header: Floats, step: Floats) -> Iterator[tuple[Floats, Floats]]:
     """Each with the error that rounding the samples afterwards may have caused in it."""
     n, mean = np.isfinite(samples).sum(axis=0), np.nanmean(samples, axis=0)
+    spread = np.nanstd(samples, axis=0)
     error, deviation = step * np.minimum(1.2 / np.sqrt(n), 0.5), spread * np.sqrt(n / (n - 1))
-    yield mean, error
-    yield mean * n, error * n
+    for total, count in ((mean * n, n), (mean * n + header, n + 1)):
+        yield total / count, error
+        yield total, error * n
     yield spread, 1.5 * error
     # The standard deviation, the standard error, the coefficient of variation and the variance.
     for factor in (1, 1 / np.sqrt(n), 1 / mean, 100 / mean, deviation):

@@ -10,12 +10,13 @@ import pandas as pd
 
 from skhsi._spectral.units import MICRONS, NM, UNKNOWN, unit_in
 from skhsi._spectral.wavelengths import SHORTEST, named_bands
+from skhsi._utils.log import listed, note
 from skhsi._utils.text import plain
 from skhsi.io._bands import Bands
 from skhsi.io._metadata import is_count
 from skhsi.io._tables.grid import Grid
 from skhsi.io._tables.headings import is_heading, names_only_axis, stated_unit
-from skhsi.io._tables.numbers import decimal_mark, is_number, numbers
+from skhsi.io._tables.numbers import decimal_mark, is_missing, is_number, numbers
 from skhsi.io._tables.spectral_table import NAMES, SpectralTable
 
 _REMEDY = "leave out a column that is no scan with `skip_columns`"
@@ -112,7 +113,12 @@ def read_downward(path: Path, down: Downward, decimal: str | None) -> SpectralTa
     scans = [
         i for i in range(len(names)) if i != column and _is_scan(names[i], [r[i] for r in cells])
     ]
-    if not scans:
+    remarks = [i for i in scans if _holds_only_text([row[i] for row in cells])]
+    if remarks:
+        note(
+            f"Left out columns of {path} that hold no number: {listed(names[i] for i in remarks)}."
+        )
+    if not (scans := [i for i in scans if i not in remarks]):
         raise ValueError(f"{path} lists wavelengths, but no scans beside them.")
     for i in scans:
         # A repeated heading may be numbered, as in Wavelength.1.
@@ -146,6 +152,10 @@ def read_downward(path: Path, down: Downward, decimal: str | None) -> SpectralTa
     )
     bands = Bands.on(found.axis, spectra.shape[1])
     return SpectralTable(path, columns, mark, grid.separator, spectra, bands, [path])
+
+
+def _holds_only_text(cells: list[str]) -> bool:
+    return not all(map(is_missing, cells)) and not any(re.search(r"\d", cell) for cell in cells)
 
 
 def _is_scan(name: str, cells: list[str]) -> bool:
