@@ -20,6 +20,7 @@ DIVIDE = 100
 MANY_BANDS = 20
 # Spectrometers that count in nm end near 2,500. Past this, as many count in cm⁻¹.
 _SURELY_NM = 3000
+_LONGEST_NAME = 120  # Characters. With the wrong separator, a table's whole line is one name.
 
 _PER_CM = re.compile(
     r"(?:(?:/\s?)?cm\s?(?:\^[{(]?)?[-−–.]\s?1[})]?|(?:(?<![\d.,])1\s?)?/\s?cm)(?![\d^])"
@@ -42,7 +43,8 @@ class Axis(NamedTuple):
 
 def spelled_out(text: Any) -> str:
     """Plain text, with one word for all spellings of cm⁻¹, whose 1 is no number."""
-    return _PER_CM.sub(" percm ", plain(text)).strip()
+    text = plain(str(text)[:_LONGEST_NAME])
+    return _PER_CM.sub(" percm ", text).strip() if "cm" in text else text
 
 
 def words_beside_unit(text: str) -> list[str]:

@@ -90,6 +90,8 @@ class _Table:
 
     def statistics_of_groups(self) -> list[int]:
         """The rows from the mean or total under each group on, if most of the table is so."""
+        if self._values.size > _JUDGED_VALUES:  # Nobody lays out so long a table by hand.
+            return []
         values, sizes = np.nan_to_num(self._values), np.zeros(len(self._values), int)
         sums = np.cumsum(np.vstack([0 * values[0], values]), axis=0)
         for size in range(2, min(_LARGEST_GROUP, len(values) - 1) + 1):
