@@ -15,8 +15,6 @@ from skhsi._utils.outputs import PathLike, check_output
 from skhsi._utils.text import plain
 from skhsi._utils.typing import Bools
 from skhsi.io import SpectralTable, read_table, write_table
-from skhsi.io._tables.frame import frame_bands
-from skhsi.io._tables.header import Naming
 from skhsi.io._tables.writer import check_table_output
 
 _ROWS_AT_ONCE = 2048
@@ -85,8 +83,7 @@ def predict_table(
         result["unlike_training"] = pd.array(unlike, dtype="Int64")
         note(f"{unlike.sum()} of {len(unlike)} spectra are unlike the training spectra.")
     if isinstance(table, pd.DataFrame) and id is None and reading.get("bands_in") != "rows":
-        unit = reading.get("unit") if reading.get("wavelengths") is None else None
-        columns = frame_bands(table, Naming(reading.get("band_columns"), unit))[1]
+        columns = [str(name) in data.columns for name in table.columns]
         others = table.iloc[-len(data.spectra) :, columns]  # Less any second header.
         result = beside(others.set_axis(data.columns.index), result).set_axis(others.index)
     else:

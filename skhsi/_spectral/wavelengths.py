@@ -88,7 +88,7 @@ def families(
 ) -> list[Family]:
     """Each set of names that could be bands, the largest first.
 
-    Two columns such as yield_2019 and yield_2020 are none beside a larger set. ``unit`` overrules
+    Columns such as yield_2019 and yield_2020 are none beside a larger set. ``unit`` overrules
     the names. So does the one ``stated`` in a heading, unless it confuses nm and µm.
     """
     members, unit = defaultdict(list), checked_unit(unit)
@@ -184,7 +184,9 @@ def _of_one_size(numbers: Floats) -> Bools:
     if (small | large).all() and large.sum() > small.sum():
         return large
     small, years = numbers < DIVIDE, _is_year(numbers)
-    return small if (small | years).all() and small.sum() > years.sum() else small | ~small
+    if (small | years).all() and small.sum() > years.sum():
+        return small
+    return np.ones(len(numbers), bool)
 
 
 def _unnamed_axis(numbers: Floats) -> Axis | None:

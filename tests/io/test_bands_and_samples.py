@@ -162,6 +162,13 @@ def test_wavelengths_under_a_count_of_the_bands(X):
     assert_array_equal(table.bands.wavelengths, NM)
 
 
+def test_a_frame_with_a_second_header_keeps_its_index(X):
+    frame = pd.DataFrame([1e7 / NM, *X], ["cm-1", *IDS], NM).assign(N=[None, *X[:, 8]])
+    result = skhsi.predict_table(from_table(frame, "N").fit(), frame)
+    assert list(result.index) == IDS
+    assert_array_equal(result.N_measured, X[:, 8])
+
+
 def test_a_straight_spectrum_is_a_sample(X):
     assert len(read(["state,500,510", "NM,1,2", "AZ,4,3", "NM,7,9"]).spectra) == 3
     assert len(read(lines([np.linspace(0.1, 0.45, 40), *X[1:]])).spectra) == 12
