@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from skhsi._spectral.band_weights import spacing
 from skhsi._spectral.units import MANY_BANDS
 from skhsi._spectral.wavelengths import LONG_COUNT, Family, are_years, families, only_family
 from skhsi._utils.text import plain
@@ -110,7 +110,8 @@ def _core(bands: Family) -> Ints:
     kept = np.append(beside, False) | np.append(False, beside) | ~(beside[1:] & beside[:-1]).any()
     numbers = bands.numbers[kept]
     steps = np.diff(numbers)
-    usual = np.sign(np.median(steps)) * spacing(numbers)[:-1]
+    nearby = pd.Series(np.abs(steps)).rolling(7, center=True, min_periods=1).median().to_numpy()
+    usual = np.sign(np.median(steps)) * nearby
     rounding = 0 if (numbers % 1).any() else 1
     breaks = np.abs(steps - usual) > np.maximum(np.abs(usual) / 2, rounding)
     # A spectrometer's table may lack some noisy bands near an end, but it does not leap or turn.
