@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.ndimage import median_filter
 
+from skhsi._utils.robust import running_median
 from skhsi._utils.typing import Bools, Floats
 
 #: Wavelengths closer than this, in nm, are one wavelength written with other rounding.
@@ -80,7 +80,7 @@ def band_weights(
 
 
 def _usual(steps: Floats) -> Floats:
-    usual = median_filter(steps, size=7, mode="mirror")
+    usual = running_median(steps, size=7)
     return np.append(usual, usual[-1])
 
 

@@ -2,10 +2,11 @@
 
 import numpy as np
 from scipy import linalg
-from scipy.ndimage import grey_closing, median_filter
+from scipy.ndimage import grey_closing
 from scipy.stats import chi2
 
 from skhsi._spectral.scaling import band_scales
+from skhsi._utils.robust import running_median
 from skhsi._utils.typing import Floats, Ints
 
 _COMPONENTS = 4
@@ -98,13 +99,11 @@ def _excess(spectra: Floats, training: Floats, step: int) -> Floats:
     for _ in range(_ORDER):
         new, known = (X[:, step:] - X[:, :-step] for X in (new, known))
     # The median passes over edges and gaps.
-    expected = median_filter(known.var(axis=0), _WINDOW, mode="mirror")
+    expected = running_median(known.var(axis=0), _WINDOW)
     if len(new) >= _LEAST:
-        found = median_filter(new.var(axis=0), _WINDOW, mode="mirror")
+        found = running_median(new.var(axis=0), _WINDOW)
     else:  # Too few to have a spread of their own.
         squares = np.mean((new - known.mean(axis=0)) ** 2, axis=0)
-        found = (
-            median_filter(squares, 3 * _WINDOW, mode="mirror") * len(new) / chi2.median(len(new))
-        )
+        found = running_median(squares, 3 * _WINDOW) * len(new) / chi2.median(len(new))
     # The factor 2 passes over what sampling alone would give.
     return np.pad(np.maximum(found - 2 * expected, 0), step * _ORDER // 2, mode="edge")

@@ -5,8 +5,8 @@ distance, that is the squared error of replacing its bands by their mean.
 """
 
 import numpy as np
-from scipy.ndimage import median_filter
 
+from skhsi._utils.robust import running_median
 from skhsi._utils.typing import Floats, Ints
 
 _GAP_IN_STEPS = 2.5
@@ -22,7 +22,7 @@ def stretches(wavelengths: Floats, max_gap: float | None) -> Ints:
     steps = np.abs(np.diff(wavelengths))
     limit: float | Floats = np.inf if max_gap is None else max_gap
     if max_gap is None and steps.any():
-        nearby = median_filter(steps, size=9, mode="mirror")
+        nearby = running_median(steps, size=9)
         limit = _GAP_IN_STEPS * np.maximum(nearby, np.median(steps[steps > 0]))
     return np.concatenate([[0], np.cumsum(steps > limit)])
 
