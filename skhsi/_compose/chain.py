@@ -24,8 +24,22 @@ class Chain(TransformerMixin, BaseEstimator):
         The training rows, if a model file is to hold those in place of the larger maps.
     """
 
+    maps_: list[Map]
+    spectra_: Floats | None
+
     def __init__(self, steps: Sequence[Any]) -> None:
         self.steps = steps
+
+    @classmethod
+    def of(cls, maps: Sequence[Map]) -> Self:
+        """A chain that has nothing to learn."""
+        chain = cls(maps)
+        chain.maps_, chain.spectra_ = list(maps), None
+        return chain
+
+    def key(self) -> tuple[Any, ...]:
+        """Equal for fitted chains that plainly give the same features."""
+        return tuple(map(_key, self.maps_))
 
     @property
     def supervised(self) -> bool:
@@ -34,7 +48,7 @@ class Chain(TransformerMixin, BaseEstimator):
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         spectra = np.asarray(X, dtype=np.float64)
-        self.maps_: list[Map] = []
+        self.maps_ = []
         self._noise: list[Any] = [None]  # Before each step, and after the last.
         self._learn(spectra, y)
         repeatable = all(isinstance(step, Map | Whiten) for step in self.steps)
@@ -57,7 +71,7 @@ class Chain(TransformerMixin, BaseEstimator):
         """The features. Chains that start alike share their work on these rows in ``done``."""
         start: tuple[Any, ...] = ()
         for fitted in self.maps_:
-            start += (fitted.positions.tobytes() if isinstance(fitted, Columns) else fitted,)
+            start += (_key(fitted),)
             if start not in done:
                 done[start] = fitted(F)
             F = done[start]
@@ -71,3 +85,7 @@ class Chain(TransformerMixin, BaseEstimator):
             self._noise.append(noise)
             if len(self.maps_) < len(self.steps):
                 F = fitted(F)
+
+
+def _key(fitted: Map) -> Any:
+    return fitted.positions.tobytes() if isinstance(fitted, Columns) else fitted

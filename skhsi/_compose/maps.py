@@ -4,17 +4,19 @@ Model files hold these, and not the rules by which they were learned. None write
 """
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.linalg import multi_dot
-from scipy.ndimage import gaussian_filter1d
 
 from skhsi._spectral.corrections import standard_normal_variate
 from skhsi._spectral.pairs import row_squares
+from skhsi._spectral.smoothing import gaussian_reach, smoothed
 from skhsi._utils.typing import Floats, Ints
 
 
+@cache
 def window_ends(n_features: int, n_windows: int) -> list[int]:
     """Where windows start and end. The cuts mirror each other, up to one feature."""
     return np.round(np.linspace(0, n_features, n_windows + 1)).astype(int).tolist()
@@ -30,6 +32,14 @@ class Map:
         return self, noise
 
     def __call__(self, F: Floats) -> Floats:
+        raise NotImplementedError
+
+
+class AffineMap(Map):
+    """One of the form F J + b, so that linear functions of its features are such of its input."""
+
+    def pull_back(self, W: Floats) -> Floats:
+        """J W, for W with a row for each feature."""
         raise NotImplementedError
 
 
@@ -69,13 +79,22 @@ class StandardNormalVariate(Map):
 
 
 @dataclass(frozen=True)
-class Slope(Map):
+class Slope(AffineMap):
     """The first difference, smoothed by a Gaussian whose σ is ``width`` times the bands."""
 
     width: float
 
     def __call__(self, F: Floats) -> Floats:
-        return gaussian_filter1d(np.diff(F), self.width * F.shape[1], axis=1, mode="nearest")
+        return smoothed(np.diff(F), self.width * F.shape[1], "edge")
+
+    def pull_back(self, W: Floats) -> Floats:
+        sigma = self.width * (len(W) + 1)
+        reach = gaussian_reach(sigma)
+        wide = smoothed(np.pad(W.T, [(0, 0), (reach, reach)]), sigma, "constant").T
+        by_step = wide[reach : len(wide) - reach].copy()
+        by_step[0] += wide[:reach].sum(axis=0)
+        by_step[-1] += wide[len(wide) - reach :].sum(axis=0)
+        return -np.diff(by_step, axis=0, prepend=0, append=0)
 
 
 @dataclass(frozen=True)
@@ -97,7 +116,7 @@ class Shape(Map):
 
 
 @dataclass(frozen=True, eq=False)
-class Affine(Map):
+class Affine(AffineMap):
     """(F − centre) times a matrix, or times a factor for each column or for all."""
 
     centre: Floats | float
@@ -107,9 +126,13 @@ class Affine(Map):
         F = F - self.centre if np.any(self.centre) else F
         return F @ self.factors if np.ndim(self.factors) == 2 else F * self.factors
 
+    def pull_back(self, W: Floats) -> Floats:
+        is_matrix = np.ndim(self.factors) == 2
+        return np.dot(self.factors, W) if is_matrix else np.reshape(self.factors, (-1, 1)) * W
+
 
 @dataclass(frozen=True, eq=False)
-class Whitening(Map):
+class Whitening(AffineMap):
     """gain · Z (I − A Aᵀ) for consecutive windows Z of (F − centre) / scale.
 
     Each of ``axes``, A, has a row for each band of its window.
@@ -121,8 +144,15 @@ class Whitening(Map):
     gains: list[float]
 
     def __call__(self, F: Floats) -> Floats:
-        Z, start = F - self.centre, 0
+        Z = F - self.centre
         Z /= self.scale
+        return self._whitened(Z)
+
+    def pull_back(self, W: Floats) -> Floats:
+        return (self._whitened(W.T.copy()) / self.scale).T
+
+    def _whitened(self, Z: Floats) -> Floats:
+        start = 0
         for axes, gain in zip(self.axes, self.gains, strict=True):
             window = Z[:, start : start + len(axes)]
             if axes.size:

@@ -21,6 +21,7 @@ from skhsi._utils.typing import Floats
 
 _RIDGE = 1e-4  # Of the total variance: keeps a whitening finite where there is next to no noise.
 _ROWS_FOR_DISTANCE = 300
+_MOST_BINS, _BINS = 400, 240
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,10 @@ class GroupMeans:
     supervised = False
 
     def fit(self, F: Floats, y: Any, noise: Any) -> tuple[Map, Floats]:
+        # Finer bands are averaged first: the partition takes time with their square.
+        ends = window_ends(F.shape[1], F.shape[1] if F.shape[1] <= _MOST_BINS else _BINS)
+        sizes = np.diff(ends)
+        F = np.add.reduceat(F, ends[:-1], axis=1) / sizes
         n_bands = F.shape[1]
         n_groups = min(n_bands, self.n_groups)
         size = max(1, round(0.8 * n_bands / n_groups - 0.25))
@@ -100,6 +105,7 @@ class GroupMeans:
         # Each group counts equally in the brightness, unless it is mostly noise.
         level = np.mean((F @ weights) ** 2, axis=0) + n_groups * noise
         level[level == 0] = 1
+        weights = np.repeat(weights / sizes[:, None], sizes, axis=0)
         return Affine(0.0, weights / np.sqrt(level)), noise / level
 
 
@@ -119,11 +125,9 @@ class WhitenWithinClasses:
     """Multiply the d features by (S + d·N)^(−1/2): S is their covariance within the classes.
 
     N is that of their noise. Small differences in the signal then count as much as large ones,
-    while all the directions of mere noise together count as one. ``discriminant`` keeps only the
-    directions in which the class means differ.
+    while all the directions of mere noise together count as one.
     """
 
-    discriminant: bool = False
     supervised = True
 
     def fit(self, F: Floats, y: Any, noise: Floats) -> tuple[Map, None]:
@@ -133,12 +137,7 @@ class WhitenWithinClasses:
         scatter = residuals.T @ residuals / len(F)
         ridge = max(_RIDGE * np.trace(scatter), 1e-9)
         variances, axes = linalg.eigh(scatter + np.diag(F.shape[1] * noise + ridge))
-        projection = axes / np.sqrt(variances)
-        if self.discriminant:
-            spread = (means - means.mean(axis=0)) @ projection
-            directions = linalg.svd(spread, full_matrices=False)[2]
-            projection = projection @ directions[: len(means) - 1].T
-        return Affine(0.0, projection), None
+        return Affine(0.0, axes / np.sqrt(variances)), None
 
 
 @dataclass(frozen=True)

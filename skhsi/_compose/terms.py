@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.gaussian_process.kernels import Kernel
 
 from skhsi._compose.covariates import Covariates
-from skhsi._solvers.gp.term_prior import TermPrior
+from skhsi._solvers.term_prior import TermPrior
 
 
 class Term(NamedTuple):

@@ -50,11 +50,13 @@ class Views:
 
     def per_term(self, features: Sequence[Floats]) -> list[Floats]:
         """Each term's features, given each distinct view's."""
-        parts = []
-        for view, (window, n_windows) in self._places():
-            ends = window_ends(features[view].shape[1], n_windows)
-            parts.append(features[view][:, ends[window] : ends[window + 1]])
-        return parts
+        spans = self.spans([F.shape[1] for F in features])
+        return [features[view][:, span] for view, span in zip(self.index, spans, strict=True)]
+
+    def spans(self, sizes: Sequence[int]) -> list[slice]:
+        """Each term's part of its view, given how many features each distinct view has."""
+        places = self._places()
+        return [slice(*window_ends(sizes[v], count)[i : i + 2]) for v, (i, count) in places]
 
     def pairs(self, left: Sequence[Floats], right: Sequence[Floats] | None = None) -> list[Pairs]:
         """For each term, rows paired with others or with themselves, given their features."""

@@ -6,7 +6,13 @@ from functools import partial
 from skhsi._compose.chain import Chain
 from skhsi._compose.maps import Columns, Shape, Slope, StandardNormalVariate
 from skhsi._compose.resolution import Table
-from skhsi._compose.steps import GroupMeans, Standardise, UnitDistance, Whiten, WhitenWithinClasses
+from skhsi._compose.steps import (
+    GroupMeans,
+    Standardise,
+    UnitDistance,
+    Whiten,
+    WhitenWithinClasses,
+)
 from skhsi._compose.terms import Term
 from skhsi._spectral.noise import quiet_bands
 from skhsi._utils.sampling import thinned
@@ -81,27 +87,37 @@ def covariate_terms(table: Table, covariates: Ints) -> list[Term]:
     return terms
 
 
-def classifier_terms(table: Table, columns: Ints, further_blocks: list[str]) -> list[Term]:
-    """Four views of band groups, and one of each further block of spatial features."""
+def classifier_terms(
+    table: Table, columns: Ints, further_blocks: list[str], with_windows: bool
+) -> list[Term]:
+    """Band groups for noisy pixels, and the regressor's linear terms for narrow features.
+
+    Each further block of spatial features has a view of its own. Only weights that are judged on
+    held-out rows can tell so many windows apart, so the hinge loss goes without them.
+    """
     bands, covariates = table.split(columns)
+    terms = covariate_terms(table, covariates)
+    numbers = covariates[[n is None for n in table.covariates.n_levels(covariates)]]
+    smooth = Matern32(_CLASS_WIDTH, "fixed")
+    if len(numbers) > 1:  # Such as the features of a second sensor, which tell most together.
+        view = Chain([Columns(numbers), Standardise(), UnitDistance()])
+        terms.append(Term("covariates", view, smooth, -1.0))
     if not len(bands):
-        return covariate_terms(table, covariates)
+        return terms
     blocks = bands.reshape(len(further_blocks) + 1, -1)
-    shape, shape_and_brightness = Shape(_DARK, False), Shape(_DARK, True)
+    blocks = blocks[:, quiet_bands(thinned(table.X, 2000)[:, blocks[0]])]
     within = [Standardise(), WhitenWithinClasses(), UnitDistance(supervised=True)]
-    between = [Standardise(), WhitenWithinClasses(discriminant=True), UnitDistance(supervised=True)]
-    whitened = [GroupMeans(40, "correlation"), shape_and_brightness, *within]
-    spectral = {
-        "groups": [GroupMeans(20, "sqeuclidean"), Standardise(), UnitDistance()],
-        "shape": [GroupMeans(25, "spectral_angle"), shape, *within],
-        "whitened": whitened,
-        "discriminant": [GroupMeans(60, "sqeuclidean"), shape_and_brightness, *between],
-    }
-    if blocks.shape[1] <= 3:  # So few values have next to no shape.
-        del spectral["shape"]
-    views = [(name, 0, steps) for name, steps in spectral.items()]
-    views += [(name, block, whitened) for block, name in enumerate(further_blocks, start=1)]
-    return [
-        Term(name, Chain([Columns(blocks[block]), *steps]), Matern32(_CLASS_WIDTH))
+    whitened = [GroupMeans(40, "correlation"), Shape(_DARK, True), *within]
+    views = [
+        ("groups", 0, [GroupMeans(20, "sqeuclidean"), Standardise(), UnitDistance()]),
+        ("whitened", 0, whitened),
+        *((name, block, whitened) for block, name in enumerate(further_blocks, start=1)),
+    ]
+    grouped = [
+        Term(name, Chain([Columns(blocks[block]), *steps]), smooth, -2.0)
         for name, block, steps in views
-    ] + covariate_terms(table, covariates)
+    ]
+    fine = spectral_terms(table, blocks[0]) if with_windows else []
+    # Its other Matérn terms would add little here, and take most of a map's time.
+    fine = [t for t in fine if isinstance(t.kernel, Linear) or t.name == "shape_slope_local"]
+    return grouped + fine + terms

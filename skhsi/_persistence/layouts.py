@@ -93,11 +93,8 @@ def _write_chain(chain: Chain) -> State:
 
 
 def _read_chain(state: State) -> Chain:
-    chain = Chain(state["steps"])
-    if "spectra" in state:
-        return chain.fit(state["spectra"])
-    chain.maps_, chain.spectra_ = state["steps"], None
-    return chain
+    steps = state["steps"]
+    return Chain(steps).fit(state["spectra"]) if "spectra" in state else Chain.of(steps)
 
 
 def _write_affine(step: maps.Affine) -> State:

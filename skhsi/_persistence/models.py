@@ -6,7 +6,7 @@ import numpy as np
 
 from skhsi._compose.views import Basis, Views
 from skhsi._estimators.gp.model import Model
-from skhsi._estimators.mkl.expansion import Expansion
+from skhsi._estimators.mkl.expansion import Expansion, Logits
 from skhsi._estimators.mkl.normalization import NormalizedKernel
 from skhsi._persistence.values import Spectra, State
 from skhsi._solvers.gp.errors import Errors
@@ -89,14 +89,18 @@ def read_regressor(gp: Any, state: State) -> None:
 
 
 def write_classifier(classifier: Any) -> State:
-    expansion: Expansion = classifier.expansion_
-    calibration: Calibration | None = classifier.calibration_
-    return {
+    expansion: Expansion | Logits = classifier.expansion_
+    state = {
         "basis": _write_basis(expansion.basis),
         "terms": [
             {"kernel": term.kernel, "factor": term.factor, "spherical": term.spherical}
             for term in expansion.kernels
         ],
+    }
+    if isinstance(expansion, Logits):
+        return state | {"coefficients": expansion.coefficients, "intercept": expansion.intercept}
+    calibration = expansion.calibration
+    return state | {
         "support_classes": expansion.y,
         "multipliers": expansion.svms.alpha,
         "intercepts": expansion.svms.intercept,
@@ -106,15 +110,16 @@ def write_classifier(classifier: Any) -> State:
 
 
 def read_classifier(classifier: Any, state: State) -> None:
+    basis = _read_basis(state["basis"])
+    kernels = [NormalizedKernel(t["kernel"], t["factor"], t["spherical"]) for t in state["terms"]]
+    if "coefficients" in state:
+        classifier.expansion_ = Logits(basis, kernels, state["coefficients"], state["intercept"])
+        return
+    svms, stored = SVMs(state["multipliers"], state["intercepts"]), state["calibration"]
+    calibration = stored and Calibration(stored["slope"], stored["power"])
     classifier.expansion_ = Expansion(
-        _read_basis(state["basis"]),
-        [NormalizedKernel(t["kernel"], t["factor"], t["spherical"]) for t in state["terms"]],
-        state["support_classes"],
-        SVMs(state["multipliers"], state["intercepts"]),
-        state["order"],
+        basis, kernels, state["support_classes"], svms, state["order"], calibration
     )
-    stored = state["calibration"]
-    classifier.calibration_ = stored and Calibration(stored["slope"], stored["power"])
 
 
 def _write_basis(basis: Basis) -> State:

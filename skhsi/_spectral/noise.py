@@ -45,8 +45,8 @@ def quiet_bands(X: Floats) -> Ints:
     """The bands, less those that are mostly noise and vary more than the typical clean one.
 
     Such are the water bands of a field spectrum, where reflectance is a ratio of two noises. Noise
-    is unlike the neighbouring bands or, where an instrument has smoothed it, has wild values on
-    both sides. The peak of a rare substance has them on one.
+    is unlike the neighbouring bands or, where an instrument has smoothed it, unlike those a little
+    further off, with wild values on both sides. The peak of a rare substance has them on one.
     """
     n_bands = X.shape[1]
     if n_bands < _LEAST:
@@ -58,6 +58,7 @@ def quiet_bands(X: Floats) -> Ints:
     low, lower, upper, high = np.quantile(X, [0, 0.25, 0.75, 1], axis=0)
     tails = np.minimum(lower - low, high - upper) / np.where(upper > lower, upper - lower, np.inf)
     wild = tails > max(_WILD * np.median(tails), _WILD / 2)
+    wild &= _roughness(X, n_bands // 100 + 1) > 0.4 * variance
     noisy = ((roughness > 0.4 * variance) | wild) & (variance > np.median(variance[clean]))
     noisy = noisy | grey_closing(noisy, n_bands // 100 * 2 + 1, mode="constant")  # Whole runs.
     for end in (noisy, noisy[::-1]):  # A column or two at an end are more likely no bands.
@@ -65,10 +66,10 @@ def quiet_bands(X: Floats) -> Ints:
     return np.flatnonzero(~noisy)
 
 
-def _roughness(X: Floats) -> Floats:
+def _roughness(X: Floats, lag: int = 1) -> Floats:
     """Half the variance of each band's difference from the more alike of its neighbours."""
-    steps = np.pad(np.diff(X, axis=1).var(axis=0) / 2, 1, mode="edge")
-    return np.minimum(steps[:-1], steps[1:])
+    steps = (X[:, lag:] - X[:, :-lag]).var(axis=0) / 2
+    return np.minimum(np.append(steps[:lag], steps), np.append(steps, steps[-lag:]))
 
 
 def excess_noise(spectra: Floats, training: Floats) -> Floats:

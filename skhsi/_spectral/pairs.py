@@ -3,7 +3,7 @@
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from skhsi._utils.typing import Floats
 
@@ -81,15 +81,16 @@ class Distances:
     and close together, so the square is expanded about their mean, which avoids the cancellation.
     """
 
-    def __init__(self, Z: Floats) -> None:
-        self.origin, self.right = Z.mean(axis=0), np.empty((len(Z), Z.shape[1] + 2))
+    def __init__(self, Z: Floats, dtype: DTypeLike = np.float64) -> None:
+        self.origin = Z.mean(axis=0).astype(dtype)
+        self.right = np.empty((len(Z), Z.shape[1] + 2), dtype)
         centred = np.subtract(Z, self.origin, out=self.right[:, :-2])
         self.right[:, -2], self.right[:, -1] = 1, row_squares(centred)
         centred *= -2
 
     def extended(self, X: Floats) -> Floats:
         """Rows in the form that :meth:`squares` takes."""
-        left = np.empty((len(X), X.shape[1] + 2))
+        left = np.empty((len(X), X.shape[1] + 2), self.right.dtype)
         left[:, -2], left[:, -1] = row_squares(np.subtract(X, self.origin, out=left[:, :-2])), 1
         return left
 

@@ -1,6 +1,8 @@
 """Refusing work that would not fit in memory, before anything is allocated for it."""
 
+from collections.abc import Callable
 from numbers import Real
+from typing import Any
 
 from sklearn.utils import check_scalar
 
@@ -22,3 +24,18 @@ def require(n_values: float, memory_gb: float, what: str, remedy: str) -> None:
             f"{what} would need {8e-9 * n_values:.3g} GB of memory, but memory_gb is "
             f"{memory_gb:g}. Raise that, or {remedy}."
         )
+
+
+class Cache:
+    """What a fitted model works out on first use. A copy or a pickle starts empty."""
+
+    def __init__(self) -> None:
+        self._values: dict[Any, Any] = {}
+
+    def get_or(self, key: Any, make: Callable[[Any], Any]) -> Any:
+        if key not in self._values:
+            self._values[key] = make(key)
+        return self._values[key]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Cache, ()

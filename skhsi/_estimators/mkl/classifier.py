@@ -1,5 +1,6 @@
 """The classifier that fuses kernels by ℓp-norm multiple kernel learning."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import fields
 from numbers import Integral, Real
@@ -8,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state, check_X_y
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
@@ -16,11 +17,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from skhsi._compose.covariates import Covariates
 from skhsi._compose.resolution import Table, resolve_terms
-from skhsi._compose.terms import KernelsEstimator, Term
+from skhsi._compose.terms import KernelsEstimator, Term, parse_terms
 from skhsi._estimators.defaults import classifier_terms
-from skhsi._estimators.mkl.fitting import Settings, fit_classifier
+from skhsi._estimators.mkl.hinge import fit_hinge
 from skhsi._estimators.mkl.normalization import METHODS
 from skhsi._estimators.mkl.samples import distinct_samples
+from skhsi._estimators.mkl.settings import Settings
+from skhsi._estimators.mkl.squared import fit_squared
 from skhsi._estimators.suspects import SuspectsMixin, suspect_scans
 from skhsi._spectral.junk import screen_scans
 from skhsi._spectral.summary import TrainingSummary
@@ -124,6 +127,7 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
         kernels: Sequence[Any] | None = None,
         *,
         spatial: LocalMeans | None = None,
+        loss: str = "auto",
         p: float = 1.3,
         C: float | str = "auto",
         probability: bool = True,
@@ -140,6 +144,7 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
     ) -> None:
         self.kernels = kernels
         self.spatial = spatial
+        self.loss = loss
         self.p = p
         self.C = C
         self.probability = probability
@@ -181,15 +186,23 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
         table = Table(samples.X, self._covariates, X)
         terms = resolve_terms(self.kernels, self._default_terms, table, seed)
         rng = check_random_state(0 if seed is None else seed)
-        choices, self.expansion_, support, self.n_inducing_ = fit_classifier(
-            terms, samples, settings, rng
+        fit = (fit_hinge if self._loss() == "hinge" else fit_squared)(terms, samples, settings, rng)
+        if fit.gap > self.tol:
+            warnings.warn(
+                f"The gap is still {fit.gap:.2g} after max_iter={self.max_iter} fits, above "
+                f"tol={self.tol:g}. Raise max_iter or tol.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        self.classes_, self.support_ = np.sort(samples.classes), samples.rows[fit.support]
+        self.expansion_, self.kernels_, self.n_inducing_ = (
+            fit.expansion,
+            fit.kernels,
+            fit.n_inducing,
         )
-        self.classes_, self.support_ = np.sort(samples.classes), samples.rows[support]
-        self.C_, self.calibration_ = choices.C, choices.calibration
-        self.width_scores_, views = choices.width_scores, choices.views.transformers
-        self.kernels_ = [(name, views[view], kernel) for name, view, kernel in choices.candidates]
-        self.kernel_names_ = [name for name, _, _ in self.kernels_]
-        self.weights_, _, self.objective_, self.duality_gap_, self.n_iter_ = choices.solution
+        self.kernel_names_ = [name for name, _, _ in fit.kernels]
+        self.weights_, self.C_, self.width_scores_ = fit.weights, fit.C, fit.width_scores or {}
+        self.objective_, self.duality_gap_, self.n_iter_ = fit.objective, fit.gap, fit.n_iter
         self.training_summary_ = TrainingSummary.of(
             self._covariates.spectra(samples.X[:, :n_bands])
         )
@@ -207,10 +220,7 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Probabilities of shape (n_samples, n_classes), highest for the class of ``predict``."""
         check_is_fitted(self, "expansion_")
-        if self.calibration_ is None:
-            raise NotFittedError("The model was fitted with probability=False; fit it again.")
-        spectra = self._spectra(X)
-        return self.expansion_.map_margins(spectra, self.calibration_.probabilities)
+        return self.expansion_.probabilities(self._spectra(X))
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """The class of highest score for each row."""
@@ -232,7 +242,21 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
     def _default_terms(self, table: Table, columns: Ints) -> list[Term]:
         further = [] if self.spatial is None else self.spatial.block_names[1:]
         self._n_bands(len(columns))
-        return classifier_terms(table, columns, further)
+        return classifier_terms(table, columns, further, self._loss() == "squared")
+
+    def _loss(self) -> str:
+        if self.loss not in ("auto", "squared", "hinge"):
+            raise ValueError(f"loss must be 'auto', 'squared' or 'hinge'; got {self.loss!r}.")
+        needs_hinge = self.width_grid is not None or self.normalization == "spherical"
+        if self.loss == "squared" and needs_hinge:
+            raise ValueError("width_grid and spherical normalization need loss='hinge'.")
+        if self.loss != "auto":
+            return self.loss
+        given = (
+            ["default"] if self.kernels is None else [t.kernel for t in parse_terms(self.kernels)]
+        )
+        has_defaults = any(isinstance(kernel, str) for kernel in given)
+        return "squared" if has_defaults and self.normalization and not needs_hinge else "hinge"
 
     def _n_bands(self, n_columns: int) -> int:
         n_blocks = 1 if self.spatial is None else self.spatial.n_blocks

@@ -8,7 +8,7 @@ import numpy as np
 from skhsi._estimators.mkl.normalization import NormalizedKernel
 from skhsi._spectral.pairs import Distances, Pairs
 from skhsi._utils.typing import Floats
-from skhsi.kernels import RadialKernel
+from skhsi.kernels import Linear, RadialKernel
 
 _TILE_ROWS, _TILE_COLUMNS = 64, 512
 
@@ -25,15 +25,19 @@ class KernelSum:
         self.columns = columns
         self.radial: dict[int, list[NormalizedKernel]] = {}
         self.others: dict[int, list[NormalizedKernel]] = {}
+        self.linear: list[tuple[int, float]] = []  # Side by side, their features are one product.
         for kernel, view in zip(kernels, view_of, strict=True):
-            if kernel.factor:
+            if kernel.factor and type(kernel.kernel) is Linear and not kernel.spherical:
+                self.linear.append((view, kernel.factor / kernel.kernel.length_scale**2))
+            elif kernel.factor:
                 kind = self.radial if isinstance(kernel.kernel, RadialKernel) else self.others
                 kind.setdefault(view, []).append(kernel)
+        self.scaled = np.hstack([columns[0][:, :0], *(f * columns[v] for v, f in self.linear)])
         self.distances = {view: Distances(columns[view]) for view in self.radial}
 
     def __call__(self, features: Sequence[Floats]) -> Floats:
         """Of shape (n_rows, n_columns), from the rows' features in each view."""
-        K = np.zeros((len(features[0]), len(self.columns[0])))
+        K = np.hstack([features[0][:, :0], *(features[v] for v, _ in self.linear)]) @ self.scaled.T
         left = {view: own.extended(features[view]) for view, own in self.distances.items()}
         for columns in _slices(K.shape[1], _TILE_COLUMNS):
             for rows in _slices(len(K), _TILE_ROWS):
@@ -43,7 +47,7 @@ class KernelSum:
                     for kernel in kernels:
                         values = kernel.kernel.of_squares(squares)
                         total += np.multiply(values, kernel.factor, out=values)
-                K[rows, columns] = total
+                K[rows, columns] += total
             for view, kernels in self.others.items():
                 for rows in _slices(len(K), 4 * _TILE_ROWS):
                     pairs = Pairs(features[view][rows], self.columns[view][columns])

@@ -1,5 +1,6 @@
 """Whether a fit is exact or goes through inducing samples, and on which rows it makes choices."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from skhsi._utils.typing import Ints
 _SCRATCH = 6
 _PILOT_ROWS = 100, 3000
 _INDUCING = 200, 4000
+_JUDGED_ROWS = 600
 _HELD_ROWS = 2000
 _LEAST_HELD_GROUPS = 500
 
@@ -55,8 +57,7 @@ def make_plan(
 
     if n_inducing is None and fits(exact(n), memory_gb):
         return Plan(everything, nothing, None)
-    if n_inducing is not None and n_inducing < n_classes:
-        raise ValueError(f"n_inducing={n_inducing} is less than the {n_classes} classes.")
+    _check_inducing(n_inducing, n_classes)
     m, size = min(n_inducing or _INDUCING[1], n), min(_PILOT_ROWS[1], n)
     while n_inducing is None and m > max(_INDUCING[0], n_classes):
         if fits(reduced(m), memory_gb):
@@ -74,10 +75,66 @@ def make_plan(
         train, test = folds[0]
         if len(train) >= size and len(np.unique(samples.groups[test])) >= _LEAST_HELD_GROUPS:
             everything, held = train, test
-    return Plan(everything[_stratified(samples.y[everything], size, rng)], held, m)
+    return Plan(everything[stratified(samples.y[everything], size, rng)], held, m)
 
 
-def _stratified(y: Ints, size: int, rng: np.random.RandomState) -> Ints:
+class SquaredPlan(NamedTuple):
+    """As :class:`Plan`. The kernel weights are judged on ``n_judged`` of the pilot rows."""
+
+    pilot: Ints
+    n_judged: int
+    n_inducing: int | None
+
+
+def squared_plan(
+    samples: Samples,
+    n_kernels: int,
+    n_views: int,
+    n_inducing: int | None,
+    memory_gb: float,
+    rng: np.random.RandomState,
+) -> SquaredPlan:
+    """The same for the squared loss."""
+    (n, n_columns), n_classes = samples.X.shape, len(samples.classes)
+    per_row = (3 * n_views + 2) * n_columns + 8 * n_classes  # Features, and copies of them.
+
+    def judging(size: int) -> float:
+        return (n_kernels + _SCRATCH + 2) * size**2 + 3 * n_kernels * size * n_classes
+
+    def reduced(m: int) -> float:
+        return 7.0 * m**2 + (m + 512) * (per_row + 2048) + 4 * n * n_classes
+
+    def largest(most: int, least: int, values: Callable[[int], float], what: str) -> int:
+        size = min(most, n)
+        while size > least and not fits(values(size), memory_gb):
+            size = int(0.95 * size)
+        require(values(size), memory_gb, what.format(size), "use fewer kernels, samples or bands")
+        return size
+
+    least = max(_PILOT_ROWS[0], 5 * n_classes)
+    what = f"Learning the weights of {n_kernels} kernel(s) from {{:,}} samples"
+    exact = n_inducing is None and fits(
+        4.5 * n**2 + n * per_row + judging(min(n, least)), memory_gb
+    )
+    size = n if exact else largest(_PILOT_ROWS[1], least, lambda k: 2 * k * per_row, what)
+    n_judged = largest(max(_JUDGED_ROWS, least), least, lambda k: judging(k) + size * per_row, what)
+    if exact:
+        return SquaredPlan(np.arange(n), n_judged, None)
+    _check_inducing(n_inducing, n_classes)
+    what, fewest = (
+        f"A fit of {n:,} samples through {{:,}} inducing samples",
+        max(_INDUCING[0], n_classes),
+    )
+    m = largest(n_inducing or _INDUCING[1], n_inducing or fewest, reduced, what)
+    return SquaredPlan(stratified(samples.y, size, rng), n_judged, m)
+
+
+def _check_inducing(n_inducing: int | None, n_classes: int) -> None:
+    if n_inducing is not None and n_inducing < n_classes:
+        raise ValueError(f"n_inducing={n_inducing} is less than the {n_classes} classes.")
+
+
+def stratified(y: Ints, size: int, rng: np.random.RandomState) -> Ints:
     """About ``size`` random rows of sorted ``y``."""
     counts = np.bincount(y)
     turn = np.concatenate([rng.permutation(count) for count in counts])

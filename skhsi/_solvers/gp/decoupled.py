@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from skhsi._solvers.gp.likelihood import cholesky
+from skhsi._solvers.linalg import inverse
 from skhsi._utils.typing import Bools, Floats
 
 
@@ -62,7 +62,7 @@ class Decoupled:
         for r, packed in enumerate(v[:-1].T @ self.packed[: self.n_terms]):
             sigma = lapack.dtpttr(n, packed, uplo="L")[0].T
             sigma.flat[:: n + 1] += v[-1, r]
-            P[r], log_determinant = _inverse(sigma)
+            P[r], log_determinant = inverse(sigma)
             value -= log_determinant / 2
 
         # The offsets have the precision S and the mean β.
@@ -71,7 +71,7 @@ class Decoupled:
         w, pairs = W[:, self.task], np.ix_(self.column, self.column)
         prior = np.append(self.precision, np.full(M, 1 / mean_variance))
         S = sum((np.outer(w[r], w[r]) * G[r][pairs] for r in range(M)), np.diag(prior))
-        covariance, log_determinant = _inverse(S)
+        covariance, log_determinant = inverse(S)
         Z = np.nan_to_num(Z)
         beta = covariance @ np.sum(w * ((W @ Z.T)[:, None] @ PE)[:, 0, self.column], axis=0)
         R = Z - E @ (self.columns.T @ (beta[:, None] * self.tasks))
@@ -96,12 +96,3 @@ class Decoupled:
 
 def _packed(K: Floats) -> Floats:
     return lapack.dtrttp(K, uplo="L")[0]
-
-
-def _inverse(sigma: Floats) -> tuple[Floats, float]:
-    """The inverse and the log determinant of a covariance, of which the upper triangle is read."""
-    factor = cholesky(sigma)
-    log_determinant = 2 * np.log(factor.diagonal()).sum()
-    half = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
-    half.flat[:: len(half) + 1] /= 2
-    return half + half.T, log_determinant

@@ -18,8 +18,9 @@ from typing import Any
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from skhsi._solvers.gp.likelihood import Dense, cholesky, in_stacks, inverted
+from skhsi._solvers.gp.likelihood import Dense, in_stacks
 from skhsi._solvers.gp.posterior import Posterior, TrainingFit, among, times_lower
+from skhsi._solvers.linalg import cholesky, inverted
 from skhsi._utils.typing import Floats, Ints
 
 #: Some training rows, each kernel between them and the inducing rows, and each one's diagonal.

@@ -5,8 +5,9 @@ from itertools import islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import LinAlgError, blas, lapack
+from scipy.linalg import blas, lapack
 
+from skhsi._solvers.linalg import cholesky
 from skhsi._utils.typing import Bools, Floats, Ints
 
 STACKED = 8
@@ -132,20 +133,3 @@ def in_stacks(grams: Iterable[Floats]) -> Iterator[Floats]:
     remaining = iter(grams)
     while some := list(islice(remaining, STACKED)):
         yield np.stack(some)
-
-
-def cholesky(sigma: Floats) -> Floats:
-    """The lower factor of a covariance matrix, of which the upper triangle is read."""
-    diagonal = np.diag(sigma).copy()
-    # Rounding can make a nearly noiseless Σ indefinite; the least jitter that mends it is used.
-    for jitter in (0, 1e-12, 1e-10, 1e-8, 1e-6, 1e-4):
-        np.fill_diagonal(sigma, diagonal * (1 + jitter))
-        factor, failed = lapack.dpotrf(sigma.T, lower=True)
-        if not failed:
-            return factor
-    raise LinAlgError("The covariance is not positive definite: a kernel is indefinite.")
-
-
-def inverted(factor: Floats) -> Floats:
-    """The inverse of a lower triangular matrix, which is overwritten."""
-    return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0] if len(factor) else factor

@@ -12,8 +12,8 @@ from skhsi._solvers.gp.likelihood import Dense
 from skhsi._solvers.gp.posterior import Posterior, TrainingFit, exact_posterior
 from skhsi._solvers.gp.settings import Settings
 from skhsi._solvers.gp.task_models import LowRank, Mixing
-from skhsi._solvers.gp.term_prior import TermPrior
 from skhsi._solvers.gp.warp import Warp
+from skhsi._solvers.term_prior import TermPrior
 from skhsi._utils.typing import Bools, Floats, Ints
 
 _NOISE_FLOOR = 1e-8  # Variance, as a share of the task's.

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
-from skhsi._solvers.gp.likelihood import Cells, Dense, in_stacks, inverted
+from skhsi._solvers.gp.likelihood import Cells, Dense, in_stacks
+from skhsi._solvers.linalg import inverted
 from skhsi._utils.typing import Bools, Floats, Ints
 
 

@@ -11,8 +11,8 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from skhsi._solvers.gp.objective import Grams, Hyperparameters, Objective
 from skhsi._solvers.gp.settings import Settings
-from skhsi._solvers.gp.term_prior import TermPrior
 from skhsi._solvers.gp.warp import Warp
+from skhsi._solvers.term_prior import TermPrior
 from skhsi._utils.typing import Floats, Ints
 
 _MOST_STEPS = 1000

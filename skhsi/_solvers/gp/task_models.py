@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import expm, expm_frechet
 
-from skhsi._solvers.gp.term_prior import TermPrior
+from skhsi._solvers.term_prior import TermPrior
 from skhsi._utils.typing import Floats
 
 #: Turns the gradient by a function's result into the gradient by its argument.

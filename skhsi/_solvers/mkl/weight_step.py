@@ -8,6 +8,7 @@ import numpy as np
 from skhsi._utils.typing import Floats
 
 _ACCURACY = 1e-4
+_TRUSTED = 3.0
 _TIGHT = {"tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11, "tol_feas": 1e-11}
 # Clarabel can stall against the edge of an exponential cone; shorter steps stay clear of it.
 _STEP_FRACTIONS = (0.9, 0.7, 0.5)
@@ -77,6 +78,30 @@ def newton_step(
     if not (answer.any() and shares.any()):
         return None
     return answer / norm(answer, p), shares / shares.sum()
+
+
+def log_weight_step(
+    gradient: Floats, hessian: Floats, logs: Floats, root: Floats, p: float, limit: float
+) -> Floats:
+    """The step s that minimises a quadratic model, subject to log ‖exp(logs + root s)‖_p ≤ limit.
+
+    No logarithm moves further than the model can be trusted. The caller verifies the step.
+    """
+    import cvxpy as cp
+
+    # In these variables the model is a distance, which spares the solver a dense matrix.
+    to_step = np.linalg.inv(np.linalg.cholesky(hessian)).T
+    scaled = cp.Variable(len(gradient))
+    change = root @ to_step @ scaled
+    constraints = [cp.norm_inf(change) <= _TRUSTED]
+    if np.log(norm(np.exp(logs), p)) + _TRUSTED > limit:
+        size = cp.max(logs + change) if p == np.inf else cp.log_sum_exp(p * (logs + change)) / p
+        constraints.append(size <= limit)
+    problem = cp.Problem(cp.Minimize(cp.sum_squares(scaled + gradient @ to_step)), constraints)
+    for fraction in _STEP_FRACTIONS:
+        if _solve(problem, fraction):
+            return to_step @ np.asarray(scaled.value)
+    raise RuntimeError(f"cvxpy found no step for the kernel weights at p={p}.")
 
 
 def _solve(problem: Any, step_fraction: float) -> bool:

@@ -10,8 +10,8 @@ from sklearn.gaussian_process.kernels import RBF, WhiteKernel
 from skhsi import MultitaskGPRegressor
 from skhsi._compose.tuning import TunableKernels
 from skhsi._solvers.gp.objective import Objective
-from skhsi._solvers.gp.term_prior import TermPrior
 from skhsi._solvers.gp.warp import Warp
+from skhsi._solvers.term_prior import TermPrior
 from skhsi._spectral.pairs import Pairs
 from skhsi.kernels import Linear, NeuralNetwork, SquaredExponential
 

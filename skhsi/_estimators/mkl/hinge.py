@@ -1,9 +1,8 @@
-"""Fitting a classifier: a plan, the choices on its pilot rows, and the final SVMs."""
+"""A fit under the hinge loss: a plan, the choices on its pilot rows, and the final SVMs."""
 
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.base import clone
@@ -17,6 +16,7 @@ from skhsi._estimators.mkl.kernel_sum import KernelSum
 from skhsi._estimators.mkl.normalization import NormalizedKernel
 from skhsi._estimators.mkl.plan import make_plan
 from skhsi._estimators.mkl.samples import Samples
+from skhsi._estimators.mkl.settings import Fit, Settings
 from skhsi._estimators.mkl.training import Training
 from skhsi._estimators.mkl.widths import Candidate, at_widths, select
 from skhsi._solvers.mkl.calibration import Calibration, calibrate
@@ -28,27 +28,6 @@ from skhsi._utils.typing import Floats, Ints
 _N_FOLDS = 5
 _C_FOR_WIDTHS = 100.0
 _BLOCK_ROWS = 256
-
-
-@dataclass(frozen=True)
-class Settings:
-    """All that defines a fit, apart from its kernels and its seed."""
-
-    p: float
-    C: float | str
-    probability: bool
-    normalization: str | None
-    width_grid: Any
-    n_best: int
-    tol: float
-    max_iter: int
-    n_inducing: int | None
-    memory_gb: float
-    verbose: bool
-
-    def report(self, progress: str) -> None:
-        if self.verbose:
-            print(progress, flush=True)
 
 
 class Choices(NamedTuple):
@@ -63,16 +42,7 @@ class Choices(NamedTuple):
     calibration: Calibration | None
 
 
-class Fit(NamedTuple):
-    """``support`` holds positions among the samples."""
-
-    choices: Choices
-    expansion: Expansion
-    support: Ints
-    n_inducing: int | None
-
-
-def fit_classifier(
+def fit_hinge(
     terms: Sequence[Term], samples: Samples, settings: Settings, rng: np.random.RandomState
 ) -> Fit:
     """The exact model if it fits into the budget, or else one of inducing samples."""
@@ -105,8 +75,12 @@ def fit_classifier(
         samples.y[support],
         SVMs(svms.alpha[svms.support], svms.intercept),
         np.argsort(samples.classes),
+        choices.calibration,
     )
-    return Fit(choices, expansion, support, None if plan.n_inducing is None else len(rows))
+    triples = [(name, choices.views.transformers[v], k) for name, v, k in choices.candidates]
+    weights, _, *progress = choices.solution
+    sizes = support, None if plan.n_inducing is None else len(rows)
+    return Fit(expansion, triples, *sizes, weights, choices.C, *progress, choices.width_scores)
 
 
 def _choose(
@@ -138,13 +112,6 @@ def _choose(
         report("Calibrating the probabilities")
         calibration = training.calibration(solution.weights, C)
     solution, kernels = training.finish(solution, C, tol)
-    if solution.gap > tol:
-        warnings.warn(
-            f"The duality gap is still {solution.gap:.2g} after max_iter={settings.max_iter} SVM "
-            f"fits, above tol={tol:g}. Raise max_iter or tol.",
-            ConvergenceWarning,
-            stacklevel=4,
-        )
     views = Views(views.names, views.transformers, [view for _, view, _ in chosen])
     return Choices(views, chosen, kernels, scores, C, solution, calibration)
 

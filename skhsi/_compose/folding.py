@@ -1,0 +1,155 @@
+"""A fitted model's kernels between new rows and its basis, arranged for speed.
+
+A default view is a stem, such as some columns or their SNV, followed by affine maps. So all linear
+terms on one stem fold into one matrix, and another term needs one product for its features.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.gaussian_process.kernels import Kernel
+from sklearn.utils import gen_batches
+
+from skhsi._compose.chain import Chain
+from skhsi._compose.gram import gram
+from skhsi._compose.maps import AffineMap
+from skhsi._compose.views import Basis, Views
+from skhsi._spectral.pairs import Distances, Pairs
+from skhsi._utils.typing import Floats
+from skhsi.kernels import Linear, RadialKernel
+
+_MOST_FOR_MATRIX = 600  # With more features, the maps themselves are quicker than their product.
+_CACHED_VALUES = 2**16  # Kernels are elementwise work, fastest on arrays that stay in the cache.
+
+
+def precision_for(X: Floats) -> Any:
+    """Single precision serves rows that hold no more than that."""
+    return np.float32 if X.dtype.kind in "iu" or X.dtype.itemsize <= 4 else np.float64
+
+
+class Folded(NamedTuple):
+    """An affine function of the stems."""
+
+    matrices: dict[int, Floats]
+    offset: Floats
+
+    def __call__(self, stems: Sequence[Floats]) -> Floats:
+        total = np.tile(self.offset, (len(stems[0]), 1))
+        for stem, matrix in self.matrices.items():
+            total += stems[stem] @ matrix
+        return total
+
+
+class FoldedKernels:
+    """The terms of a basis, evaluated in ``dtype``.
+
+    Attributes
+    ----------
+    linear, curved : list of int
+        The terms that fold, and the others.
+    """
+
+    def __init__(self, basis: Basis, kernels: Sequence[Kernel], dtype: Any) -> None:
+        views = basis.views
+        self.basis, self.kernels, self.dtype = basis, kernels, dtype
+        self.linear = [q for q, kernel in enumerate(kernels) if type(kernel) is Linear]
+        self.curved = [q for q in range(len(kernels)) if q not in self.linear]
+        self._own = views.per_term(basis.features)
+        self._spans = views.spans([F.shape[1] for F in basis.features])
+        stems, self._maps = zip(*map(_split, views.transformers), strict=True)
+        keys = [stem.key() if isinstance(stem, Chain) else id(stem) for stem in stems]
+        distinct = list(dict.fromkeys(keys))
+        self._stem_of = [distinct.index(key) for key in keys]
+        firsts = [keys.index(key) for key in distinct]
+        self._stems = Views([views.names[v] for v in firsts], [stems[v] for v in firsts], [])
+        # Spectra lie close together, far from the origin. Measured from their mean, they keep
+        # enough digits in single precision.
+        if basis.spectra is None:
+            self._centres = [self._origin(view) for view in firsts]
+        else:
+            self._centres = [F.mean(axis=0) for F in self._stems.transform(basis.spectra)]
+        self._features = {v: self._featuring(v) for v in {views.index[q] for q in self.curved}}
+        self._distances = {
+            q: Distances(self._own[q], dtype)
+            for q in self.curved
+            if isinstance(kernels[q], RadialKernel)
+        }
+
+    def stems(self, X: Floats) -> list[Floats]:
+        """Each stem's features of these rows, less their centre."""
+        found = zip(self._stems.transform(np.asarray(X, np.float64)), self._centres, strict=True)
+        return [np.subtract(F, centre).astype(self.dtype, copy=False) for F, centre in found]
+
+    def fold(self, weights: Callable[[int], Floats], offset: Floats) -> Folded:
+        """``offset`` plus Σ K_q · weights(q) over the linear terms."""
+        by_view: dict[int, Floats] = {}
+        for q in self.linear:
+            view = self.basis.views.index[q]
+            empty = np.zeros((self.basis.features[view].shape[1], len(offset)))
+            own = self._own[q].T @ weights(q) / self.kernels[q].length_scale ** 2
+            by_view.setdefault(view, empty)[self._spans[q]] += own
+        matrices: dict[int, Floats] = {}
+        for view, W in by_view.items():
+            stem = self._stem_of[view]
+            offset = offset + self._at_centre(view) @ W
+            matrices[stem] = matrices.get(stem, 0) + self._pulled_back(view, W)
+        cast = {stem: matrix.astype(self.dtype) for stem, matrix in matrices.items()}
+        return Folded(cast, offset.astype(self.dtype))
+
+    def grams(self, stems: Sequence[Floats]) -> Iterator[Floats]:
+        """The kernel matrix of each curved term in turn."""
+        features = {view: own(stems) for view, own in self._features.items()}
+        for q in self.curved:
+            F = features[self.basis.views.index[q]][:, self._spans[q]]
+            if distances := self._distances.get(q):
+                yield self.kernels[q].of_squares(distances.squares(distances.extended(F)))
+            else:
+                yield gram(self.kernels[q], Pairs(F, self._own[q]))
+
+    def _featuring(self, view: int) -> Callable[[Sequence[Floats]], Floats]:
+        stem, size = self._stem_of[view], self.basis.features[view].shape[1]
+        if self._maps[view] and size <= _MOST_FOR_MATRIX:
+            matrix = self._pulled_back(view, np.eye(size)).astype(self.dtype)
+            return Folded({stem: matrix}, self._at_centre(view).astype(self.dtype))
+        return lambda stems: self._mapped(view, stems[stem] + self._centres[stem])
+
+    def _mapped(self, view: int, F: Floats) -> Floats:
+        return reduce(lambda F, step: step(F), self._maps[view], F)
+
+    def _at_centre(self, view: int) -> Floats:
+        return self._mapped(view, self._centres[self._stem_of[view]][None])[0]
+
+    def _pulled_back(self, view: int, W: Floats) -> Floats:
+        return reduce(lambda W, step: step.pull_back(W), reversed(self._maps[view]), W)
+
+    def _origin(self, view: int) -> Floats:
+        return np.zeros(len(self._pulled_back(view, self.basis.features[view][:1].T)))
+
+
+class KernelExpansion:
+    """x ↦ offset + Σ_q k_q(x, basis) · weights(q), with weights of shape (n_basis, n_outputs)."""
+
+    def __init__(
+        self, kernels: FoldedKernels, weights: Callable[[int], Floats], offset: Floats
+    ) -> None:
+        self._kernels, self._folded = kernels, kernels.fold(weights, offset)
+        self._weights = [weights(q).astype(kernels.dtype) for q in kernels.curved]
+
+    def __call__(self, X: Floats) -> Floats:
+        result = np.empty((len(X), len(self._folded.offset)))
+        width = max(len(self._kernels.basis.features[0]), X.shape[1])
+        for rows in gen_batches(len(X), max(_CACHED_VALUES // width, 64)):
+            stems = self._kernels.stems(X[rows])
+            parts = zip(self._kernels.grams(stems), self._weights, strict=True)
+            result[rows] = sum((K @ W for K, W in parts), self._folded(stems))
+        return result
+
+
+def _split(view: Any) -> tuple[Any, list[Any]]:
+    """A fitted view's stem, and the affine maps that follow it."""
+    if not isinstance(view, Chain):
+        return view, []
+    cut = max((i + 1 for i, m in enumerate(view.maps_) if not isinstance(m, AffineMap)), default=0)
+    return Chain.of(view.maps_[:cut]), view.maps_[cut:]

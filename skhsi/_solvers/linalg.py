@@ -1,0 +1,32 @@
+"""Factors and inverses of covariance matrices."""
+
+import numpy as np
+from scipy.linalg import LinAlgError, lapack
+
+from skhsi._utils.typing import Floats
+
+
+def cholesky(sigma: Floats) -> Floats:
+    """The lower factor of a covariance matrix, of which the upper triangle is read."""
+    diagonal = np.diag(sigma).copy()
+    # Rounding can make a nearly noiseless Σ indefinite; the least jitter that mends it is used.
+    for jitter in (0, 1e-12, 1e-10, 1e-8, 1e-6, 1e-4):
+        np.fill_diagonal(sigma, diagonal * (1 + jitter))
+        factor, failed = lapack.dpotrf(sigma.T, lower=True)
+        if not failed:
+            return factor
+    raise LinAlgError("The covariance is not positive definite: a kernel is indefinite.")
+
+
+def inverted(factor: Floats) -> Floats:
+    """The inverse of a lower triangular matrix, which is overwritten."""
+    return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0] if len(factor) else factor
+
+
+def inverse(sigma: Floats) -> tuple[Floats, float]:
+    """The inverse and the log determinant of a covariance, of which the upper triangle is read."""
+    factor = cholesky(sigma)
+    log_determinant = 2 * np.log(factor.diagonal()).sum()
+    half = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
+    half.flat[:: len(half) + 1] /= 2
+    return half + half.T, log_determinant
