@@ -12,8 +12,8 @@ from skhsi._utils.log import listed, note
 from skhsi._utils.outputs import PathLike
 from skhsi._utils.text import plain
 from skhsi._utils.typing import Floats
-from skhsi.campaigns._training.lab import Join
 from skhsi.io import Sheet, SpectralTable
+from skhsi.io._tables.join import Join
 from skhsi.io._tables.reader import as_table
 
 

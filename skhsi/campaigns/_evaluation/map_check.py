@@ -16,11 +16,11 @@ from skhsi._utils.outputs import PathLike
 from skhsi._utils.text import plain
 from skhsi._utils.typing import Bools, Floats
 from skhsi.campaigns._evaluation.scores import COVERAGE, Evaluation, class_scores, trait_scores
-from skhsi.campaigns._training.lab import Join
 from skhsi.campaigns._training.plots import PlacedPlots
 from skhsi.io import Plots, Sheet, read_plots
 from skhsi.io._rasters.raster import Raster
 from skhsi.io._rasters.stored import open_raster, read_values
+from skhsi.io._tables.join import Join
 from skhsi.io._vectors.footprints import by_window, covered, in_pixels
 from skhsi.metrics import accuracy_report
 

@@ -10,10 +10,10 @@ from rasterio.windows import Window
 from skhsi._compose.replicates import connected
 from skhsi._utils.log import listed, note
 from skhsi._utils.typing import Bools, Floats, Ints
-from skhsi.campaigns._training.lab import Join
 from skhsi.campaigns._training.label_image import SIDE
 from skhsi.io import Plots
 from skhsi.io._rasters.raster import Grid
+from skhsi.io._tables.join import Join
 from skhsi.io._vectors.footprints import by_window, footprints
 
 

@@ -14,13 +14,13 @@ from skhsi._utils.log import note
 from skhsi._utils.outputs import PathLike
 from skhsi._utils.typing import Bools, Floats, Ints
 from skhsi.campaigns._training.bands import seen_like, usable_bands
-from skhsi.campaigns._training.lab import Join
 from skhsi.campaigns._training.label_image import labelled_pixels
 from skhsi.campaigns._training.limits import chosen_rows, limited
 from skhsi.campaigns._training.plots import PlacedPlots
 from skhsi.campaigns._training.samples import TrainingSet
 from skhsi.io import Bands, Layer, Plots, Scene, Sheet, open_layer, open_scene, read_plots
 from skhsi.io._kinds import is_plots
+from skhsi.io._tables.join import Join
 from skhsi.io._vectors.footprints import by_window
 
 

@@ -14,10 +14,10 @@ from skhsi._utils.outputs import PathLike
 from skhsi._utils.typing import Bools
 from skhsi.campaigns._training.bands import seen_like, usable_bands
 from skhsi.campaigns._training.groups import replicates
-from skhsi.campaigns._training.lab import Join
 from skhsi.campaigns._training.limits import limited
 from skhsi.campaigns._training.samples import TrainingSet
 from skhsi.io import Sheet, SpectralTable
+from skhsi.io._tables.join import Join
 from skhsi.io._tables.reader import as_table
 
 

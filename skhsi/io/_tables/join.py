@@ -14,9 +14,8 @@ from skhsi._utils.log import listed, note
 from skhsi._utils.outputs import PathLike
 from skhsi._utils.text import plain
 from skhsi._utils.typing import Ints
-from skhsi.campaigns._training.targets import Targets, merged, read_targets
-from skhsi.io import Sheet, read_sheet
-from skhsi.io._tables.sheet import samples_of
+from skhsi.io._tables.sheet import Sheet, read_sheet, samples_of
+from skhsi.io._tables.targets import Targets, merged, read_targets
 
 _NAMED = 50
 

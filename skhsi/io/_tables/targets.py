@@ -10,9 +10,8 @@ import pandas as pd
 from skhsi._utils.log import listed, note
 from skhsi._utils.text import plain
 from skhsi._utils.typing import Ints
-from skhsi.io import Sheet
 from skhsi.io._tables.numbers import is_number
-from skhsi.io._tables.sheet import samples_of
+from skhsi.io._tables.sheet import Sheet, samples_of
 
 _MOST_CODES = 30
 
