@@ -56,6 +56,7 @@ _INPUT = {
     "summary": "training_summary_",
     "covariates": "_covariates",
     "suspects": "_suspects",
+    "target_range": "target_range_",
     "output": "_sklearn_output_config",  # What set_output chose.
 }
 
@@ -190,6 +191,7 @@ LAYOUTS: dict[str, Layout] = {
             "n_samples": "n_samples_",
             "target_names": "target_names_",
             "training_places": "training_places_",
+            "training_samples": "training_samples_",
         },
     ),
     "MultitaskGPRegressor": _estimator(

@@ -35,6 +35,11 @@ def require_values(Y: Floats, names: list[str] | None) -> None:
         raise ValueError(f"Task {label} has no measured value: its column of y is all NaN.")
 
 
+def value_range(Y: Floats) -> Floats:
+    """The least and the greatest measured value of each task, of shape (2, n_tasks)."""
+    return np.array([np.fmin.reduce(Y), np.fmax.reduce(Y)]).reshape(2, -1)
+
+
 def aligned_traits(y: Any, name: str, shape: tuple[int, int], fitted_names: Any) -> Floats:
     """``y`` as a table of all tasks. Where both it and the model name traits, names decide."""
     table = np.full(shape, np.nan)

@@ -89,6 +89,8 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
         Of the measured values, in their own units.
     target_names_ : ndarray of str
         Only if ``y`` named its traits.
+    target_range_ : ndarray of shape (2, n_tasks)
+        The least and the greatest value that the fit learned from.
     training_summary_ : TrainingSummary
         Up to 2,000 training spectra, by which maps check the scale and mark what is unlike them.
     n_features_in_ : int
@@ -196,6 +198,7 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
         self.task_covariances_ = model.posterior.B[:-1].copy()
         self.noise_covariance_ = model.posterior.B[-1].copy()
         self.task_correlations_ = model.task_correlations()
+        self.target_range_ = targets.value_range(kept)
         self.log_marginal_likelihood_value_ = model.log_marginal_likelihood()
         self.__dict__.pop("target_names_", None)
         if names:
