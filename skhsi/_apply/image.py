@@ -46,7 +46,7 @@ class MapReport:
 
     @property
     def unlike_share(self) -> float | None:
-        """The share of mapped pixels that are unlike the training spectra."""
+        """The share of mapped pixels that are unlike the training set."""
         return None if self.n_unlike is None else self.n_unlike / self.n_mapped
 
 
@@ -84,7 +84,7 @@ def predict_image(
 
     The map has a band for each trait and, if the model gives one, its standard deviation (``N``,
     ``N_std``); or ``class`` and ``confidence``. Beside ``map.tif``, ``map_unlike.tif`` marks the
-    pixels unlike the training spectra.
+    pixels whose spectrum or prediction is unlike the training set.
 
     Parameters
     ----------
@@ -186,7 +186,7 @@ def predict_image(
     )
     if report.unlike_share is not None:
         note(
-            f"{report.unlike_share:.1%} of the mapped pixels are unlike the training spectra; "
+            f"{report.unlike_share:.1%} of the mapped pixels are unlike the training set; "
             f"{unlike_path} marks them."
         )
     return report

@@ -12,7 +12,7 @@ from skhsi._apply.source import Source
 from skhsi._spectral.band_weights import SAME, band_weights, spacing
 from skhsi._spectral.reconstruction import Reconstruction, fit_reconstruction
 from skhsi._spectral.units import Axis, amount, check_comparable, describe, in_unit
-from skhsi._utils.log import note
+from skhsi._utils.log import listed, note
 from skhsi._utils.sampling import thinned
 from skhsi._utils.typing import Bools, Floats, Ints
 from skhsi.io import Bands
@@ -81,6 +81,11 @@ def has_data(spectra: Floats) -> Bools:
 
 def match_bands(model: Predictor, source: Source, max_gap: float | None) -> Match:
     """Relate the bands. Without a sample, this goes by the metadata alone."""
+    if model.covariates and not source.has_covariates:
+        raise ValueError(
+            f"Beside the spectrum, the model takes {listed(model.covariates)}, which {source.name} "
+            "does not hold. Predict from a table, or fit a model without covariates."
+        )
     if model.wavelengths is None:
         match = Match(_by_count(model, source))
     else:

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from skhsi._compose.covariates import covariates_of
 from skhsi._estimators.mkl.classifier import LpMKLClassifier
-from skhsi._estimators.spectral_model import axis_in, declared_spatial
+from skhsi._estimators.spectral_model import axis_in, band_names, declared_spatial
 from skhsi._estimators.wrappers import entry_summary, unwrap
 from skhsi._spectral.band_weights import SAME
 from skhsi._spectral.summary import TrainingSummary
@@ -24,6 +25,7 @@ from skhsi.preprocessing import SNV, ContinuumRemoval, SavitzkyGolay
 from skhsi.resampling import SpectralResampler, WaterBandRemover
 
 _CHANGES_BANDS = SpectralResampler | WaterBandRemover
+_RANGE_MARGIN = 0.1  # How far past the training values a prediction may lie, as a share of them.
 
 
 class Prediction(NamedTuple):
@@ -42,13 +44,16 @@ class Predictor:
         The last step.
     description : str
         The class of each step.
-    training_places : dict
+    training_places, training_samples : dict
     n_bands : int
+    covariates : dict
+        The columns that it takes beside the spectrum: each one's categories, or None for numbers.
     wavelengths, fwhm : ndarray of shape (n_bands,)
     unit : str
     band_mask : ndarray of bool
     reflectance_scale : float
     summary : TrainingSummary
+    target_range : ndarray of shape (2, n_tasks)
     ignores_scale : bool
         Whether each spectrum is divided by its own size before anything is learned from it.
     spatial : LocalMeans
@@ -67,7 +72,11 @@ class Predictor:
         first = [*self._steps, self.final][0]
         self.description = ", ".join(type(step).__name__ for step in [*self._steps, self.final])
         self.training_places = getattr(known, "training_places_", None)
-        self._columns = getattr(first, "feature_names_in_", None)
+        self.training_samples = getattr(known, "training_samples_", None)
+        self._columns = band_names(known or first) or None
+        self._beside = beside = covariates_of(known or first)
+        names = [(known or first).feature_names_in_[j] for j in beside.positions]
+        self.covariates = dict(zip(names, beside.levels, strict=True))
         self.spatial = spatial or declared_spatial(getattr(model, "best_estimator_", model))
         self.n_blocks = 1 if self.spatial is None else self.spatial.n_blocks
         self.halo = 0 if self.spatial is None else self.spatial.halo
@@ -76,7 +85,7 @@ class Predictor:
             raise ValueError(
                 f"The model takes {n_features} features, which {self.spatial} cannot give."
             )
-        self.n_bands = n_features and n_features // self.n_blocks
+        self.n_bands = n_features and n_features // self.n_blocks - len(self.covariates)
         self.wavelengths: Any = getattr(known or first, "wavelengths_", None)
         self.unit = unit_of(known or first)
         if self._columns is not None and not hasattr(known or first, "wavelengths_"):
@@ -98,6 +107,7 @@ class Predictor:
             raise ValueError("A classifier with several outputs cannot be mapped.")
         named = getattr(known, "target_names_", getattr(self.final, "target_names_", None))
         self.target_names = named if target_names is None else target_names
+        self.target_range = getattr(known or self.final, "target_range_", None)
         last = unwrap(self.final)[1]
         self._has_std = "return_std" in inspect.signature(last.predict).parameters
 
@@ -130,7 +140,7 @@ class Predictor:
         step, rest = self._steps[0], copy(self)
         rest._steps, rest.unit = self._steps[1:], unit_of(step)
         first = [*rest._steps, self.final][0]
-        rest._columns = getattr(first, "feature_names_in_", None)
+        rest._columns = band_names(first) or None
         if isinstance(step, SpectralResampler):
             rest.wavelengths, rest.fwhm = step.target_, step.fwhm_
             rest.summary = self.summary and TrainingSummary(self.summary.spectra @ step.weights_.T)
@@ -165,19 +175,31 @@ class Predictor:
         return names
 
     def __call__(
-        self, features: Floats, observed: Floats, added_variance: Floats | None = None
+        self,
+        features: Floats,
+        observed: Floats,
+        added_variance: Floats | None = None,
+        covariates: pd.DataFrame | None = None,
     ) -> Prediction:
         """Predict from ``features``, and judge the ``observed`` spectra that they came from."""
-        X, unlike = self.transform(features), None
+        X, unlike = self.transform(features, covariates), None
         # A model that ignores brightness is the better judge of what is new to it.
         if hasattr(self.final, "novelty_score") and (self.ignores_scale or self.summary is None):
             unlike = self.final.novelty_score(X) > 1
         elif self.summary is not None:
             unlike = self.summary.novelty_score(observed) > 1
         values = self._values(X)
+        if unlike is not None and self.target_range is not None:
+            unlike |= _far_outside(values[:, :: 1 + self._has_std], *self.target_range)
         if added_variance is not None:
             values[:, 1::2] = np.sqrt(values[:, 1::2] ** 2 + added_variance)
         return Prediction(values, unlike)
+
+    def labels(self, values: Floats) -> NDArray[Any]:
+        """The predicted classes, by name if they have one."""
+        assert self.classes is not None
+        classes = self.classes[values[:, 0].astype(int)].tolist()
+        return np.array([self.class_names.get(c, c) for c in classes], dtype=object)
 
     def added_variance(self, spectra: Floats, errors: Floats) -> Floats | None:
         """What such errors in these spectra add to each trait's variance, if there is one."""
@@ -191,14 +213,20 @@ class Predictor:
         moved, wider = (true[:, ::2] - given[:, ::2]) ** 2, true[:, 1::2] ** 2 - given[:, 1::2] ** 2
         return np.maximum(np.mean(moved + wider, axis=0), 0)
 
-    def transform(self, features: Floats) -> Any:
-        """The features as the last estimator takes them."""
+    def transform(self, features: Floats, covariates: pd.DataFrame | None = None) -> Any:
+        """The features as the last estimator takes them. Covariates not given are typical ones."""
         X: Any = features
         if self._present is not None:
             X = np.full((len(features), len(self._present) * self.n_blocks), np.nan)
             X[:, np.tile(self._present, self.n_blocks)] = features
         if self._columns is not None:
             X = pd.DataFrame(X, columns=self._columns, copy=False)
+        beside = self._beside
+        for j, mean, (name, levels) in zip(
+            beside.positions, beside.means, self.covariates.items(), strict=True
+        ):
+            typical = levels[0] if levels else mean
+            X.insert(j, name, typical if covariates is None else covariates[name].to_numpy())
         for step in self._steps:
             X = step.transform(X)
         return X
@@ -220,6 +248,12 @@ class Predictor:
             return position[:, None].astype(np.float64)
         chance = np.asarray(self.final.predict_proba(X))[np.arange(len(position)), position]
         return np.column_stack([position, chance])
+
+
+def _far_outside(predicted: Floats, low: Floats, high: Floats) -> Bools:
+    rounding = 1e-9 * np.abs(high)  # A constant trait has no range.
+    margin = np.maximum(_RANGE_MARGIN * (high - low), rounding)
+    return np.sum((predicted < low - margin) | (predicted > high + margin), axis=1) > 0
 
 
 def _is_fed_by(step: Any, bands: Bands) -> bool:

@@ -19,17 +19,21 @@ class Source(NamedTuple):
         Some of the spectra that hold data.
     stored_scale : float
         What the values of the file were divided by in reading them.
+    has_covariates : bool
+        Whether the covariates that the model takes come with the spectra.
     """
 
     name: str
     bands: Bands
     sample: Floats
     stored_scale: float = 1.0
+    has_covariates: bool = False
 
     @classmethod
     def of(cls, data: Scene | SpectralTable) -> "Source":
-        stored_scale = data.encoding.stored_scale if isinstance(data, Scene) else 1.0
-        return cls(str(data.path), data.bands, data.sample, stored_scale)
+        if isinstance(data, Scene):
+            return cls(str(data.path), data.bands, data.sample, data.encoding.stored_scale)
+        return cls(str(data.path), data.bands, data.sample, has_covariates=True)
 
     @property
     def usable(self) -> Bands:

@@ -6,20 +6,23 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn import get_config
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_regressor
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from skhsi._compose.covariates import Covariates, covariates_of
 from skhsi._spectral.summary import TrainingSummary
 from skhsi._spectral.units import NM, Axis, axis_of
 from skhsi._spectral.wavelengths import named_bands
-from skhsi._utils.targets import trait_names
+from skhsi._utils.targets import as_traits, trait_names, value_range
 from skhsi._utils.typing import Floats
-from skhsi._utils.validation import labelled, validated
+from skhsi._utils.validation import labelled
 
 _ROUTED = ("fit", "predict", "predict_proba", "decision_function", "score")
+_WITH_GAPS = {"ensure_all_finite": "allow-nan"}
 
 
 def _delegate(name: str) -> Any:
@@ -39,7 +42,7 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
 
     ``skhsi fit`` saves one of these. It predicts as its estimator does. What it remembers lets
     :func:`~skhsi.predict_image` match another instrument's bands, check the scale and mark
-    spectra unlike the training set.
+    spectra unlike the training set. In a data frame, the columns beside the bands are covariates.
 
     Parameters
     ----------
@@ -71,12 +74,17 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
         one could be in nm or cm⁻¹, and so it is "unknown".
     target_names_ : ndarray of str
         Only if ``y`` had names.
+    target_range_ : ndarray of shape (2, n_tasks)
+        Only for a regressor: the least and the greatest value that it learned from.
     n_samples_ : int
     training_summary_ : TrainingSummary
         Up to 2,000 training spectra. A band may be NaN, if the estimator drops or fills it.
     training_places_ : dict
         Only if skhsi took the samples from a scene: their ``"xy"``, and the ``"plots"`` that they
         lie in as WKT, both in ``"crs"``.
+    training_samples_ : dict
+        Only if skhsi took the samples from tables: what :func:`~skhsi.campaigns.check_model` knows
+        them by.
 
     Examples
     --------
@@ -91,6 +99,7 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
     wavelengths_: Floats | None
     training_summary_: TrainingSummary
     training_places_: dict[str, Any]
+    training_samples_: dict[str, Any]
 
     predict: Callable[..., Any] = _delegate("predict")
     predict_proba = _delegate("predict_proba")
@@ -122,20 +131,26 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
 
     def fit(self, X: ArrayLike, y: Any, **params: Any) -> Self:
         """Fit a clone of the estimator, to which ``params`` go."""
-        features = validated(self, X, ensure_all_finite="allow-nan")
         spatial = declared_spatial(self)
+        self._covariates = covariates = Covariates.of(X) if spatial is None else Covariates()
+        features = covariates.spectra(covariates.encoded(self, X, True, **_WITH_GAPS))
         n_bands = features.shape[1] // (1 if spatial is None else spatial.n_blocks)
         axis, spectra = self._axis(n_bands), self._passed_on(X, features)
         self.estimator_ = clone(self.estimator).fit(spectra, y, **self._routed("fit", params))
         self.wavelengths_, self.unit_ = axis or (None, NM)
         self.n_samples_ = len(features)
+        steps = _steps(self.estimator_)
+        _check_covariates_apart(steps[0], covariates)
         inner: Any = getattr(self.estimator_, "training_summary_", None)
         shared = inner is not None and inner.n_bands == n_bands
         self.training_summary_ = inner if shared else TrainingSummary.of(features[:, :n_bands])
-        for stale in ("target_names_", "training_places_"):
+        for stale in ("target_names_", "target_range_", "training_places_", "training_samples_"):
             self.__dict__.pop(stale, None)
         if names := trait_names(y):
             self.target_names_ = np.array(names, dtype=object)
+        if is_regressor(self.estimator_):
+            own = getattr(steps[-1], "target_range_", None)
+            self.target_range_ = value_range(as_traits(y, "y")) if own is None else own
         return self
 
     @available_if(lambda self: hasattr(self.estimator, "score"))
@@ -171,7 +186,8 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
 
     def _features(self, X: ArrayLike) -> Floats:
         check_is_fitted(self, "estimator_")
-        return validated(self, X, reset=False, ensure_all_finite="allow-nan")
+        covariates = covariates_of(self)
+        return covariates.spectra(covariates.encoded(self, X, False, **_WITH_GAPS))
 
     def _spectra(self, X: ArrayLike) -> Any:
         return self._passed_on(X, self._features(X))
@@ -191,7 +207,7 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
             if (value := getattr(self, name)) is not None and np.shape(value) != (n_bands,):
                 raise ValueError(f"X has {n_bands} bands, but {name} has shape {np.shape(value)}.")
         if self.wavelengths is None:
-            return axis_in(list(getattr(self, "feature_names_in_", []))[:n_bands], self.unit)
+            return axis_in(band_names(self)[:n_bands], self.unit)
         return axis_of(self.wavelengths, self.unit)
 
 
@@ -202,6 +218,12 @@ def declared_spatial(model: Any) -> Any:
     return next((value for value in found if hasattr(value, "halo")), None)
 
 
+def band_names(estimator: Any) -> list[str]:
+    """The names of a fitted estimator's columns, if it has any, less its covariates."""
+    names = getattr(estimator, "feature_names_in_", [])
+    return [names[j] for j in covariates_of(estimator).bands(len(names))]
+
+
 def axis_in(names: list[Any], unit: str | None = None) -> Axis | None:
     """The axis that feature names give. Other features among them are an error."""
     bands = named_bands(names, unit)
@@ -210,6 +232,25 @@ def axis_in(names: list[Any], unit: str | None = None) -> Axis | None:
     if others := [str(name) for name in np.delete(np.array(names, object), bands.positions)]:
         raise ValueError(
             f"Beside the bands, the model takes {', '.join(others[:5])}, which no spectrum holds. "
-            "Fit it on the spectral columns alone."
+            "Fit it on the spectral columns alone or, if these are covariates, inside "
+            "skhsi.SpectralModel."
         )
     return bands.axis
+
+
+def _steps(estimator: Any) -> list[Any]:
+    """A fitted estimator, or the steps of its pipeline or of its search's best one."""
+    estimator = getattr(estimator, "best_estimator_", estimator)
+    if not isinstance(estimator, Pipeline):
+        return [estimator]
+    return [inner for _, step in estimator.steps for inner in _steps(step)]
+
+
+def _check_covariates_apart(first: Any, covariates: Covariates) -> None:
+    summary = getattr(first, "training_summary_", None)
+    if covariates.positions and summary and summary.n_bands == first.n_features_in_:
+        names = ", ".join(first.feature_names_in_[covariates.positions[:5]])
+        raise ValueError(
+            f"{type(first).__name__} would take {names} for bands. Leave them out, or make it a "
+            "view in the estimator's kernels, where it sees only the spectrum."
+        )

@@ -24,7 +24,12 @@ def unwrap(model: Any) -> tuple[list[Any], Any, SpectralModel | None]:
             return steps, model, known
 
 
-def entry_summary(model: Any) -> TrainingSummary | None:
-    """The summary of the spectra that a model takes: its wrapper's, or else its first step's."""
+def entry(model: Any) -> Any:
+    """What describes the input of a model: its wrapper, or else its first step."""
     steps, final, known = unwrap(model)
-    return getattr(known or [*steps, final][0], "training_summary_", None)
+    return known or [*steps, final][0]
+
+
+def entry_summary(model: Any) -> TrainingSummary | None:
+    """The summary of the spectra that a model takes."""
+    return getattr(entry(model), "training_summary_", None)

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn import config_context
 
-from skhsi._compose.covariates import Covariates, covariates_of
-from skhsi._estimators.wrappers import unwrap
+from skhsi._compose.covariates import covariates_of
+from skhsi._estimators.wrappers import entry, unwrap
 from skhsi._spectral.summary import TrainingSummary
 from skhsi._utils.sampling import thinned
 from skhsi._utils.typing import Floats
@@ -32,8 +32,7 @@ def make_check(
     """
     if not hasattr(model, "n_features_in_"):
         return None
-    steps, final, _ = unwrap(model)
-    covariates = Covariates() if steps else covariates_of(final)
+    covariates = covariates_of(entry(model))
     rows, answers = _rows(model.n_features_in_ - len(covariates.positions), summary, arrays), {}
     before = np.array(covariates.positions, dtype=int) - np.arange(len(covariates.positions))
     rows = np.insert(rows, before, covariates.means, axis=1)

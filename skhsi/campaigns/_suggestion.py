@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from skhsi._apply.matched_table import MatchedTable
 from skhsi._apply.models import predictor_for
-from skhsi._apply.table import beside, match_table
+from skhsi._apply.table import beside
 from skhsi._estimators.gp.regressor import MultitaskGPRegressor
 from skhsi._utils.log import listed, note
 from skhsi._utils.outputs import PathLike
@@ -60,23 +61,18 @@ def suggest(
     table = as_table(scans)
     join = Join(table, traits, id, traits_id, id_pattern)
     known = _known(join, join.lab or table, names)
-    table = table if id is None else table.averaged(id, id_pattern)
-    predictor = predictor.for_bands(table.usable)
-    match, whole = match_table(predictor, table, None)
-    rows = np.flatnonzero(whole & np.isnan(known[:, task]))
-    if len(rows):
-        X = predictor.transform(match.for_model(table.spectra[np.ix_(rows, match.bands)]))
-        if gp.n_inducing_ is None:
-            new = ~gp.was_trained_on(X, task)
-            rows, X = rows[new], X[new]
-        else:
-            note(
-                "A model of this size does not keep its samples. `traits` names the measured ones."
-            )
+    matched = MatchedTable(predictor, table, join)
+    table, match = matched.table, matched.match
+    rows = np.flatnonzero(matched.whole & np.isnan(known[:, task]))
+    if len(rows) and gp.n_inducing_ is None:
+        rows = rows[~gp.was_trained_on(matched.inputs(rows), task)]
+    elif len(rows):
+        note("A model of this size does not keep its samples. `traits` names the measured ones.")
     if not len(rows):
         raise ValueError(f"Every sample of {table.path} has its {names[task]} already.")
     if len(rows) < n_samples:
         note(f"Only {len(rows)} samples lack {names[task]}.")
+    X = matched.inputs(rows)
     picks = gp.suggest_samples(X, min(n_samples, len(rows)), task, known[rows])
     mean, std = (
         part.reshape(len(rows), -1)[picks, task]

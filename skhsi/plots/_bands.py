@@ -7,8 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
+from skhsi._compose.covariates import covariates_of
 from skhsi._estimators.band_groups import BandGroupTransformer
 from skhsi._estimators.gp.regressor import MultitaskGPRegressor
+from skhsi._estimators.spectral_model import band_names
 from skhsi._solvers.bands.partition import stretches
 from skhsi._solvers.bands.proximities import dissimilarity
 from skhsi._spectral.units import NM, axis_label, axis_of, in_unit, unit_of
@@ -146,10 +148,11 @@ def _axis(
             given = in_unit(held, unit_of(estimator))
         given = getattr(estimator, "wavelengths", None) if given is None else given
     if given is None:
-        names = getattr(model if whole else last, "feature_names_in_", [])
-        return axis_of_all(names, unit) or (None, NM)
-    if np.shape(given) != (last.n_features_in_,):
-        raise ValueError(f"{np.size(given)} wavelengths do not fit {last.n_features_in_} bands.")
+        named = model if whole and not covariates_of(last).positions else last
+        return axis_of_all(band_names(named), unit) or (None, NM)
+    n_bands = len(covariates_of(last).bands(last.n_features_in_))
+    if np.shape(given) != (n_bands,):
+        raise ValueError(f"{np.size(given)} wavelengths do not fit {n_bands} bands.")
     return axis_of(given, unit)
 
 

@@ -7,8 +7,7 @@ import pandas as pd
 
 from skhsi._compose.replicates import replicate_groups, replicate_scans
 from skhsi._utils.typing import Floats, Ints
-from skhsi.io._tables.numbers import is_number
-from skhsi.io._tables.sheet import samples_of
+from skhsi.io._tables.sheet import are_names, samples_of
 
 _FEWEST_SAMPLES = 5
 
@@ -27,9 +26,8 @@ def replicates(columns: pd.DataFrame, X: Floats, y: Any) -> tuple[str, Ints] | N
     for name, cells in columns.items():
         codes = samples_of(cells.mask(cells == "").to_numpy(), len(cells))
         if least <= codes.max() + 1 < len(X) and values.groupby(codes).nunique().max().max() <= 1:
-            are_names = all(cell and (cell.isdecimal() or not is_number(cell)) for cell in cells)
             recurs = np.bincount(codes)[codes] > 1
-            if are_names or replicate_scans(codes, [X])[recurs].mean() > 0.5:
+            if are_names(cells) or replicate_scans(codes, [X])[recurs].mean() > 0.5:
                 found.append((str(name), codes))
     if found:
         return min(found, key=lambda pair: pair[1].max())

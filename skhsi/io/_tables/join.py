@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from skhsi._utils.log import listed, note
 from skhsi._utils.outputs import PathLike
 from skhsi._utils.text import plain
 from skhsi._utils.typing import Ints
 from skhsi.io._tables.sheet import Sheet, read_sheet, samples_of
+from skhsi.io._tables.spectral_table import SpectralTable
 from skhsi.io._tables.targets import Targets, merged, read_targets
 
 _NAMED = 50
@@ -42,7 +44,7 @@ class Join:
             raise ValueError(
                 f"Name the column that identifies the samples of {table.path} with `id`."
             )
-        self._table = table
+        self._table, self._id, self._pattern = table, id, pattern
         self._row_ids = None if id is None else table.identifiers(id, pattern)
         self.owner = samples_of(self._row_ids, len(table.columns))
         first = np.unique(self.owner, return_index=True)[1]
@@ -61,20 +63,41 @@ class Join:
         values = found.values.reindex(self._partner).reset_index(drop=True)
         return replace(found, values=values)
 
-    def groups(self, name: str, wanted: Ints) -> Ints:
-        """The wanted samples, numbered by a column of either file. Each must have a value."""
-        in_lab = self.lab is not None and not self._table.has(name)
-        sheet, ids = (
-            (self.lab, self._lab_ids) if self.lab and in_lab else (self._table, self._row_ids)
-        )
-        cells = pd.DataFrame({name: sheet.identifiers(name)})
-        owner = samples_of(ids, len(cells))
-        samples = self._partner[wanted] if in_lab else wanted
-        values = merged(sheet, cells, owner, ids)[name].iloc[samples]
+    def has(self, name: str) -> bool:
+        """Whether either file has this column."""
+        return self._holder(name).has(name)
+
+    def groups(self, name: str, wanted: Ints) -> NDArray[Any]:
+        """The wanted samples' cells in a column of either file. Each must have a value."""
+        sheet = self._holder(name)
+        values = self._by_sample(sheet, name, sheet.identifiers(name)).iloc[wanted]
         if values.isna().any():
-            place = sheet.place(int(np.argmax(owner == values.isna().idxmax())))
+            sample, owner = values.isna().idxmax(), self.owner
+            if sheet is self.lab:
+                sample, owner = self._partner[sample], samples_of(self._lab_ids, len(self._lab_ids))
+            place = sheet.place(int(np.argmax(owner == sample)))
             raise ValueError(f"{sheet.path}, {place} has no {name}, so it is in no group. Fill it.")
-        return pd.factorize(values)[0]
+        return values.to_numpy(object)
+
+    def covariate(self, name: str, numeric: bool | None = None) -> "pd.Series[Any]":
+        """Each sample's number or category, by default whichever most of the cells hold."""
+        sheet = self._holder(name)
+        return self._by_sample(sheet, name, sheet.covariate(name, numeric))
+
+    def averaged(self, scans: SpectralTable) -> SpectralTable:
+        """The file's scans, with a row for each sample."""
+        return scans if self._id is None else scans.averaged(self._id, self._pattern)
+
+    def _holder(self, name: str) -> Sheet:
+        return self._table if self.lab is None or self._table.has(name) else self.lab
+
+    def _by_sample(self, sheet: Sheet, name: str, cells: NDArray[Any]) -> "pd.Series[Any]":
+        ids = self._row_ids if sheet is self._table else self._lab_ids
+        column = pd.DataFrame({name: cells}, dtype=cells.dtype)
+        values = merged(sheet, column, samples_of(ids, len(cells)), ids)[name]
+        return (
+            values if sheet is self._table else values.reindex(self._partner).reset_index(drop=True)
+        )
 
     @property
     def files(self) -> list[Path]:

@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ from skhsi.io._values import HUGE
 
 # Not numbers, but no class either: <0.01, 1.5 mg, $2.50, 12%.
 _QUANTITY = re.compile(r"[<>≤≥]=?\s*[.,]?\d|[^\w\s]?\s*\d*[.,]\d|\d+\s*%")
+_TRUTH = {"false": "0", "true": "1"}
 _DITTO = ('"', "''", "”", "〃")
 _WHOLE = re.compile(r"(0|-?[1-9]\d{0,14})([.,]0{1,2})?")
 
@@ -70,7 +71,7 @@ class Sheet:
 
     def holds_numbers(self, name: str) -> bool:
         """Whether a column holds any number or quantity, and so cannot be a list of names."""
-        return any(is_number(cell) or _QUANTITY.match(cell) for cell in self.column(name))
+        return any(map(_is_quantity, self.column(name)))
 
     def traits(self, names: Sequence[str]) -> pd.DataFrame:
         """These columns as numbers, NaN where not measured. Any other text is an error."""
@@ -102,6 +103,25 @@ class Sheet:
             return np.array([codes[label] if label else None for label in labels], dtype=object)
         self._check_spelling(labels, name, "class")
         return np.array(labels, dtype=object)
+
+    def covariate(self, name: str, numeric: bool | None = None) -> NDArray[Any]:
+        """A column as numbers or as categories, by default whichever most of its cells hold."""
+        cells = self.column(name)
+        if numeric is None:
+            counted = [_is_quantity(cell) for cell in cells if not is_missing(cell)]
+            numeric = 2 * sum(counted) > len(counted)
+        if not numeric:
+            labels = self.classes(name)
+            return np.array([None if c is None else str(c) for c in labels], dtype=object)
+        as_numbers = cells.map(lambda cell: _TRUTH.get(cell.lower(), cell)).to_frame(name)
+        return replace(self, columns=as_numbers).traits([name])[name].to_numpy()
+
+    def row_names(self, without: Sequence[str] = ()) -> NDArray[Any] | None:
+        """The first column that tells all rows apart and holds no measurements, if there is one."""
+        for name, cells in self.columns.items():
+            if are_names(cells) and cells.is_unique and plain(name) not in map(plain, without):
+                return cells.to_numpy(object)
+        return None
 
     def identifiers(self, name: str, pattern: str | None = None) -> NDArray[Any]:
         """A column as text, None where it is empty.
@@ -201,6 +221,15 @@ def samples_of(ids: Any, n_rows: int) -> Ints:
     """Number the samples in order of appearance. A row without an identifier is its own."""
     own = np.arange(n_rows)
     return own if ids is None else pd.factorize(np.where(pd.isna(ids), own, ids))[0]
+
+
+def are_names(cells: Iterable[str]) -> bool:
+    """Whether each cell is text or a whole number, as identifiers are and measurements are not."""
+    return all(cell and (cell.isdecimal() or not is_number(cell)) for cell in cells)
+
+
+def _is_quantity(cell: str) -> bool:
+    return is_number(cell) or bool(_QUANTITY.match(cell))
 
 
 def text_columns(
