@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from skhsi._utils.outputs import PathLike
+from skhsi.io._instruments.formats import INSTRUMENT_KINDS, format_of
 from skhsi.io._rasters.header import Header, header_of
 
 WORKBOOKS = (".xlsx", ".xlsm")
@@ -11,8 +12,8 @@ PARQUET = (".parquet", ".pq")
 VECTORS = (".gpkg", ".shp", ".geojson", ".json", ".zip")
 _TEXT = (".csv", ".tsv", ".txt", ".tab", ".prn", ".dat")
 TABLE_KINDS = (
-    f"Tables are CSV or other text ({', '.join(_TEXT)}; also with .gz), xlsx, Parquet or ENVI "
-    "libraries (.sli)."
+    f"Tables are CSV or other text ({', '.join(_TEXT)}; also with .gz), xlsx, Parquet, ENVI "
+    f"libraries (.sli), or instrument files ({INSTRUMENT_KINDS}) and folders of them."
 )
 
 
@@ -39,9 +40,14 @@ def names_library(path: Path) -> bool:
     return ending(path) == ".hdr" and path.is_file() and Header(path).is_library
 
 
+def names_instruments(path: Path) -> bool:
+    """Whether a path is a folder, or a file that a spectrometer wrote."""
+    return path.is_dir() or format_of(path) is not None
+
+
 def is_table(path: PathLike) -> bool:
-    """Whether a file is a table or a spectral library, and not an image."""
-    return holds_cells(path) or names_library(Path(path))
+    """Whether a path is a table, a spectral library or instrument files, and not an image."""
+    return holds_cells(path) or names_library(Path(path)) or names_instruments(Path(path))
 
 
 def is_plots(path: PathLike) -> bool:

@@ -1,9 +1,12 @@
 """Read a table of spectra from whichever kind of file, or from a data frame."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from numbers import Integral
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +16,9 @@ from skhsi._spectral.units import checked_unit, in_unit
 from skhsi._utils.outputs import PathLike
 from skhsi._utils.text import ENCODING
 from skhsi.io._bands import Bands, positive_scale
-from skhsi.io._kinds import names_library
+from skhsi.io._instruments.folder import read_instruments
+from skhsi.io._instruments.formats import format_of
+from skhsi.io._kinds import names_instruments, names_library
 from skhsi.io._metadata import Given
 from skhsi.io._tables.across import Across, find_across, read_across
 from skhsi.io._tables.cells import grids
@@ -29,7 +34,7 @@ from skhsi.io._values import Encoding
 
 
 def read_table(
-    path: PathLike | pd.DataFrame,
+    path: PathLike | Sequence[PathLike] | pd.DataFrame,
     *,
     sheet: str | None = None,
     decimal: str | None = None,
@@ -47,13 +52,15 @@ def read_table(
     nodata: float | None = None,
     byte_order: str | None = None,
 ) -> SpectralTable:
-    """Read spectra from a text, xlsx or Parquet file, an ENVI spectral library or a data frame.
+    """Read spectra from a table, an ENVI spectral library, instrument files or a data frame.
 
-    A table has its wavelengths as the names of columns, or down its first column.
+    A table is text, xlsx or Parquet, and has its wavelengths as the names of columns, or down its
+    first column.
 
     Parameters
     ----------
     path : str, path or DataFrame
+        For instrument files: one, a list of them, or their folder.
     sheet : str, optional
         Needed only if several sheets hold spectra.
     decimal : {".", ","}, optional
@@ -90,8 +97,13 @@ def read_table(
     given = Given(wavelengths, fwhm, bad_bands, scale, nodata, checked_unit(unit))
     naming = Naming(band_columns, given.unit if wavelengths is None else None)
     part = _checked(Part(header_row, skip_rows, skip_columns))
-    source = path if isinstance(path, pd.DataFrame) else Path(path)
-    if isinstance(source, Path) and names_library(source):
+    source = Path(path) if isinstance(path, str | os.PathLike) else path
+    if isinstance(source, Sequence) or (isinstance(source, Path) and names_instruments(source)):
+        if part.leaves_out or any(o is not None for o in (band_columns, bands_in, byte_order)):
+            raise ValueError("Instrument files have no lines, columns or byte order to name.")
+        table = read_instruments(source if isinstance(source, Path) else list(map(Path, source)))
+        table = _decoded(table, _with_own_axis(given, table.bands))
+    elif isinstance(source, Path) and names_library(source):
         if part.leaves_out or band_columns is not None:
             raise ValueError(f"{path} is a spectral library, and has no lines or columns to name.")
         table = read_library(source, given, encoding, byte_order)
@@ -119,14 +131,24 @@ def read_table(
     return replace(table, bands=replace(table.bands, good=good))
 
 
-def as_table(source: PathLike | pd.DataFrame | SpectralTable) -> SpectralTable:
+def table_sources(given: Sequence[Any]) -> list[Any]:
+    """Each source of a table. Single instrument files, as a shell lists them, make one together."""
+    loose = [isinstance(s, str | os.PathLike) and format_of(Path(s)) is not None for s in given]
+    sources = [source for source, single in zip(given, loose, strict=True) if not single]
+    if files := list(compress(given, loose)):
+        sources.insert(loose.index(True), files if len(files) > 1 else files[0])
+    return sources
+
+
+def as_table(source: Any) -> SpectralTable:
     """A table that is read already, or the result of reading it."""
     return source if isinstance(source, SpectralTable) else read_table(source)
 
 
 def _decoded(table: SpectralTable, given: Given) -> SpectralTable:
     """The table with what the user supplies, and with NaN for its fill."""
-    scale = None if given.scale is None else positive_scale(given.scale, "scale")
+    own = table.bands.reflectance_scale
+    scale = own if given.scale is None else positive_scale(given.scale, "scale")
     bands = replace(table.bands, reflectance_scale=scale).corrected(*given[:3], given.unit)
     nodata = () if given.nodata is None else (float(given.nodata),)
     encoding = Encoding(bands.good, np.ones(len(bands)), np.zeros(len(bands)), nodata)
@@ -134,6 +156,13 @@ def _decoded(table: SpectralTable, given: Given) -> SpectralTable:
     signed = signed or not len(kept)  # Nobody makes a table of fill alone.
     spectra = encoding.decode(table.spectra, np.arange(len(bands)), lambda: signed)
     return replace(table, spectra=spectra, bands=bands)
+
+
+def _with_own_axis(given: Given, bands: Bands) -> Given:
+    """A unit that the user gives is that of the file's own numbers."""
+    if given.unit is None or given.wavelengths is not None or bands.wavelengths is None:
+        return given
+    return given._replace(wavelengths=in_unit(bands.wavelengths, bands.unit))
 
 
 def _checked(part: Part) -> Part:

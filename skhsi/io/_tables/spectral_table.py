@@ -1,6 +1,7 @@
 """Spectra with the columns beside them, from whichever kind of file."""
 
 from dataclasses import dataclass, replace
+from hashlib import blake2b
 from pathlib import Path
 from typing import Any
 
@@ -30,11 +31,14 @@ class SpectralTable(Sheet):
     columns : DataFrame
         All else, as text. Its index says where each spectrum is in the file.
     files : list of Path
+    quantity : str or None
+        What instrument files say that they hold, such as "reflectance", "absorbance" or "counts".
     """
 
     spectra: Floats
     bands: Bands
     files: list[Path]
+    quantity: str | None = None
 
     @property
     def scanned(self) -> Bools:
@@ -50,6 +54,14 @@ class SpectralTable(Sheet):
     def usable(self) -> Bands:
         """:attr:`bands`, less those that are constant throughout :attr:`sample`."""
         return without_blank_bands(self.bands, self.sample)
+
+    @property
+    def digests(self) -> NDArray[np.uint64]:
+        """A number for each spectrum, by which the same one is known in any other file."""
+        rows = np.nan_to_num(self.spectra).astype("<f4")
+        return np.frombuffer(
+            b"".join(blake2b(row.tobytes(), digest_size=8).digest() for row in rows), "<u8"
+        )
 
     def identifiers(self, name: str, pattern: str | None = None) -> NDArray[Any]:
         """As for a sheet. Where the file gives the scans' names no heading, any name finds them."""
