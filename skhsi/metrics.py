@@ -10,16 +10,19 @@ from sklearn.metrics import make_scorer, mean_absolute_error, r2_score, root_mea
 from sklearn.utils import check_consistent_length
 
 from skhsi._estimators.accuracy import AccuracyReport, accuracy_report
+from skhsi._estimators.validation import ValidationScores, validation_scores
 from skhsi._utils.targets import as_traits
 from skhsi._utils.typing import Floats
 
 __all__ = [
     "AccuracyReport",
+    "ValidationScores",
     "accuracy_report",
     "masked_mean_absolute_error",
     "masked_r2_score",
     "masked_r2_scorer",
     "masked_root_mean_squared_error",
+    "validation_scores",
 ]
 
 _Output = Literal["uniform_average", "raw_values"]
