@@ -9,6 +9,7 @@ from skhsi._apply.matching import has_data, match_source
 from skhsi._apply.predictor import Prediction, Predictor
 from skhsi._apply.source import Source
 from skhsi._utils.log import listed, note
+from skhsi._utils.sampling import thinned
 from skhsi._utils.text import plain
 from skhsi._utils.typing import Floats, Ints
 from skhsi.io import SpectralTable
@@ -75,6 +76,19 @@ class MatchedTable:
         )
         marks = np.concatenate(unlike) if self.predictor.marks_unlike else None
         return Prediction(np.concatenate(values), marks)
+
+    def test_batch(self, rows: Ints) -> bool:
+        """Whether these samples as a whole differ from the training set, with a note if so."""
+        some = thinned(rows, _ROWS_AT_ONCE)
+        observed = self.match.observed(self._spectra[some])
+        if shifted := self.predictor.is_shifted(self.spectra(some), observed):
+            note(
+                f"As a batch, the spectra of {self.table.path} are shifted from the training set, "
+                "as those of another instrument, site or season are. The predictions may share an "
+                "error that their stated uncertainty leaves out. Get reference values for five or "
+                "more of these samples, and fit again with them as a further table."
+            )
+        return shifted
 
 
 def _covariate(join: Join, name: str, levels: list[str] | None) -> "pd.Series[Any]":

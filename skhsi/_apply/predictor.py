@@ -73,6 +73,7 @@ class Predictor:
         self.description = ", ".join(type(step).__name__ for step in [*self._steps, self.final])
         self.training_places = getattr(known, "training_places_", None)
         self.training_samples = getattr(known, "training_samples_", None)
+        self._source_means = (self.training_samples or {}).get("source_means")
         self._columns = band_names(known or first) or None
         self._beside = beside = covariates_of(known or first)
         names = [(known or first).feature_names_in_[j] for j in beside.positions]
@@ -138,6 +139,7 @@ class Predictor:
 
     def _past_first_step(self) -> Self:
         step, rest = self._steps[0], copy(self)
+        rest._source_means = None
         rest._steps, rest.unit = self._steps[1:], unit_of(step)
         first = [*rest._steps, self.final][0]
         rest._columns = band_names(first) or None
@@ -183,8 +185,7 @@ class Predictor:
     ) -> Prediction:
         """Predict from ``features``, and judge the ``observed`` spectra that they came from."""
         X, unlike = self.transform(features, covariates), None
-        # A model that ignores brightness is the better judge of what is new to it.
-        if hasattr(self.final, "novelty_score") and (self.ignores_scale or self.summary is None):
+        if self._judges_itself:
             unlike = self.final.novelty_score(X) > 1
         elif self.summary is not None:
             unlike = self.summary.novelty_score(observed) > 1
@@ -194,6 +195,18 @@ class Predictor:
         if added_variance is not None:
             values[:, 1::2] = np.sqrt(values[:, 1::2] ** 2 + added_variance)
         return Prediction(values, unlike)
+
+    def is_shifted(self, features: Floats, observed: Floats) -> bool:
+        """Whether a batch as a whole differs from the training set."""
+        if self._judges_itself:
+            own, X = entry_summary(self.final), np.asarray(self.transform(features))
+            return bool(own and own.is_shifted(covariates_of(self.final).spectra(X).astype(float)))
+        return bool(self.summary and self.summary.is_shifted(observed, self._source_means))
+
+    @property
+    def _judges_itself(self) -> bool:
+        """A model that ignores brightness is the better judge of what is new to it."""
+        return hasattr(self.final, "novelty_score") and (self.ignores_scale or self.summary is None)
 
     def labels(self, values: Floats) -> NDArray[Any]:
         """The predicted classes, by name if they have one."""

@@ -56,7 +56,8 @@ def predict_table(
     DataFrame
         The table's other columns as text, then the predictions and ``unlike_training``. A column
         named like a prediction gets the ending ``_measured``. A data frame's columns and index
-        stay as they are, unless its scans are averaged.
+        stay as they are, unless its scans are averaged. ``attrs["shifted"]`` says whether the
+        spectra as a batch differ from the training set.
     """
     predictor, inputs = predictor_for(model, None, target_names, model_scale)
     if output is not None:
@@ -84,6 +85,7 @@ def predict_table(
         result = beside(others.set_axis(data.columns.index), result).set_axis(others.index)
     else:
         result = beside(data.columns, result)
+    result.attrs["shifted"] = matched.test_batch(rows)
     if output is not None:
         named = [name for name in result.index.names if name is not None and name not in result]
         saved = result.reset_index(named)

@@ -163,6 +163,14 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
         """How far each spectrum lies outside the training set. Above 1 means unlike it."""
         return self.training_summary_.novelty_score(self._features(X))
 
+    def is_shifted(self, X: ArrayLike) -> bool:
+        """Whether ten or more spectra as a whole differ from the training set.
+
+        Those of another instrument, site or season can, even if none has a high novelty score.
+        """
+        sources = getattr(self, "training_samples_", {}).get("source_means")
+        return self.training_summary_.is_shifted(self._features(X), sources)
+
     def get_metadata_routing(self) -> MetadataRouter:
         """Metadata goes to the estimator's method of the same name."""
         mapping = MethodMapping()

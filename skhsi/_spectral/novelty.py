@@ -1,4 +1,4 @@
-"""How far a spectrum lies outside a training set."""
+"""How far a spectrum, or a batch of them, lies outside a training set."""
 
 from dataclasses import dataclass
 
@@ -10,6 +10,9 @@ from skhsi._utils.typing import Floats
 
 _RIDGE = 1e-3  # As a share of the total variance: smaller directions all count as residual.
 _QUANTILE = 0.99
+_LEAST_BATCH = 10  # Fewer spectra can depart alike by chance.
+_ALIKE = 0.2  # A cosine. Samples of the training population have about 0.
+_SEVERAL = 3
 
 
 @dataclass(frozen=True)
@@ -46,3 +49,22 @@ class Novelty:
         """The distance of each row, of shape (n,). Above 1 means unlike the training spectra."""
         Z = (X - self.mean) / self.scale
         return np.sqrt(np.maximum(row_squares(Z) - row_squares(Z @ self.axes), 0) / self.limit)
+
+    def is_shifted(self, batch: Floats, training: Floats, sources: Floats) -> bool:
+        """Whether a batch departs from the training mean in one direction, which is new.
+
+        Its spectra share a direction if their median cosine, in this metric, is high. That is no
+        news if several ``training`` spectra lie as far out as the batch, or if the mean of one of
+        their ``sources`` lies halfway.
+        """
+        Z = (np.unique(batch, axis=0) - self.mean) / self.scale
+        if len(Z) < _LEAST_BATCH:
+            return False
+        dual = Z - Z @ self.axes @ self.axes.T
+        products = Z @ dual.T
+        lengths = np.sqrt(np.maximum(np.diag(products), np.finfo(float).tiny))
+        cosines = (products / lengths / lengths[:, None])[np.triu_indices(len(Z), 1)]
+        direction = (dual / lengths[:, None]).mean(axis=0)
+        known, means = ((X - self.mean) / self.scale @ direction for X in (training, sources))
+        reach = max(np.sort(known)[-_SEVERAL:][0], 2 * means.max(initial=0))
+        return bool(np.median(cosines) > _ALIKE and np.median(Z @ direction) > reach)

@@ -13,6 +13,7 @@ from skhsi._utils.sampling import thinned
 from skhsi._utils.typing import Bools, Floats, Ints
 
 _MOST_SPECTRA = 2000  # Enough to place the 1% limit of the novelty score.
+_MOST_IN_A_BATCH = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,12 +68,27 @@ class TrainingSummary:
 
     def novelty_score(self, X: Floats) -> Floats:
         """How far each row lies outside the training set. Columns past the bands do not count."""
-        spectra, novelty = X[:, : self.n_bands], self._novelty
+        return self._novelty.score(self._judged(X))
+
+    def is_shifted(self, X: Floats, sources: Floats | None = None) -> bool:
+        """Whether the rows as a whole differ from the training set, though each may be like it.
+
+        ``sources`` holds the mean spectrum of each table that the training set came from.
+        """
+        batch, training = (
+            self._judged(thinned(X, _MOST_IN_A_BATCH)),
+            self.complete[:, self._telling],
+        )
+        means = batch[:0] if sources is None else self._judged(sources)
+        return self._novelty.is_shifted(batch, training, means)
+
+    def _judged(self, X: Floats) -> Floats:
+        spectra = X[:, : self.n_bands]
         if len(self._telling) < self.n_bands:
             spectra = spectra[:, np.flatnonzero(self.measured)[self._telling]]
         if (gaps := np.isnan(spectra)).any():
-            spectra = np.where(gaps, novelty.mean, spectra)
-        return novelty.score(spectra)
+            spectra = np.where(gaps, self._novelty.mean, spectra)
+        return spectra
 
     @cached_property
     def _telling(self) -> Ints:
