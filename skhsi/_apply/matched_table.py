@@ -10,7 +10,7 @@ from skhsi._apply.predictor import Prediction, Predictor
 from skhsi._apply.source import Source
 from skhsi._utils.log import listed, note
 from skhsi._utils.sampling import thinned
-from skhsi._utils.text import plain
+from skhsi._utils.text import spelled_as
 from skhsi._utils.typing import Floats, Ints
 from skhsi.io import SpectralTable
 from skhsi.io._tables.join import Join
@@ -61,12 +61,16 @@ class MatchedTable:
         """What the model's last step takes."""
         return self.predictor.transform(self.spectra(rows), self.covariates.iloc[rows])
 
+    def observed(self, rows: Ints) -> Floats:
+        """The spectra at the model's bands and scale, with no detail restored."""
+        return self.match.observed(self._spectra[rows])
+
     def predict(self, rows: Ints) -> Prediction:
         values, unlike = zip(
             *(
                 self.predictor(
                     self.spectra(some),
-                    self.match.observed(self._spectra[some]),
+                    self.observed(some),
                     self.match.added_variance,
                     self.covariates.iloc[some],
                 )
@@ -80,8 +84,7 @@ class MatchedTable:
     def test_batch(self, rows: Ints) -> bool:
         """Whether these samples as a whole differ from the training set, with a note if so."""
         some = thinned(rows, _ROWS_AT_ONCE)
-        observed = self.match.observed(self._spectra[some])
-        if shifted := self.predictor.is_shifted(self.spectra(some), observed):
+        if shifted := self.predictor.is_shifted(self.spectra(some), self.observed(some)):
             note(
                 f"As a batch, the spectra of {self.table.path} are shifted from the training set, "
                 "as those of another instrument, site or season are. The predictions may share an "
@@ -98,8 +101,7 @@ def _covariate(join: Join, name: str, levels: list[str] | None) -> "pd.Series[An
         note(f"{name} is empty for {count} of {len(values)} samples, so it has no effect on them.")
     if levels is None:
         return values
-    spelling = {plain(level): level for level in levels} | {level: level for level in levels}
-    known = {own: spelling.get(own, spelling.get(plain(own))) for own in values.dropna().unique()}
-    if new := [own for own, level in known.items() if level is None]:
+    known = {own: spelled_as(own, levels) for own in values.dropna().unique()}
+    if new := [own for own in known.values() if own not in levels]:
         note(f"The model has learned no effect for {name} {listed(map(repr, new))}.")
-    return values.map(lambda own: known.get(own) or own).astype(object)
+    return values.map(known).astype(object)

@@ -40,8 +40,8 @@ class Predictor:
 
     Attributes
     ----------
-    final : estimator
-        The last step.
+    model, final : estimator
+        The whole, and its last step.
     description : str
         The class of each step.
     training_places, training_samples : dict
@@ -68,6 +68,7 @@ class Predictor:
             raise TypeError(f"A model needs a predict method; got {type(model).__name__}.")
         if isinstance(model, BaseEstimator):
             check_is_fitted(model)
+        self.model = model
         self._steps, self.final, known = unwrap(model)
         first = [*self._steps, self.final][0]
         self.description = ", ".join(type(step).__name__ for step in [*self._steps, self.final])
@@ -175,6 +176,10 @@ class Predictor:
                 "`target_names`."
             )
         return names
+
+    def trait_names(self, n_columns: int) -> list[str]:
+        """Those of :meth:`names` that are no deviations."""
+        return self.names(n_columns)[:: 1 + self._has_std]
 
     def __call__(
         self,

@@ -71,9 +71,25 @@ def scale_factor(
             f"of {new}{applied}. Give the value that means 100% reflectance in {source.name} with "
             "`scale` (such as 1, 100, 255 or 10000), and in the training data with `model_scale`."
         )
+    return _converted(scales, source.name, "the model's scale")
+
+
+def common_scale(first: Source, other: Source) -> float:
+    """What to multiply the other table's spectra by to train on both, if that is clear."""
+    ours, theirs = Levels.of(first.sample), Levels.of(other.sample)
+    scales = _scales(ours, first.bands.reflectance_scale, theirs, other)
+    if isinstance(scales, str):
+        raise ValueError(
+            f"The scales {scales}: {first.name} has values of {ours}, and {other.name} of "
+            f"{theirs}. Save both on one scale."
+        )
+    return _converted(scales, other.name, f"that of {first.name}")
+
+
+def _converted(scales: tuple[float, float], name: str, whose: str) -> float:
     if not np.isclose(*scales):
         old, to = ({1.0: "a fraction", 100.0: "percent"}.get(s, f"0 to {s:g}") for s in scales)
-        note(f"Converted the reflectance of {source.name} from {old} to {to}, the model's scale.")
+        note(f"Converted the reflectance of {name} from {old} to {to}, {whose}.")
     return scales[1] / scales[0]
 
 

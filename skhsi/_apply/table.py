@@ -18,7 +18,7 @@ from skhsi.io._tables.writer import check_table_output
 
 def predict_table(
     model: Any,
-    table: PathLike | pd.DataFrame,
+    table: PathLike | Sequence[PathLike] | pd.DataFrame,
     output: PathLike | None = None,
     *,
     overwrite: bool = False,
@@ -37,6 +37,7 @@ def predict_table(
     ----------
     model : estimator or path
     table : path or DataFrame
+        Whatever :func:`skhsi.io.read_table` takes.
     output : path, optional
         A ``.csv`` or ``.xlsx`` file to write the result to. If no column tells the rows apart, it
         starts with each one's place in the table, such as ``line``.

@@ -12,7 +12,7 @@ from skhsi._spectral.novelty import Novelty
 from skhsi._utils.sampling import thinned
 from skhsi._utils.typing import Bools, Floats, Ints
 
-_MOST_SPECTRA = 2000  # Enough to place the 1% limit of the novelty score.
+MOST_SPECTRA = 2000  # Enough to place the 1% limit of the novelty score.
 _MOST_IN_A_BATCH = 500
 
 
@@ -36,7 +36,7 @@ class TrainingSummary:
 
     @classmethod
     def of(cls, X: Any) -> "TrainingSummary":
-        spectra = np.array(thinned(X, _MOST_SPECTRA), dtype=np.float64, order="C")
+        spectra = np.array(thinned(X, MOST_SPECTRA), dtype=np.float64, order="C")
         spectra[np.isinf(spectra)] = np.nan
         return cls(spectra)
 

@@ -9,6 +9,7 @@ from skhsi._utils.extras import needing
 with needing("files"):
     from skhsi.campaigns._evaluation.cross_validation import evaluate
     from skhsi.campaigns._evaluation.map_check import check_map
+    from skhsi.campaigns._evaluation.model_check import check_model
     from skhsi.campaigns._evaluation.scores import Evaluation
     from skhsi.campaigns._suggestion import suggest
     from skhsi.campaigns._training.samples import TrainingSet
@@ -19,6 +20,7 @@ __all__ = [
     "Evaluation",
     "TrainingSet",
     "check_map",
+    "check_model",
     "evaluate",
     "from_scene",
     "from_table",

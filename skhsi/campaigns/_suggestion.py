@@ -56,11 +56,11 @@ def suggest(
     gp = predictor.final
     if not isinstance(gp, MultitaskGPRegressor):
         raise ValueError(f"Suggestions need a MultitaskGPRegressor; got {predictor.description}.")
-    names = predictor.names(2 * len(gp.task_correlations_))[::2]
+    names = predictor.trait_names(2 * len(gp.task_correlations_))
     task = _task(names, target)
     table = as_table(scans)
     join = Join(table, traits, id, traits_id, id_pattern)
-    known = _known(join, join.lab or table, names)
+    known = _known(join, names)
     matched = MatchedTable(predictor, table, join)
     table, match = matched.table, matched.match
     rows = np.flatnonzero(matched.whole & np.isnan(known[:, task]))
@@ -97,8 +97,8 @@ def _task(names: list[str], target: str | None) -> int:
     return found[0]
 
 
-def _known(join: Join, sheet: Sheet, names: list[str]) -> Floats:
+def _known(join: Join, names: list[str]) -> Floats:
     known = pd.DataFrame(np.nan, range(join.owner.max() + 1), names)
-    if given := [name for name in names if sheet.has(name) and any(sheet.column(name))]:
+    if given := join.measured(names):
         known[given] = join.targets(given, classes=False).values
     return known.to_numpy()

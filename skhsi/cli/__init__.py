@@ -1,6 +1,7 @@
 """The ``skhsi`` command. Needs the ``cli`` extra."""
 
 import os
+import shlex
 import signal
 import sys
 import warnings
@@ -25,12 +26,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
             from skhsi.cli._commands import skhsi
     except ImportError as error:
         return _fail(str(error))
+    line = shlex.join(["skhsi", *(sys.argv[1:] if arguments is None else arguments)])
     # As an exception, so that partial outputs are removed on the way out.
     previous = signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     try:
         with warnings.catch_warnings(), notes_with_flags():
             warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
-            return skhsi.main(arguments, prog_name="skhsi", standalone_mode=False) or 0
+            return skhsi.main(arguments, prog_name="skhsi", standalone_mode=False, obj=line) or 0
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         return 2

@@ -14,29 +14,35 @@ from skhsi._apply.table import predict_table
 from skhsi._persistence import save
 from skhsi._persistence.archive import is_model_file
 from skhsi._utils.outputs import check_output, check_replaceable
+from skhsi.campaigns import Evaluation
 from skhsi.campaigns._evaluation.map_check import model_of
+from skhsi.campaigns._training.suspects import suspects_text
 from skhsi.cli import _describe
 from skhsi.cli._options import (
+    DATA,
     FILE,
+    METADATA,
     OUTPUT,
+    TABLE_ONLY,
+    TEXT_OPTIONS,
     given,
-    id_options,
     input_options,
     join_options,
+    matching_options,
     option_files,
     overwrite_option,
     plot_options,
     reading,
     refuse,
     result_options,
-    text_options,
     training_options,
 )
 from skhsi.cli._results import check_results, result_paths, write_results
-from skhsi.cli._training_data import joining, plots, training_set
+from skhsi.cli._training_data import joining, one_table, plots, training_set
 from skhsi.io import is_table, read_table, write_table
-from skhsi.io._kinds import TABLE_KINDS, is_plots
+from skhsi.io._kinds import is_plots
 from skhsi.io._rasters.stored import open_raster
+from skhsi.io._tables.reader import table_sources
 from skhsi.io._tables.writer import check_table_output
 
 _DATA_ENDINGS = (".tif", ".tiff", ".hdr", ".img", ".dat", ".bsq", ".bil", ".bip")
@@ -52,7 +58,7 @@ def skhsi() -> None:
       skhsi predict traits.skhsi scene.hdr --output map.tif
 
     Tables are text, xlsx or Parquet, with wavelengths along the header or down the first column,
-    or ENVI spectral libraries. Images are ENVI or GeoTIFF.
+    ENVI spectral libraries, or folders of instrument files. Images are ENVI or GeoTIFF.
     """
 
 
@@ -61,13 +67,14 @@ def skhsi() -> None:
 @overwrite_option
 @training_options
 def fit(output: Path, overwrite: bool, **options: Any) -> None:
-    """Fit a model to a table of spectra, or to an image and its labels.
+    """Fit a model to tables of spectra, or to an image and its labels.
 
     Traits get a multitask Gaussian process, and empty cells are fine. Classes get a
     multiple-kernel classifier.
 
     \b
       skhsi fit leaves.csv --target N --target LMA --output traits.skhsi
+      skhsi fit old.csv new.csv --target N --with species --output traits.skhsi
       skhsi fit leaves.csv --target N --like scene.hdr --output traits.skhsi
       skhsi fit scans.csv --traits lab.xlsx --id sample --target N --output traits.skhsi
       skhsi fit scene.hdr --labels plots.gpkg --target crop --output crops.skhsi
@@ -80,9 +87,13 @@ def fit(output: Path, overwrite: bool, **options: Any) -> None:
         raise click.UsageError(f"{output} is named like data. End a model's name in .skhsi.")
     check_replaceable(output, is_model_file, overwrite)
     with redirect_stdout(sys.stderr):
-        model = training.fit(random_state=options["seed"], verbose=options["verbose"])
+        model = training.fit(
+            bounds=options["bounds"], random_state=options["seed"], verbose=options["verbose"]
+        )
     save(model, output, overwrite=overwrite)
     _print(_describe.model(model))
+    if len(suspects := training.suspects(model)):
+        click.echo(f"\n{suspects_text(suspects)}\n")
     click.echo(f"Wrote {output}.")
 
 
@@ -94,7 +105,7 @@ def fit(output: Path, overwrite: bool, **options: Any) -> None:
 )
 @result_options
 def evaluate(folds: int, compare_random: bool, **options: Any) -> None:
-    """Cross-validate the model that fit would give, beside tuned PLS or a tuned SVM.
+    """Cross-validate the model that fit would give, beside PLS, or an SVM and PCA-LDA.
 
     Replicate scans and the pixels of a plot stay in one fold. A label image is held out in blocks.
 
@@ -110,6 +121,7 @@ def evaluate(folds: int, compare_random: bool, **options: Any) -> None:
             training,
             n_folds=folds,
             compare_random=compare_random,
+            bounds=options["bounds"],
             random_state=options["seed"],
             verbose=options["verbose"],
         )
@@ -117,37 +129,60 @@ def evaluate(folds: int, compare_random: bool, **options: Any) -> None:
 
 
 @skhsi.command()
-@click.argument("map", type=FILE)
-@click.option("--labels", type=FILE, required=True, help="Points or polygons.")
+@click.argument("file", type=FILE, metavar="MODEL|MAP")
+@click.argument("scans", type=DATA, nargs=-1, metavar="[TABLE]")
+@click.option("--labels", type=FILE, help="For a map: points or polygons.")
 @click.option(
     "--target", "-t", "targets", multiple=True, metavar="COLUMN",
-    help="Their classes, or a trait that the map has; repeat it for more.",
+    help="The known classes, or a trait; repeat it for more.  [default: for a model, its own]",
 )  # fmt: skip
-@click.option("--model", type=FILE, help="The map's model, if it is not beside the map.")
+@click.option("--model", type=FILE, help="A map's model, if it is not beside the map.")
 @plot_options
 @join_options
-@text_options
+@matching_options
+@input_options
 @result_options
-def check(map: Path, **options: Any) -> None:
-    """Check a finished map against plots, leaving out those that its model was trained on.
+def check(file: Path, scans: tuple[Path, ...], **options: Any) -> None:
+    """Validate a model on samples with known values, or a map at plots.
+
+    Samples and plots that the model was trained on are left out.
 
     \b
+      skhsi check traits.skhsi validation.csv --report report.html
       skhsi check crops.tif --labels survey.gpkg --target crop
     """
+    if not scans and (is_model_file(file) or not options["labels"]):
+        raise click.UsageError("Give a model and a table, or a map and its plots with --labels.")
+    write_results(
+        options, _check_model(file, scans, options) if scans else _check_map(file, options)
+    )
+
+
+def _check_model(model: Path, scans: tuple[Path, ...], options: dict[str, Any]) -> Evaluation:
+    refuse("a model and a table", given(options, "labels", "model", "crs", "layer", "xy"))
+    paths, source = result_paths(options), one_table(scans)
+    table = read_table(source, **reading(source, options))
+    inputs = [model, *table.files, *filter(None, [options["traits"]])]
+    check_results(paths, inputs, options["overwrite"])
+    arguments = joining(options, table.path) | given(options, "model_scale", "max_gap")
+    return campaigns.check_model(model, table, options["targets"], **arguments)
+
+
+def _check_map(map: Path, options: dict[str, Any]) -> Evaluation:
+    of_spectra = [name for name in (*TABLE_ONLY, *METADATA) if name not in TEXT_OPTIONS]
+    refuse("a map", given(options, "model_scale", "max_gap", *of_spectra))
     paths = result_paths(options)
     labels, model = plots(options), options["model"] or model_of(map)
     with closing(open_raster(map)) as raster:
         inputs = [*raster.files, *labels.files, *filter(None, [model, options["traits"]])]
     check_results(paths, inputs, options["overwrite"])
     joined = joining(options, labels.path)
-    write_results(
-        options, campaigns.check_map(map, labels, options["targets"], model=model, **joined)
-    )
+    return campaigns.check_map(map, labels, options["targets"], model=model, **joined)
 
 
 @skhsi.command()
 @click.argument("model", type=FILE)
-@click.argument("scans", type=FILE)
+@click.argument("scans", type=DATA, nargs=-1, required=True)
 @click.option("--target", "-t", metavar="TRAIT", help="The trait, if the model has several.")
 @click.option(
     "--count", "-n", type=click.IntRange(1), default=10, metavar="N",
@@ -157,20 +192,21 @@ def check(map: Path, **options: Any) -> None:
 @overwrite_option
 @join_options
 @input_options
-def suggest(model: Path, scans: Path, output: Path | None, overwrite: bool, **options: Any) -> None:
+def suggest(
+    model: Path, scans: tuple[Path, ...], output: Path | None, overwrite: bool, **options: Any
+) -> None:
     """List the scanned samples to send to the lab next, the most useful first.
 
     \b
       skhsi suggest traits.skhsi scans.csv --id sample --traits lab.xlsx --target N -n 20
     """
-    if not is_table(scans):
-        raise click.UsageError(f"{scans} is not a table of scans. {TABLE_KINDS}")
-    table = read_table(scans, **reading(scans, options))
+    source = one_table(scans)
+    table = read_table(source, **reading(source, options))
     if output:
         inputs = [model, *table.files, *filter(None, [options["traits"]]), *option_files()]
         check_table_output(output, inputs, overwrite)
     rows = campaigns.suggest(
-        model, table, options["count"], target=options["target"], **joining(options, scans)
+        model, table, options["count"], target=options["target"], **joining(options, table.path)
     )
     click.echo(rows.to_string(index=False, float_format="{:.4g}".format))
     if output:
@@ -179,7 +215,7 @@ def suggest(model: Path, scans: Path, output: Path | None, overwrite: bool, **op
 
 @skhsi.command()
 @click.argument("model", type=FILE)
-@click.argument("data", type=FILE, nargs=-1, required=True)
+@click.argument("data", type=DATA, nargs=-1, required=True)
 @click.option(
     "--output", "-o", type=click.Path(path_type=Path), required=True,
     help="For a table .csv or .xlsx; for an image .tif; for several images a folder.",
@@ -193,41 +229,38 @@ def suggest(model: Path, scans: Path, output: Path | None, overwrite: bool, **op
 @click.option(
     "--min-ndvi", "--ndvi", type=float, help="Leave out pixels of lower NDVI; 0.3 keeps vegetation."
 )
-@click.option(
-    "--model-scale", type=float, help="The value that meant 100% reflectance in the training data."
-)
-@click.option(
-    "--max-gap", type=float, metavar="NM", help="Interpolate across gaps up to this wide."
-)
+@matching_options
 @click.option(
     "--target", "-t", "targets", multiple=True, help="Name the traits of a model that has no names."
 )
 @click.option("--window-size", type=int, help="A window's side in pixels.  [default: about 32 MB]")
 @click.option("--jobs", "-j", type=int, help="Windows to predict at once; -1 for all cores.")
 @click.option("--progress/--no-progress", default=None, help="Show or hide the progress bar.")
-@id_options
+@join_options
 @input_options
 def predict(model: Path, data: tuple[Path, ...], output: Path, **options: Any) -> None:
     """Predict for each row of a table, or map images.
 
     Each trait comes with its standard deviation (N, N_std), and each class with its confidence.
-    Spectra unlike the training set are marked: in the column unlike_training, or in map_unlike.tif.
+    A spectrum or a prediction that is unlike the training set is marked: in the column
+    unlike_training, or in map_unlike.tif. A table is also tested as a batch.
 
     \b
       skhsi predict traits.skhsi new_leaves.csv --output predictions.csv
       skhsi predict traits.skhsi scene.hdr --min-ndvi 0.3 --output map.tif
       skhsi predict traits.skhsi line1.hdr line2.hdr --output maps
     """
-    first, several = data[0], len(data) > 1 or output.is_dir()
+    first, *others = table_sources(data)
+    several = bool(others) or output.is_dir()
     if several and any(map(is_table, data)):
         raise click.UsageError("Give one table and a file as the output, or images and a folder.")
     if not several:
         check_output(output, option_files())
     shared = reading(first, options) | given(options, "model_scale", "max_gap", "overwrite")
     shared["target_names"] = options["targets"] or None
-    for_tables = given(options, "id", "id_pattern")
+    for_tables = joining(options, data[0])
     for_images = given(options, "bbox", "mask", "min_ndvi", "window_size")
-    if is_table(first):
+    if is_table(data[0]):
         refuse("a table", for_images)
         rows = predict_table(model, first, output, **for_tables, **shared)
         click.echo(f"Wrote {len(rows):,} rows to {output}.")
@@ -247,11 +280,11 @@ def predict(model: Path, data: tuple[Path, ...], output: Path, **options: Any) -
 
 
 @skhsi.command()
-@click.argument("file", type=FILE)
+@click.argument("file", type=DATA)
 @plot_options
 @input_options
 def info(file: Path, **options: Any) -> None:
-    """Show what skhsi reads in a table, an image, a file of plots or a model file."""
+    """Show what skhsi reads in a table, instrument files, an image, plots or a model file."""
     if is_plots(file) and (not is_table(file) or options["crs"]):
         _print(_describe.plots(plots(options | {"labels": file})))
     else:

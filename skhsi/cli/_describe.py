@@ -19,6 +19,8 @@ def file(path: Path, options: dict[str, Any]) -> dict[str, Any]:
     if is_table(path):
         table = read_table(path, **options)
         facts = {"table": f"{len(table.spectra):,} samples"} | _bands(table.usable, table.spectra)
+        if table.quantity:
+            facts["quantity"] = table.quantity
         return facts | {"columns": _filled(table) or "none beside the spectra"}
     with path.open("rb") as opened:
         is_archive = opened.read(2) == b"PK" and not header_of(path)
@@ -65,6 +67,8 @@ def model(fitted: Any) -> dict[str, Any]:
         )
     elif known.target_names is not None:
         facts["traits"] = ", ".join(known.target_names)
+    if known.covariates:
+        facts["covariates"] = ", ".join(known.covariates)
     if hasattr(fitted, "n_samples_"):
         facts["samples"] = fitted.n_samples_
     axis = known.wavelengths

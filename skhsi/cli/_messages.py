@@ -12,6 +12,7 @@ from pathlib import Path
 _KEYWORD = re.compile(r"`([a-z_]+)(?:=([^`]+))?`")
 _OTHERWISE_NAMED = {
     "`targets`": "--target",
+    "`covariates`": "--with",
     "`target_names`": "--target",
     "`classes=True`": "--classes",
     "`classes=False`": "--regression",

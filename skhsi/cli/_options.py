@@ -7,12 +7,14 @@ from typing import Any
 import click
 
 from skhsi.cli._band_lists import counted, numbers_for_bands
+from skhsi.cli._messages import with_flags
 from skhsi.io import is_table
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+DATA = click.Path(exists=True, path_type=Path)  # Scans may be a folder of instrument files.
 OUTPUT = click.Path(dir_okay=False, path_type=Path)
 TEXT_OPTIONS = ("sheet", "decimal", "encoding")
-_TABLE_ONLY = (*TEXT_OPTIONS, "bands_in", "band_columns", "header_row", "skip_rows", "skip_columns")
+TABLE_ONLY = (*TEXT_OPTIONS, "bands_in", "band_columns", "header_row", "skip_rows", "skip_columns")
 METADATA = ("wavelengths", "unit", "fwhm", "bad_bands", "scale", "nodata", "byte_order")
 
 
@@ -23,6 +25,21 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
         return command
 
     return decorate
+
+
+def _bounds(context: click.Context, option: click.Parameter, items: tuple[str, ...]) -> Any:
+    """A pair for all traits, or a dict of pairs."""
+    pairs = {}
+    for item in items:
+        trait, _, limits = item.rpartition("=")
+        try:
+            low, high = (float(end) if end.strip() else None for end in limits.split(":"))
+        except ValueError:
+            raise click.BadParameter(f"{item!r} is not like cover=0:1, cover=0: or 0:1.") from None
+        pairs[trait] = low, high
+    if len(pairs) < len(items) or ("" in pairs and len(pairs) > 1):
+        raise click.BadParameter("give one range for all traits, or at most one for each.")
+    return pairs.get("", pairs or None)
 
 
 text_options = _together(
@@ -97,7 +114,10 @@ input_options = _together(
     click.option("--skip-columns", callback=counted, metavar="LIST", help="Likewise its columns."),
 )
 
-id_options = _together(
+join_options = _together(
+    click.option(
+        "--traits", type=FILE, help="A table of lab values or covariates, joined by --id."
+    ),
     click.option(
         "--id", metavar="COLUMN", help="The identifiers. Scans that share one are averaged."
     ),
@@ -106,11 +126,6 @@ id_options = _together(
         metavar="REGEX",
         help="The part of a scan's name that identifies it: '(.*)_' finds leaf7 in leaf7_002.",
     ),
-)
-
-join_options = _together(
-    click.option("--traits", type=FILE, help="A table of lab values, joined by --id."),
-    id_options,
     click.option(
         "--traits-id", metavar="COLUMN", help="The identifiers in it, if named otherwise."
     ),
@@ -145,11 +160,23 @@ result_options = _together(
         type=OUTPUT,
         help="Save predicted against measured, or the confusion matrix, as .png, .pdf or .svg.",
     ),
+    click.option("--report", type=OUTPUT, help="Write an .html page of all the results."),
     overwrite_option,
 )
 
+matching_options = _together(
+    click.option(
+        "--model-scale",
+        type=float,
+        help="The value that meant 100% reflectance in the training data.",
+    ),
+    click.option(
+        "--max-gap", type=float, metavar="NM", help="Interpolate across gaps up to this wide."
+    ),
+)
+
 training_options = _together(
-    click.argument("data", type=FILE),
+    click.argument("data", type=DATA, nargs=-1, required=True),
     click.option(
         "--target",
         "-t",
@@ -165,7 +192,20 @@ training_options = _together(
         "30 whole values, which recur or count from 0 or 1]",
     ),
     join_options,
-    click.option("--group", metavar="COLUMN", help="A column, such as site, to hold out by."),
+    click.option(
+        "--with", "covariates", multiple=True, metavar="COLUMN",
+        help="A column, such as species, for the model to take beside the spectrum; repeat it for "
+        "more.",
+    ),
+    click.option(
+        "--bounds", multiple=True, callback=_bounds, metavar="TRAIT=LOW:HIGH",
+        help="A trait's limits, such as cover=0:1. An empty end is no limit, and 0:1 alone serves "
+        "all traits.  [default: 0: for a trait that was never negative]",
+    ),
+    click.option(
+        "--group", metavar="COLUMN",
+        help="A column, such as site, to hold out by; 'source' holds out each of several tables.",
+    ),
     click.option(
         "--labels",
         type=FILE,
@@ -182,7 +222,7 @@ training_options = _together(
     click.option("--spatial", is_flag=True, help="For an image: use the surroundings too."),
     click.option(
         "--like",
-        type=FILE,
+        type=DATA,
         metavar="SCENE",
         help="Train on the good bands of this scene. --wavelengths, --fwhm, --bad-bands, "
         "--scale, --nodata and --byte-order then describe the scene.",
@@ -209,11 +249,11 @@ def given(options: dict[str, Any], *names: str) -> dict[str, Any]:
     return {name: options[name] for name in names if options.get(name) not in (None, ())}
 
 
-def reading(path: Path, options: dict[str, Any]) -> dict[str, Any]:
-    """The given options as arguments of the reader for ``path``."""
-    if is_table(path):
-        return given(options, *_TABLE_ONLY, *METADATA)
-    refuse("an image", given(options, *_TABLE_ONLY))
+def reading(path: Path | list[Path], options: dict[str, Any]) -> dict[str, Any]:
+    """The given options as arguments of the reader for ``path``, or for instrument files."""
+    if isinstance(path, list) or is_table(path):
+        return given(options, *TABLE_ONLY, *METADATA)
+    refuse("an image", given(options, *TABLE_ONLY))
     return given(options, *METADATA)
 
 
@@ -221,7 +261,7 @@ def refuse(kind: str, options: dict[str, Any]) -> None:
     """An option that cannot apply to this kind of input is an error, not ignored."""
     for name, value in options.items():
         if value is not False:
-            raise click.UsageError(f"--{name.replace('_', '-')} does not apply to {kind}.")
+            raise click.UsageError(with_flags(f"`{name}` does not apply to {kind}."))
 
 
 def option_files() -> list[Path]:

@@ -14,7 +14,7 @@ from skhsi.io._tables.writer import check_table_output
 
 def result_paths(options: dict[str, Any]) -> dict[str, Path]:
     """The files that were asked for, by option, if they can be written."""
-    paths = given(options, "output", "predictions", "figure")
+    paths = given(options, "output", "predictions", "figure", "report")
     if len({path.resolve() for path in paths.values()}) < len(paths):
         raise click.UsageError("Two outputs have the same name.")
     for path in paths.values():
@@ -30,6 +30,10 @@ def check_results(paths: dict[str, Path], inputs: list[Path], overwrite: bool) -
             from skhsi.plots._evaluation import check_figure_output
 
             check_figure_output(path, inputs, overwrite)
+        elif name == "report":
+            from skhsi.plots._report import check_report_output
+
+            check_report_output(path, inputs, overwrite)
         else:
             check_table_output(path, inputs, overwrite)
 
@@ -44,3 +48,8 @@ def write_results(options: dict[str, Any], evaluation: Evaluation) -> None:
         from skhsi.plots import save_evaluation
 
         save_evaluation(evaluation, options["figure"], overwrite=options["overwrite"])
+    if options["report"]:
+        from skhsi.plots import save_report
+
+        command = click.get_current_context().obj
+        save_report(evaluation, options["report"], command=command, overwrite=options["overwrite"])

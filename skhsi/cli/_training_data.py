@@ -1,5 +1,6 @@
 """Turn options into a training set, plots or a lab's sheet."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,8 @@ from skhsi.campaigns import TrainingSet, from_scene, from_table
 from skhsi.cli._messages import about
 from skhsi.cli._options import METADATA, TEXT_OPTIONS, given, reading, refuse
 from skhsi.io import Plots, is_table, open_layer, open_scene, read_plots, read_sheet, read_table
-from skhsi.io._kinds import WORKBOOKS, is_plots
+from skhsi.io._kinds import TABLE_KINDS, WORKBOOKS, is_plots
+from skhsi.io._tables.reader import table_sources
 from skhsi.spatial import LocalMeans
 
 _OF_THE_LIKE = [name for name in METADATA if name != "unit"]
@@ -22,13 +24,23 @@ def training_set(options: dict[str, Any]) -> TrainingSet:
         refuse("a fit without --like", given(options, "like_unit"))
         return _samples(options)
     described = reading(like, given(options, *_OF_THE_LIKE) | {"unit": options["like_unit"]})
-    if like != options["data"]:
+    if like not in options["data"]:
         click.get_current_context().with_resource(about(like, "like", ["unit"]))
     options = options | dict.fromkeys(_OF_THE_LIKE)
     if is_table(like):
         return _samples(options | {"like": read_table(like, **described)})
     with open_scene(like, **described) as scene:
         return _samples(options | {"like": scene})
+
+
+def one_table(paths: Sequence[Path]) -> Path | list[Path]:
+    """A table, a folder, or the instrument files that make one."""
+    first, *others = table_sources(paths)
+    if others:
+        raise click.UsageError("Give one table, one folder, or only instrument files.")
+    if not is_table(paths[0]):
+        raise click.UsageError(f"{first} is not a table of scans. {TABLE_KINDS}")
+    return first
 
 
 def joining(options: dict[str, Any], beside: Path) -> dict[str, Any]:
@@ -59,15 +71,22 @@ def plots(options: dict[str, Any]) -> Plots:
 
 
 def _samples(options: dict[str, Any]) -> TrainingSet:
-    data, labels = options["data"], options["labels"]
+    sources, labels = table_sources(options["data"]), options["labels"]
+    data = options["data"][0]
     shared = given(
         options, "targets", "group", "classes", "like", "drop_water_bands", "max_samples"
     )
     shared = {"targets": (), "random_state": options["seed"]} | shared
-    if is_table(data):
+    if all(map(is_table, options["data"])):
         refuse("a table", given(options, "labels", "unlabelled", "spatial", *_OF_PLOTS))
-        table = read_table(data, **reading(data, options))
-        return from_table(table, **shared, **joining(options, data))
+        tables = [read_table(source, **reading(source, options)) for source in sources]
+        return from_table(
+            tables, **shared, covariates=options["covariates"], **joining(options, data)
+        )
+    if len(sources) > 1:
+        image = next(path for path in options["data"] if not is_table(path))
+        raise click.UsageError(f"{image} is no table. Give tables, or one image. {TABLE_KINDS}")
+    refuse("an image", given(options, "covariates"))
     if not labels:
         open_scene(data, **reading(data, options)).close()  # It may be no image at all.
         raise click.UsageError("To train on an image, give plots or a label image with --labels.")

@@ -12,6 +12,7 @@ with needing("plots"):
     from skhsi.plots._map import MapDisplay
     from skhsi.plots._models import KernelWeightsDisplay, TaskCorrelationDisplay
     from skhsi.plots._predictions import PredictionIntervalDisplay
+    from skhsi.plots._report import save_report
 
 __all__ = [
     "BandGroupsDisplay",
@@ -22,4 +23,5 @@ __all__ = [
     "ProximityDisplay",
     "TaskCorrelationDisplay",
     "save_evaluation",
+    "save_report",
 ]

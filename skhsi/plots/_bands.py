@@ -58,7 +58,7 @@ class BandGroupsDisplay(Display):
         return cls(means, fitted.labels_, *_axis(wavelengths, unit, groups, fitted)).plot(ax)
 
     def _draw(self, ax: Axes) -> None:
-        x = _draw_curves(ax, self.spectra, self.wavelengths, self.unit)
+        x = draw_curves(ax, self.spectra, self.wavelengths, self.unit)
         half = np.median(np.abs(np.diff(x))) / 2 if len(x) > 1 else 0.5
         for group in np.unique(self.labels):
             inside, shade = x[self.labels == group], ("0.85", "0.95")[group % 2]
@@ -126,7 +126,7 @@ class BandRelevanceDisplay(Display):
         return cls(curves, *_axis(wavelengths, unit, model, gp)).plot(ax)
 
     def _draw(self, ax: Axes) -> None:
-        _draw_curves(ax, self.relevance, self.wavelengths, self.unit)
+        draw_curves(ax, self.relevance, self.wavelengths, self.unit)
         ax.axhline(1, color="0.5", linestyle="--", linewidth=1)
         ax.set(ylabel="Relevance", ylim=(0, None))
 
@@ -156,7 +156,7 @@ def _axis(
     return axis_of(given, unit)
 
 
-def _draw_curves(
+def draw_curves(
     ax: Axes, curves: dict[str, Floats], wavelengths: Floats | None, unit: str
 ) -> Floats:
     """Draw lines that break at gaps in the wavelengths, and return each band's position."""

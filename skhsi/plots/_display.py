@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import matplotlib.pyplot as plt
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.text import Text
 from sklearn.utils.validation import check_is_fitted
@@ -19,12 +20,17 @@ class Display:
         self.ax_ = plt.subplots(layout="constrained")[1] if ax is None else ax
         self.figure_ = self.ax_.figure
         self._draw(self.ax_)
-        for text in self.ax_.findobj(Text):
-            text.set_parse_math(False)  # Names are the user's text, and never formulas.
+        without_formulas(self.ax_)
         return self
 
     def _draw(self, ax: Axes) -> None:
         raise NotImplementedError
+
+
+def without_formulas(drawing: Artist) -> None:
+    """Names are the user's text, even between dollar signs."""
+    for text in drawing.findobj(Text):
+        text.set_parse_math(False)
 
 
 def unwrap(model: Any, kind: type) -> tuple[list[Any], Any]:

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.text import Text
 from sklearn.metrics import ConfusionMatrixDisplay
 
 from skhsi._utils.outputs import PathLike, check_output, check_replaceable, replacing
+from skhsi.plots._display import without_formulas
 from skhsi.plots._predictions import PredictionIntervalDisplay
 
 # Each format's field for the program that made a file.
@@ -39,14 +39,17 @@ def save_evaluation(evaluation: Any, path: PathLike, *, overwrite: bool = False)
         Replace a file that is not an earlier figure of skhsi.
     """
     check_figure_output(path, (), overwrite)
-    report = evaluation.report
-    figure = _traits(evaluation.predictions) if report is None else _confusion(report)
-    for text in figure.findobj(Text):
-        text.set_parse_math(False)
+    figure = evaluation_figure(evaluation)
+    without_formulas(figure)
     ending, content = Path(path).suffix.lower(), io.BytesIO()
     figure.savefig(content, format=ending[1:], dpi=150, metadata={_MADE_BY[ending]: _MARK})
     with replacing(path) as partial:
         partial.write_bytes(content.getvalue())
+
+
+def evaluation_figure(evaluation: Any) -> Figure:
+    report = evaluation.report
+    return _traits(evaluation.predictions) if report is None else _confusion(report)
 
 
 def _is_earlier(path: Path) -> bool:

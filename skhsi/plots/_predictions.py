@@ -86,7 +86,9 @@ class PredictionIntervalDisplay(Display):
     def _draw(self, ax: Axes) -> None:
         y = self.measured
         inside = (self.lower <= y) & (y <= self.upper)
-        colours = np.where(inside, "C0", "C3").tolist()
+        has_interval = bool((self.lower < self.upper).any())
+        colours = np.where(inside | (not has_interval), "C0", "C3").tolist()
+        within = f", {inside.mean():.0%} within their interval" if has_interval else ""
         ax.vlines(y, self.lower, self.upper, colors=colours, alpha=0.35, linewidth=1)
         ax.scatter(y, self.predicted, c=colours, s=12)
         ax.axline((y.mean(), y.mean()), slope=1, color="0.4", linewidth=1)
@@ -94,6 +96,5 @@ class PredictionIntervalDisplay(Display):
         ax.set(
             xlabel=f"Measured {self.name}",
             ylabel=f"Predicted {self.name}",
-            title=f"R² {masked_r2_score(y, self.predicted):.2f}, RMSE {error:.3g}, "
-            f"{inside.mean():.0%} within their interval",
+            title=f"R² {masked_r2_score(y, self.predicted):.2f}, RMSE {error:.3g}{within}",
         )

@@ -1,19 +1,25 @@
-"""Cross-validate the default model beside the one that users run today."""
+"""Cross-validate the default model beside those that an expert would run."""
 
+import warnings
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
 from skhsi._compose.replicates import linked
+from skhsi._estimators.suspects import SuspectWarning
 from skhsi._utils.log import note
 from skhsi._utils.typing import Ints
-from skhsi.campaigns._evaluation.baselines import pls_predictions, tuned_svm
 from skhsi.campaigns._evaluation.folds import Folds, grouped_folds, split
-from skhsi.campaigns._evaluation.scores import COVERAGE, Evaluation, class_scores, trait_scores
+from skhsi.campaigns._evaluation.predictions import class_predictions, trait_predictions
+from skhsi.campaigns._evaluation.scores import COVERAGE, Evaluation, scored, scores_of
 from skhsi.campaigns._training.samples import TrainingSet
-from skhsi.metrics import accuracy_report
+
+_Fit = Callable[[TrainingSet], Any]
 
 
 def evaluate(
@@ -21,13 +27,14 @@ def evaluate(
     *,
     n_folds: int = 5,
     compare_random: bool = False,
+    bounds: Any = None,
     random_state: int = 0,
     verbose: bool = False,
 ) -> Evaluation:
-    """Cross-validate the default model, beside tuned PLS or a tuned RBF SVM on the same folds.
+    """Cross-validate the default model, beside PLS, or an SVM and PCA-LDA, on the same folds.
 
     No group is split, and a label image is held out in blocks with a buffer. The folds do not
-    depend on the order of the samples.
+    depend on the order of the samples. The suspects are those of one more fit, on all samples.
 
     Parameters
     ----------
@@ -36,6 +43,8 @@ def evaluate(
         With fewer groups than this, each group is a fold.
     compare_random : bool, default=False
         Add the scores of folds that ignore the groups, to show how optimistic those are.
+    bounds : pair or dict of pairs, optional
+        The limits of traits, as in :class:`~skhsi.MultitaskGPRegressor`.
     random_state : int, default=0
     verbose : bool, default=False
         Print the progress of each fold's fit.
@@ -43,23 +52,32 @@ def evaluate(
     if not 2 <= n_folds <= len(training.X):
         raise ValueError(f"{len(training.X)} samples cannot be split into {n_folds} folds.")
     order = _canonical_order(training)
-    training = training.take(order)
-    if training.groups is not None:
-        training = replace(training, groups=linked(training.groups))
-    result = _run(training, *grouped_folds(training, n_folds, random_state), random_state, verbose)
-    scores, predictions = result.scores, result.predictions
+    ordered = training.take(order)
+    if ordered.groups is not None:
+        ordered = replace(ordered, groups=linked(ordered.groups))
+    folds, held_out = grouped_folds(ordered, n_folds, random_state)
+    fit = partial(_fit_quietly, bounds=bounds, random_state=random_state, verbose=verbose)
+    predictions = _predictions(ordered, folds, fit, random_state, verbose)
+    model = fit(training)
+    result = scored(
+        predictions.set_axis(order[predictions.index]), training, training.suspects(model)
+    )
+    scores = result.scores.assign(**{"held out": held_out})
     if compare_random and training.groups is None:
         note("No samples belong together, so the folds are random already.")
     elif compare_random:
-        classes = None if training.has_traits else training.y
-        folds = split(classes, len(training.X), None, n_folds, random_state)
-        ungrouped = replace(training, groups=None)
-        leaky = _run(ungrouped, folds, "random (optimistic)", random_state, verbose)
-        scores = pd.concat([scores, leaky.scores], ignore_index=True)
-    if training.ids is not None:
-        predictions.insert(0, "id", training.ids[predictions.index])
-    predictions.index = pd.Index(order[predictions.index], name="sample")
-    return Evaluation(scores, predictions.sort_index(kind="stable"), result.report)
+        classes = None if ordered.has_traits else ordered.y
+        random = split(classes, len(ordered.X), None, n_folds, random_state)
+        leaky = _predictions(replace(ordered, groups=None), random, fit, random_state, verbose)
+        optimistic = scores_of(leaky, {})[0].assign(**{"held out": "random (optimistic)"})
+        scores = pd.concat([scores, optimistic], ignore_index=True)
+    method = {
+        "test": f"cross-validation in {len(folds)} folds",
+        "held out": held_out,
+        "model": repr(model.estimator),
+        "seed": str(random_state),
+    }
+    return replace(result, scores=scores, model=model, method=method)
 
 
 def _canonical_order(training: TrainingSet) -> Ints:
@@ -69,64 +87,37 @@ def _canonical_order(training: TrainingSet) -> Ints:
     return np.lexsort((training.X.sum(axis=1), *targets))
 
 
-def _run(
-    training: TrainingSet, folds: Folds, held_out: str, seed: int, verbose: bool
-) -> Evaluation:
+def _fit_quietly(training: TrainingSet, **settings: Any) -> Any:
+    with warnings.catch_warnings(action="ignore", category=SuspectWarning):  # The result has them.
+        return training.fit(**settings)
+
+
+def _predictions(
+    training: TrainingSet, folds: Folds, fit: _Fit, seed: int, verbose: bool
+) -> pd.DataFrame:
     predict = _traits if training.has_traits else _classes
     parts, bar = [], tqdm(folds, unit="fold", disable=verbose or None, leave=False)
     for number, (train, test) in enumerate(bar, 1):
         if verbose:
             print(f"Fold {number} of {len(folds)}", flush=True)
-        part = predict(training.take(train), training.take(test), test, seed, verbose)
-        parts.append(part.assign(fold=number))
-    predictions = pd.concat(parts)
-    if training.has_traits:
-        scores, report = trait_scores(predictions), None
-    else:
-        names = {c: training.class_names.get(c, c) for c in np.unique(training.y).tolist()}
-        report, svm = (
-            accuracy_report(
-                predictions["measured"].tolist(), predictions[column].tolist(), class_names=names
-            )
-            for column in ("predicted", "RBF SVM")
-        )
-        scores = pd.DataFrame(
-            [{"model": "skhsi"} | class_scores(report), {"model": "RBF SVM"} | class_scores(svm)]
-        )
-    return Evaluation(scores.assign(**{"held out": held_out}), predictions, report)
+        part = predict(training.take(train), training.take(test), fit, seed)
+        parts.append(part.set_axis(test[part.index]).assign(fold=number))
+    return pd.concat(parts)
 
 
-def _traits(
-    train: TrainingSet, test: TrainingSet, rows: Ints, seed: int, verbose: bool
-) -> pd.DataFrame:
+def _traits(train: TrainingSet, test: TrainingSet, fit: _Fit, seed: int) -> pd.DataFrame:
     if (counts := train.y.count()).min() < 4:
         raise ValueError(f"{counts.idxmin()} has too few values outside a fold to cross-validate.")
-    model = train.fit(random_state=seed, verbose=verbose)
-    tables = [model.predict(test.X), *model.predict_interval(test.X, coverage=COVERAGE)]
-    parts = []
-    for task, (name, y) in enumerate(train.y.items()):
-        known = train.take(np.flatnonzero(y.notna()))
-        part = pd.DataFrame({"trait": name, "measured": test.y[name].to_numpy()}, index=rows)
-        for column, table in zip(("predicted", "lower", "upper"), tables, strict=True):
-            part[column] = table.reshape(len(rows), -1)[:, task]
-        part["PLS"] = pls_predictions(known.X, y.dropna().to_numpy(), known.groups, test.X, seed)
-        parts.append(part)
-    return pd.concat(parts).dropna(subset="measured")
+    model, X = fit(train), test.features
+    tables = [model.predict(X), *model.predict_interval(X, coverage=COVERAGE)]
+    return trait_predictions(test, tables, train.screened(model), seed)
 
 
-def _classes(
-    train: TrainingSet, test: TrainingSet, rows: Ints, seed: int, verbose: bool
-) -> pd.DataFrame:
+def _classes(train: TrainingSet, test: TrainingSet, fit: _Fit, seed: int) -> pd.DataFrame:
     if len(np.unique(train.y)) < 2:
         raise ValueError(
             "Without one of the folds, fewer than two classes are left to train on. Each class "
             f"needs more than one {train.grouped_by or 'sample or block'}, well apart."
         )
-    ours = train.fit(random_state=seed, verbose=verbose)
-    svm = tuned_svm(train.X, train.y, train.groups, seed)
-    columns = {
-        "measured": test.y,
-        "predicted": ours.predict(test.X),
-        "RBF SVM": svm.predict(test.X),
-    }
-    return pd.DataFrame(columns, index=rows)
+    model = fit(train)
+    return class_predictions(test, model.predict(test.features), train.screened(model), seed)

@@ -25,7 +25,10 @@ def grouped_folds(training: TrainingSet, n_folds: int, seed: int) -> tuple[Folds
         return _blocks(training, places, n_folds, max(_LEAST_BUFFER, reach), seed)
     if groups is not None and (count := len(np.unique(groups))) < n_folds:
         if count < 2:
-            raise ValueError(f"All samples have the same {name}, so none can be held out.")
+            raise ValueError(
+                f"All samples have the same {name}, or are linked by replicates, so none can be "
+                "held out."
+            )
         note(f"There are only {count} groups by {name}, so each is a fold.")
     folds = split(
         None if training.has_traits else training.y, len(training.X), groups, n_folds, seed

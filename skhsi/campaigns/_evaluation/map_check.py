@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -64,7 +65,11 @@ def check_map(
                 f"The model of {path} was trained on every plot of {plots.path} in it, so they say "
                 "nothing of its accuracy. Use other plots, or skhsi evaluate."
             )
-        return (_classes if raster.class_names else _traits)(placed, wanted, raster, path)
+        result = (_classes if raster.class_names else _traits)(placed, wanted, raster, path)
+    method = {"test": f"the map {path} at the plots of {plots.path}"}
+    return replace(
+        result, method=method | {"left out": f"{trained.sum()} plots of its training set"}
+    )
 
 
 def model_of(path: Path) -> Path | None:

@@ -1,13 +1,16 @@
 """The scores of predictions that were made without the answer."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import r2_score
 
-from skhsi.metrics import AccuracyReport
+from skhsi.campaigns._evaluation.baselines import LDA, PLS, SVM
+from skhsi.campaigns._training.samples import TrainingSet
+from skhsi.campaigns._training.suspects import as_text, suspects_text
+from skhsi.metrics import AccuracyReport, accuracy_report, validation_scores
 
 COVERAGE = 0.9
 
@@ -19,36 +22,93 @@ class Evaluation:
     Attributes
     ----------
     scores : DataFrame
-        A row for each trait, or for each classifier.
+        A row for each trait, or for each classifier, over all values that were tested.
     predictions : DataFrame
-        A row for each value that was tested, with ``measured`` and ``predicted``. Traits also have
-        ``trait``, and ``lower`` and ``upper`` for the 90% interval.
+        A row for each of those values, with its ``id``, ``measured`` and ``predicted``. Traits also
+        have ``trait``, and ``lower`` and ``upper`` for the 90% interval.
     report : AccuracyReport or None
         For classes: the confusion matrix, and each class's accuracy.
+    suspects : DataFrame or None
+        The scans and lab values to look at again, as :meth:`TrainingSet.suspects` lists them.
+    subsets : DataFrame or None
+        The scores of each of several tables, and those without the gross suspects.
+    samples : TrainingSet or None
+        What was tested, unless that was a map.
+    model : estimator or None
+        The one that was checked or, after cross-validation, one fitted on all samples.
+    method : dict of str
+        How the scores came about.
     """
 
     scores: pd.DataFrame
     predictions: pd.DataFrame
     report: AccuracyReport | None = None
+    suspects: pd.DataFrame | None = None
+    subsets: pd.DataFrame | None = None
+    samples: TrainingSet | None = None
+    model: Any = None
+    method: dict[str, str] = field(default_factory=dict)
 
     def __str__(self) -> str:
-        table = self.scores.to_string(index=False, float_format="{:.4g}".format)
-        return table if self.report is None else f"{table}\n\n{self.report}"
+        parts = [as_text(table) for table in (self.scores, self.subsets) if table is not None]
+        if self.report is not None:
+            parts.append(str(self.report))
+        if self.suspects is not None and len(self.suspects):
+            parts.append(suspects_text(self.suspects))
+        return "\n\n".join(parts)
+
+
+def scored(predictions: pd.DataFrame, samples: TrainingSet, suspects: pd.DataFrame) -> Evaluation:
+    """The evaluation of predictions whose index, like the suspects', holds positions in samples."""
+    names = samples.names.iloc[predictions.index].set_axis(predictions.index)
+    predictions = pd.concat([names, predictions], axis=1).sort_index(kind="stable")
+    scores, report = scores_of(predictions, samples.class_names)
+    parts = dict(list(predictions.groupby("source", sort=False))) if "source" in names else {}
+    gross = suspects[suspects["gross"]]
+    wrong = predictions.index.isin(gross.index[gross["kind"] == "scan"])
+    if samples.has_traits:
+        pairs = pd.MultiIndex.from_arrays([predictions.index, predictions["trait"]])
+        wrong |= pairs.isin(list(zip(gross.index, gross["trait"], strict=True)))
+    if wrong.any() and not wrong.all():
+        parts["without gross suspects"] = predictions[~wrong]
+    tables = {name: scores_of(part, samples.class_names)[0] for name, part in parts.items()}
+    subsets = pd.concat(tables, names=["samples"]).reset_index(0) if tables else None
+    if subsets is not None:
+        subsets = subsets.reset_index(drop=True)
+    return Evaluation(scores, predictions.rename_axis("sample"), report, suspects, subsets, samples)
+
+
+def scores_of(
+    predictions: pd.DataFrame, class_names: Mapping[Any, str]
+) -> tuple[pd.DataFrame, AccuracyReport | None]:
+    """The scores of our predictions and of the peers', and for classes our report."""
+    if "trait" in predictions:
+        return trait_scores(predictions), None
+    columns = {"skhsi": "predicted"} | {peer: peer for peer in (SVM, LDA) if peer in predictions}
+    labels = np.unique(predictions[["measured", *columns.values()]].to_numpy()).tolist()
+    names = {label: class_names.get(label, label) for label in labels}
+    measured = predictions["measured"].tolist()
+    reports = {
+        model: accuracy_report(measured, predictions[column].tolist(), class_names=names)
+        for model, column in columns.items()
+    }
+    rows = [{"model": model} | class_scores(report) for model, report in reports.items()]
+    return pd.DataFrame(rows), reports["skhsi"]
 
 
 def trait_scores(predictions: pd.DataFrame) -> pd.DataFrame:
-    """R² and RMSE for each trait, of PLS too if it is there, and the intervals' coverage."""
+    """A lab's figures for each trait, with PLS's and the intervals' coverage if they are there."""
     rows = []
     for trait, part in predictions.groupby("trait", sort=False):
-        y, row = part["measured"], {"trait": trait, "n": len(part)}
-        for prefix, column in (("", "predicted"), ("PLS ", "PLS")):
-            if column in part:
-                row[f"{prefix}R2"] = r2_score(y, part[column]) if len(y) > 1 else np.nan
-                row[f"{prefix}RMSE"] = np.sqrt(((part[column] - y) ** 2).mean())
-        row["bias"] = (part["predicted"] - y).mean()
-        if "lower" in part:
-            row["in 90% interval"] = y.between(part["lower"], part["upper"]).mean()
-        rows.append(row)
+        interval = (part["lower"], part["upper"]) if part.notna().all().get("lower") else None
+        own = validation_scores(part["measured"], part["predicted"], interval=interval)
+        row = {"trait": trait, "n": own.n, "R2": own.r2, "RMSE": own.rmse}
+        if PLS in part:
+            peer = validation_scores(part["measured"], part[PLS])
+            row |= {f"{PLS} R2": peer.r2, f"{PLS} RMSE": peer.rmse}
+        row |= {"bias": own.bias, "SEP": own.sep, "slope": own.slope}
+        row |= {"RPD": own.rpd, "RPIQ": own.rpiq}
+        rows.append(row | ({"in 90% interval": own.coverage} if interval else {}))
     return pd.DataFrame(rows)
 
 

@@ -1,5 +1,7 @@
 """A training set, and the default model for it."""
 
+import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -8,13 +10,24 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import has_fit_parameter
 
+from skhsi._compose.covariates import Covariates
 from skhsi._estimators.gp.regressor import MultitaskGPRegressor
 from skhsi._estimators.mkl.classifier import LpMKLClassifier
 from skhsi._estimators.spectral_model import SpectralModel
+from skhsi._estimators.suspects import Suspect, SuspectWarning
+from skhsi._estimators.wrappers import unwrap
+from skhsi._spectral.summary import TrainingSummary
 from skhsi._spectral.units import in_unit
+from skhsi._utils.log import listed
+from skhsi._utils.text import spelled_as
 from skhsi._utils.typing import Floats, Ints
+from skhsi._utils.validation import label_text
+from skhsi.campaigns._training.suspects import suspect_table, warn_of_gross
 from skhsi.io import Bands
 from skhsi.io._rasters.raster import Grid
+
+_BY_SAMPLE = ["X", "y", "groups", "ids", "coordinates", "outlines"]
+_BY_SAMPLE += ["covariates", "sources", "places", "digests"]
 
 
 @dataclass(frozen=True)
@@ -42,6 +55,16 @@ class TrainingSet:
         The scene's.
     outlines : ndarray of shape (n,) or None
         The shape of each sample's plot, as WKT in the scene's CRS.
+    covariates : DataFrame or None
+        Numbers and categories that the model takes beside the spectra.
+    sources : ndarray of shape (n,) or None
+        Of several tables, the one that each sample is from.
+    places : ndarray of shape (n,) or None
+        Where each sample is in its table, as in "line 7".
+    digests : ndarray of shape (n,) or None
+        For each sample of a table, a list of numbers by which its scans are known again.
+    class_column : str or None
+        The name of the column of a table that held the classes.
     """
 
     X: Floats
@@ -57,38 +80,87 @@ class TrainingSet:
     outlines: Any = None
     class_names: dict[Any, str] = field(default_factory=dict)
     class_colours: dict[Any, tuple[int, ...]] = field(default_factory=dict)
+    covariates: pd.DataFrame | None = None
+    sources: Any = None
+    places: Any = None
+    digests: Any = None
+    class_column: str | None = None
 
     @property
     def has_traits(self) -> bool:
         return isinstance(self.y, pd.DataFrame)
 
+    @property
+    def features(self) -> Any:
+        """What a model takes: ``X``, or a data frame of it and the covariates."""
+        if self.covariates is None:
+            return self.X
+        numbers = [] if (axis := self._axis) is None else list(map(label_text, axis))
+        if len(set(numbers)) < self.X.shape[1]:
+            numbers = [f"band_{band + 1}" for band in range(self.X.shape[1])]
+        categories = dict.fromkeys(self.covariates.select_dtypes(object), "category")
+        frame = pd.concat(
+            [pd.DataFrame(self.X, columns=numbers), self.covariates.astype(categories)], axis=1
+        )
+        if Covariates.of(frame[:1]).positions != list(range(len(numbers), frame.shape[1])):
+            raise ValueError(
+                f"The covariates {listed(self.covariates)} cannot be told from the bands by their "
+                "names. Rename any that is named like a band."
+            )
+        return frame
+
+    @property
+    def names(self) -> pd.DataFrame:
+        """Each sample's ``id``, or else its place, and any ``source`` and ``place``."""
+        places = self.places
+        if places is None and self.coordinates is not None:
+            places = [f"row {row}, column {column}" for row, column in self.coordinates.tolist()]
+        elif places is None:
+            places = [f"row {row}" for row in range(len(self.X))]
+        ids = places if self.ids is None else np.where(pd.isna(self.ids), places, self.ids)
+        columns = {"id": ids, "source": self.sources, "place": places}
+        if self.sources is None:
+            del columns["source"]
+        if np.array_equal(ids, places):
+            del columns["place"]
+        return pd.DataFrame(columns, dtype=object)
+
     def take(self, rows: Ints) -> "TrainingSet":
         """The samples at these positions."""
-        y = self.y.iloc[rows].reset_index(drop=True) if self.has_traits else self.y[rows]
-        names = ("X", "groups", "ids", "coordinates", "outlines")
-        parts = {name: own[rows] for name in names if (own := getattr(self, name)) is not None}
-        return replace(self, y=y, **parts)
+        parts = {
+            name: own.iloc[rows].reset_index(drop=True) if hasattr(own, "iloc") else own[rows]
+            for name in _BY_SAMPLE
+            if (own := getattr(self, name)) is not None
+        }
+        return replace(self, **parts)
 
     def fit(
-        self, estimator: Any = None, *, random_state: int = 0, verbose: bool = False
+        self,
+        estimator: Any = None,
+        *,
+        bounds: Any = None,
+        random_state: int = 0,
+        verbose: bool = False,
     ) -> SpectralModel:
         """Fit a model that remembers its bands, its scale and the places it was trained on.
 
         By default it is a ``MultitaskGPRegressor`` or an ``LpMKLClassifier``, with this
-        ``random_state`` and ``verbose``. An estimator whose ``fit`` takes ``groups`` is given them.
-        With one trait, the model predicts a vector.
+        ``bounds``, ``random_state`` and ``verbose``. An estimator whose ``fit`` takes ``groups`` is
+        given them. With one trait, the model predicts a vector.
         """
         settings: dict[str, Any] = {"random_state": random_state, "verbose": verbose}
         if estimator is None and self.has_traits:
-            estimator = MultitaskGPRegressor(**settings)
+            if isinstance(bounds, Mapping):
+                bounds = {spelled_as(key, self.y): pair for key, pair in bounds.items()}
+            estimator = MultitaskGPRegressor(bounds=bounds, **settings)
+        elif bounds is not None:
+            raise ValueError("`bounds` applies only to traits, with the default regressor.")
         elif estimator is None:
             estimator = LpMKLClassifier(spatial=self.spatial, **settings)
         bands, good = self.bands, self.bands.good
         model = SpectralModel(
             estimator,
-            wavelengths=None
-            if bands.wavelengths is None
-            else in_unit(bands.wavelengths[good], bands.unit),
+            wavelengths=self._axis,
             unit=bands.unit,
             fwhm=None if bands.fwhm is None else bands.fwhm[good],
             reflectance_scale=bands.reflectance_scale,
@@ -99,10 +171,66 @@ class TrainingSet:
         )
         y = self.y.iloc[:, 0] if self.has_traits and self.y.shape[1] == 1 else self.y
         grouped = self.groups is not None and has_fit_parameter(estimator, "groups")
-        model.fit(self.X, y, **({"groups": self.groups} if grouped else {}))
+        with warnings.catch_warnings():
+            if hasattr(unwrap(estimator)[1], "suspects"):  # Its own warning can only count rows.
+                warnings.simplefilter("ignore", SuspectWarning)
+            model.fit(self.features, y, **({"groups": self.groups} if grouped else {}))
+        warn_of_gross(self.suspects(model))
+        if self.digests is not None:
+            model.training_samples_ = self._record()
         if self.grid and self.grid.is_placed and self.coordinates is not None:
             rows, columns = self.coordinates.T + 0.5
             places = np.column_stack(self.grid.transform @ (columns, rows))
             plots = [] if self.outlines is None else list(dict.fromkeys(self.outlines))
             model.training_places_ = {"crs": self.grid.crs.to_wkt(), "xy": places, "plots": plots}
         return model
+
+    def suspects(self, model: Any) -> pd.DataFrame:
+        """The scans and lab values that a model of these samples doubts, by identifier.
+
+        The columns are those of :attr:`names` and of :class:`~skhsi.Suspect`; ``gross`` marks what
+        the fit left out. The index holds the samples' positions.
+        """
+        found: list[Suspect] = getattr(unwrap(model)[1], "suspects", list)()
+        if self.has_traits:  # A pipeline may have lost their names.
+            named: dict[Any, str] = dict(enumerate(self.y))
+            found = [
+                suspect._replace(trait=named.get(suspect.trait, suspect.trait)) for suspect in found
+            ]
+        return suspect_table(found, self.names)
+
+    def screened(self, model: Any) -> "TrainingSet":
+        """The samples without the scans and values that a model of them left out."""
+        suspects, y = self.suspects(model), self.y.copy()
+        gross = suspects[suspects["gross"]]
+        for sample, trait in gross["trait"].dropna().items():
+            y.loc[sample, trait] = np.nan
+        junk = gross.index[gross["kind"] == "scan"].tolist()
+        return replace(self, y=y).take(np.delete(np.arange(len(y)), junk))
+
+    @property
+    def _axis(self) -> Floats | None:
+        bands = self.bands
+        return (
+            None
+            if bands.wavelengths is None
+            else in_unit(bands.wavelengths[bands.good], bands.unit)
+        )
+
+    def _record(self) -> dict[str, Any]:
+        """What a model file can hold of these samples. Its spectra are stored only once."""
+        sources = np.zeros(len(self.X)) if self.sources is None else self.sources
+        return {
+            "class_column": self.class_column,
+            "ids": np.full(len(self.X), None) if self.ids is None else self.ids,
+            "y": _columns(self.y) if self.has_traits else self.y,
+            "groups": self.groups,
+            "covariates": None if self.covariates is None else _columns(self.covariates),
+            "digests": np.array([digest for own in self.digests for digest in own], np.uint64),
+            "spectra": TrainingSummary.of(self.X),
+            "source_means": pd.DataFrame(self.X).groupby(sources).mean().to_numpy(),
+        }
+
+
+def _columns(frame: pd.DataFrame) -> dict[str, Any]:
+    return {str(name): cells.to_numpy() for name, cells in frame.items()}

@@ -67,6 +67,16 @@ class Join:
         """Whether either file has this column."""
         return self._holder(name).has(name)
 
+    def measured(self, names: Sequence[str]) -> list[str]:
+        """Those of these targets that have a column with any value."""
+        sheet = self.lab or self._table
+        return [name for name in names if sheet.has(name) and any(sheet.column(name))]
+
+    def names(self, without: Sequence[str]) -> NDArray[Any]:
+        """The identifiers, or else what another column calls each row. None where nothing does."""
+        found = self._table.row_names(without) if self.ids is None else self.ids
+        return np.full(len(self.owner), None) if found is None else found
+
     def groups(self, name: str, wanted: Ints) -> NDArray[Any]:
         """The wanted samples' cells in a column of either file. Each must have a value."""
         sheet = self._holder(name)
@@ -83,6 +93,10 @@ class Join:
         """Each sample's number or category, by default whichever most of the cells hold."""
         sheet = self._holder(name)
         return self._by_sample(sheet, name, sheet.covariate(name, numeric))
+
+    def by_owner(self, values: NDArray[Any]) -> NDArray[Any]:
+        """For each sample, a list of its rows' values."""
+        return pd.Series(values.tolist(), dtype=object).groupby(self.owner).agg(list).to_numpy()
 
     def averaged(self, scans: SpectralTable) -> SpectralTable:
         """The file's scans, with a row for each sample."""

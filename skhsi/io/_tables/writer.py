@@ -22,9 +22,11 @@ _MARK = b"Written by skhsi"
 # CSV has no place for a mark, so our files are known by their columns.
 _OWN_HEADER = re.compile(
     r"(?s).+,unlike_training"  # Predictions.
-    r"|rank,(line|row|column|spectrum),.*_std"  # Suggestions.
-    r"|(trait|model|plots),n,(R2,RMSE|overall accuracy),(.*,)?(bias|in 90% interval|kappa|held out)"
-    r"|(id,)?(trait,)?measured,predicted(,lower,upper)?(,(PLS|RBF SVM),fold)?"
+    r"|rank,(line|row|column|spectrum|file),.*_std"  # Suggestions.
+    r"|(trait|model|plots),n,(R2,RMSE|overall accuracy),(.*,)?"
+    r"(bias|RPIQ|in 90% interval|kappa|held out)"
+    r"|(id,)?(source,)?(place,)?(trait,)?measured,predicted(,lower,upper)?"
+    r"(,PLS|,RBF SVM(,PCA-LDA)?)?(,fold)?"
 )
 
 

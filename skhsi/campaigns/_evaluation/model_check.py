@@ -1,0 +1,217 @@
+"""Validate a model on a table of samples with known values."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.stats import median_abs_deviation, norm
+
+from skhsi._apply.matched_table import MatchedTable
+from skhsi._apply.models import checksum, predictor_for
+from skhsi._apply.predictor import Predictor
+from skhsi._estimators.suspects import Suspect, suspect_scans
+from skhsi._spectral.junk import screen_scans
+from skhsi._utils.log import listed, note
+from skhsi._utils.outputs import PathLike
+from skhsi._utils.text import plain, spelled_as
+from skhsi._utils.typing import Floats, Ints
+from skhsi._utils.validation import label_text
+from skhsi.campaigns._evaluation.predictions import class_predictions, trait_predictions
+from skhsi.campaigns._evaluation.scores import COVERAGE, Evaluation, scored
+from skhsi.campaigns._evaluation.seen import trained_on, training_set
+from skhsi.campaigns._training.samples import TrainingSet
+from skhsi.campaigns._training.suspects import suspect_table
+from skhsi.io import Bands, Sheet, SpectralTable
+from skhsi.io._tables.join import Join
+from skhsi.io._tables.reader import as_table
+from skhsi.io._tables.targets import Targets
+
+_DOUBTFUL, _GROSS = 3.5, 8.0  # Standard deviations, as in a fit.
+_LEAST_VALUES = 8  # Fewer errors do not show what is usual.
+
+
+def check_model(
+    model: Any,
+    scans: Any,
+    targets: str | Sequence[str] = (),
+    *,
+    traits: PathLike | pd.DataFrame | Sheet | None = None,
+    id: str | None = None,
+    traits_id: str | None = None,
+    id_pattern: str | None = None,
+    model_scale: float | None = None,
+    max_gap: float | None = None,
+) -> Evaluation:
+    """Score a model on samples with known values, leaving out those that it was trained on.
+
+    Parameters
+    ----------
+    model : estimator or path
+    scans : path, DataFrame, or the result of :func:`skhsi.io.read_table`
+        Matched to the model's bands and scale.
+    targets : str or sequence of str, optional
+        The columns that hold the known values. By default, those named like the model's traits or
+        its classes' column. A model of one trait may be checked against a column of any name.
+    traits, id, traits_id, id_pattern : optional
+        As in :func:`from_table`.
+    model_scale, max_gap : optional
+        As in :func:`skhsi.predict_image`.
+    """
+    predictor, files = predictor_for(model, None, None, model_scale)
+    table = as_table(scans)
+    join = Join(table, traits, id, traits_id, id_pattern)
+    matched = MatchedTable(predictor, table, join, max_gap)
+    predictor, given = matched.predictor, [targets] if isinstance(targets, str) else list(targets)
+    if predictor.classes is None:
+        names = predictor.trait_names(predictor.n_columns(len(matched.match.bands)))
+        columns = _trait_columns(join, names, given, table)
+        found = Targets(join.targets(list(columns), False).values.rename(columns=columns), False)
+    else:
+        found = _classes(join, predictor, given, table)
+    rows = np.flatnonzero(found.labelled & matched.whole)
+    if not len(rows):
+        raise ValueError(f"No sample of {table.path} has both a spectrum and a known value.")
+    samples = _samples(matched, table, join, found, rows, [*given, *found.values])
+    # Names such as 1, 2, 3 recur from table to table, and so do classes.
+    seen = trained_on(predictor, samples, matched.observed(rows), samples.has_traits or bool(id))
+    if seen.all():
+        raise ValueError(
+            f"The model was trained on every sample of {table.path}, so they say nothing of its "
+            "accuracy. Use other samples, or skhsi evaluate."
+        )
+    if seen.any():
+        known = listed(samples.names["id"][seen], 20)
+        note(
+            f"Left out {seen.sum()} of {len(seen)} samples that the model was trained on: {known}."
+        )
+    samples, rows = samples.take(np.flatnonzero(~seen)), rows[~seen]
+    (values, unlike), train = matched.predict(rows), training_set(predictor, samples)
+    suspects = suspect_scans(screen_scans(samples.X, None if samples.has_traits else samples.y))
+    if samples.has_traits:
+        tasks = [names.index(name) for name in samples.y]
+        tables = [own[:, tasks] for own in _with_interval(matched, rows, values, len(names))]
+        predictions = trait_predictions(samples, tables, train, 0)
+        suspects += _suspect_values(predictions)
+    else:
+        predicted = np.asarray(predictor.classes)[values[:, 0].astype(int)]
+        predictions = class_predictions(samples, predicted, train, 0)
+        if samples.y.dtype.kind == "U":  # Among numbered classes, an unknown one may be text.
+            predictions = predictions.map(str)
+            samples = replace(
+                samples, class_names={str(c): n for c, n in samples.class_names.items()}
+            )
+    if unlike is not None:
+        predictions["unlike_training"] = unlike[predictions.index].astype(int)
+    method = {
+        "test": "validation on samples that the model was not trained on",
+        "left out": f"{seen.sum()} samples of its training set",
+        "model": predictor.description,
+    }
+    for file in files:
+        method["model file"] = f"{file}, SHA-256 {checksum(file)}"
+    if unlike is not None:
+        method["unlike the training set"] = f"{unlike.sum()} of {len(unlike)} samples"
+        shifted = matched.test_batch(rows)
+        method["as a batch"] = "shifted from the training set" if shifted else "no shift found"
+    suspects.sort(key=lambda suspect: (not suspect.left_out, -suspect.score))
+    result = scored(predictions, samples, suspect_table(suspects, samples.names))
+    return replace(result, model=predictor.model, method=method)
+
+
+def _trait_columns(
+    join: Join, names: list[str], given: list[str], table: SpectralTable
+) -> dict[str, str]:
+    """The trait that each column of known values holds."""
+    if len(given) == len(names) == 1:
+        return {given[0]: names[0]}
+    columns = {name: spelled_as(name, names) for name in given or join.measured(names)}
+    if strange := [name for name, trait in columns.items() if trait not in names]:
+        raise ValueError(f"The model does not predict {listed(strange)}, only {listed(names, 30)}.")
+    if not columns:
+        raise ValueError(
+            f"{(join.lab or table).path} has no values of {listed(names, 30)}. Join a sheet of "
+            "them with `traits`, or name their column with `targets`."
+        )
+    return columns
+
+
+def _classes(join: Join, predictor: Predictor, given: list[str], table: SpectralTable) -> Targets:
+    """The known classes as the model spells them. A table may give them by name or by number."""
+    assert predictor.classes is not None
+    fitted = (predictor.training_samples or {}).get("class_column")
+    names = given or join.measured([fitted] if fitted else [])
+    if len(names) != 1:
+        raise ValueError(
+            f"Name the column of {(join.lab or table).path} that holds the classes with `targets`."
+        )
+    values = join.targets(names, True).values
+    own = predictor.classes.tolist()
+    meaning = {plain(name): code for code, name in predictor.class_names.items()}
+    meaning |= {plain(label_text(code)): code for code in own}
+    labels = {label: meaning.get(plain(label)) for label in values.iloc[:, 0].dropna().unique()}
+    if unknown := [str(label) for label, code in labels.items() if code is None]:
+        known = listed((str(predictor.class_names.get(code, code)) for code in own), 30)
+        message = f"The model has no class {listed(unknown)}, only {known}."
+        if len(unknown) == len(labels):
+            raise ValueError(message)
+        note(f"{message} Those samples count as wrong.")
+    return Targets(
+        values.map(lambda label: label if labels.get(label) is None else labels[label]), True
+    )
+
+
+def _samples(
+    matched: MatchedTable,
+    scans: SpectralTable,
+    join: Join,
+    found: Targets,
+    rows: Ints,
+    used: list[str],
+) -> TrainingSet:
+    predictor, X = matched.predictor, matched.spectra(rows)
+    return TrainingSet(
+        X,
+        found.y(rows),
+        Bands(np.ones(X.shape[1], bool), predictor.wavelengths, unit=predictor.unit),
+        scans.files + join.files,
+        ids=join.names([*used, *predictor.covariates])[rows],
+        class_names=predictor.class_names,
+        covariates=matched.covariates.iloc[rows].reset_index(drop=True)
+        if predictor.covariates
+        else None,
+        places=np.array(list(map(matched.table.place, rows)), dtype=object),
+        digests=join.by_owner(scans.digests)[rows],
+    )
+
+
+def _with_interval(
+    matched: MatchedTable, rows: Ints, values: Floats, n_traits: int
+) -> list[Floats]:
+    """The predictions and, if the model gives one or a deviation, the ends of their interval."""
+    if values.shape[1] == n_traits:
+        return [values]
+    mean, std, final = values[:, ::2], values[:, 1::2], matched.predictor.final
+    if matched.match.added_variance is None and hasattr(final, "predict_interval"):
+        ends = final.predict_interval(matched.inputs(rows), coverage=COVERAGE)
+        return [mean, *(np.reshape(end, mean.shape) for end in ends)]
+    reach = norm.ppf((1 + COVERAGE) / 2) * std
+    return [mean, mean - reach, mean + reach]
+
+
+def _suspect_values(predictions: pd.DataFrame) -> list[Suspect]:
+    """Errors that stand out from their interval, and from the batch's own bias and scatter."""
+    suspects = []
+    for trait, part in predictions.groupby("trait", sort=False):
+        errors, spread = part["predicted"] - part["measured"], pd.Series(0.0, part.index)
+        if "lower" in part:
+            spread = (part["upper"] - part["lower"]) / (2 * norm.ppf((1 + COVERAGE) / 2))
+        if len(part) >= _LEAST_VALUES:
+            errors -= errors.median()
+            spread = spread.clip(lower=median_abs_deviation(errors, scale="normal"))
+        scores = errors.abs() / spread.where(spread > 0)
+        for row, score in scores[scores > _DOUBTFUL].items():
+            value, expected = part.loc[row, ["measured", "predicted"]]
+            suspects.append(Suspect(row, "value", score, score > _GROSS, trait, value, expected))
+    return suspects

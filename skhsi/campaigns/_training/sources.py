@@ -1,0 +1,86 @@
+"""The samples of several tables as one training set."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skhsi._apply.scale import common_scale
+from skhsi._apply.source import Source
+from skhsi._compose.replicates import linked
+from skhsi._utils.text import plain
+from skhsi._utils.typing import Ints
+from skhsi.campaigns._training.samples import TrainingSet
+from skhsi.io import Sheet, SpectralTable
+from skhsi.io._common_bands import Spectra, on_common_bands
+from skhsi.io._tables.sheet import samples_of
+
+
+def source_names(tables: Sequence[SpectralTable]) -> list[str]:
+    """Each table's path, with its number where two have the same, as data frames do."""
+    said = [table for table in tables if table.quantity]
+    if odd := [table for table in said if table.quantity != said[0].quantity]:
+        raise ValueError(
+            f"{said[0].path} holds {said[0].quantity}, but {odd[0].path} {odd[0].quantity}."
+        )
+    names = [str(table.path) for table in tables]
+    return [f"{name} {i}" if names.count(name) > 1 else name for i, name in enumerate(names, 1)]
+
+
+def stacked(parts: Sequence[TrainingSet], names: Sequence[str]) -> TrainingSet:
+    """On the bands and the scale of the first. Each part's ``X`` has all of its bands."""
+    spectra = [Spectra(name, part.bands, part.X) for name, part in zip(names, parts, strict=True)]
+    bands, matched = on_common_bands(spectra, "Give that table first, to train on its bands.")
+    matched = [X.compress(bands.good, axis=1) for X in matched]
+    first, *others = (
+        Source(own.name, own.bands, X) for own, X in zip(spectra, matched, strict=True)
+    )
+    X = np.vstack([first.sample, *(other.sample * common_scale(first, other) for other in others)])
+    files = list(dict.fromkeys(file for part in parts for file in part.files))
+    if not others:
+        return replace(parts[0], X=X, files=files)
+
+    def joined(field: str) -> Any:
+        own = [getattr(part, field) for part in parts]
+        if isinstance(own[0], pd.DataFrame):
+            return pd.concat(own, ignore_index=True)
+        return None if own[0] is None else np.concatenate(own)
+
+    y, covariates = joined("y"), joined("covariates")
+    if not parts[0].has_traits:
+        spelled_alike(names, "of classes", y)
+    for name, cells in [] if covariates is None else covariates.select_dtypes(object).items():
+        spelled_alike(names, name, cells)
+    sizes = [len(part.X) for part in parts]
+    within = joined("groups") + np.repeat(np.cumsum(sizes) - sizes, sizes)
+    ids = joined("ids")
+    return TrainingSet(
+        X,
+        y,
+        bands,
+        files,
+        linked(within, _same_samples(ids, y)),
+        next(filter(None, (part.grouped_by for part in parts)), "sample"),
+        ids,
+        covariates=covariates,
+        sources=np.repeat(np.array(names, dtype=object), sizes),
+        places=joined("places"),
+        digests=joined("digests"),
+        class_column=parts[0].class_column,
+    )
+
+
+def spelled_alike(tables: Sequence[str], column: str, labels: Any) -> None:
+    """Refuse labels that the tables spell differently, as one table's would be."""
+    cells = pd.Series(labels, dtype=object, name=column).fillna("").map(str)
+    Sheet(Path(" and ".join(tables)), cells.to_frame(), None, None).identifiers(column)
+
+
+def _same_samples(ids: Any, y: Any) -> Ints:
+    """An identifier that comes with the same lab values is one sample, scanned again."""
+    values = pd.DataFrame(y).itertuples(index=False, name=None)
+    keys = [name and f"{plain(name)} {row}" for name, row in zip(ids, values, strict=True)]
+    return samples_of(np.array(keys, dtype=object), len(keys))
