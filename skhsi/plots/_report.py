@@ -3,6 +3,7 @@
 import base64
 import io
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from datetime import UTC, datetime
 from html import escape
 from importlib.metadata import version
@@ -89,6 +90,7 @@ def _scores(evaluation: Any) -> Iterator[str]:
     yield "<h2>Scores</h2>"
     yield _table(evaluation.scores)
     if evaluation.subsets is not None:
+        yield "<p>Those are over all samples. These are over a part of them:</p>"
         yield _table(evaluation.subsets)
     yield _facts({name: _MEANINGS[name] for name in evaluation.scores if name in _MEANINGS}, "key")
     if (report := evaluation.report) is None:
@@ -96,6 +98,9 @@ def _scores(evaluation: Any) -> Iterator[str]:
         caption = "On the line the two are equal."
         if "lower" in evaluation.predictions:
             caption += " Bars are 90% intervals, and red where they miss."
+        if 0 < (gross := evaluation.gross).sum() < len(gross):
+            caption += " The gross suspects are not shown."
+            evaluation = replace(evaluation, predictions=evaluation.predictions[~gross])
         yield _figure(evaluation_figure(evaluation), caption)
         return
     yield "<h2>Confusion matrix</h2>"
@@ -126,7 +131,10 @@ def _suspects(suspects: Any) -> Iterator[str]:
 def _data(evaluation: Any) -> Iterator[str]:
     if (samples := evaluation.samples) is not None:
         yield "<h2>The bands that matter</h2>"
-        yield _figure(*relevance_figure(evaluation.model, samples))
+        suspects = evaluation.suspects
+        junk = suspects.index[suspects["gross"] & (suspects["kind"] == "scan")].tolist()
+        sound = samples.take(np.delete(np.arange(len(samples.X)), junk))
+        yield _figure(*relevance_figure(evaluation.model, sound))
     yield "<h2>The data</h2>"
     if samples is not None:
         bands = samples.bands

@@ -173,5 +173,5 @@ def test_a_table_too_large_for_xlsx(make, what):
 
 def test_too_many_rows_are_refused_before_predicting(run, monkeypatch):
     monkeypatch.setattr("skhsi.io._tables.writer._MOST_ROWS", 19)
-    monkeypatch.setattr("skhsi._apply.table.match_table", None)
+    monkeypatch.setattr("skhsi._apply.table.MatchedTable", None)
     assert "20 rows" in run("predict m.skhsi t.csv -o p.xlsx", fails=True)

@@ -1,12 +1,13 @@
 """The scores of predictions that were made without the answer."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from skhsi._utils.typing import Bools
 from skhsi.campaigns._evaluation.baselines import LDA, PLS, SVM
 from skhsi.campaigns._training.samples import TrainingSet
 from skhsi.campaigns._training.suspects import as_text, suspects_text
@@ -49,6 +50,19 @@ class Evaluation:
     model: Any = None
     method: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def gross(self) -> Bools:
+        """Which rows of ``predictions`` are those of gross suspects."""
+        samples = self.predictions.index
+        if self.suspects is None:
+            return np.zeros(len(samples), bool)
+        gross = self.suspects[self.suspects["gross"]]
+        wrong = samples.isin(gross.index[gross["kind"] == "scan"])
+        if "trait" in self.predictions:
+            pairs = pd.MultiIndex.from_arrays([samples, self.predictions["trait"]])
+            wrong |= pairs.isin(list(zip(gross.index, gross["trait"], strict=True)))
+        return wrong
+
     def __str__(self) -> str:
         parts = [as_text(table) for table in (self.scores, self.subsets) if table is not None]
         if self.report is not None:
@@ -64,18 +78,16 @@ def scored(predictions: pd.DataFrame, samples: TrainingSet, suspects: pd.DataFra
     predictions = pd.concat([names, predictions], axis=1).sort_index(kind="stable")
     scores, report = scores_of(predictions, samples.class_names)
     parts = dict(list(predictions.groupby("source", sort=False))) if "source" in names else {}
-    gross = suspects[suspects["gross"]]
-    wrong = predictions.index.isin(gross.index[gross["kind"] == "scan"])
-    if samples.has_traits:
-        pairs = pd.MultiIndex.from_arrays([predictions.index, predictions["trait"]])
-        wrong |= pairs.isin(list(zip(gross.index, gross["trait"], strict=True)))
-    if wrong.any() and not wrong.all():
-        parts["without gross suspects"] = predictions[~wrong]
+    result = Evaluation(
+        scores, predictions.rename_axis("sample"), report, suspects, samples=samples
+    )
+    if 0 < result.gross.sum() < len(predictions):
+        parts["without gross suspects"] = predictions[~result.gross]
+    if not parts:
+        return result
     tables = {name: scores_of(part, samples.class_names)[0] for name, part in parts.items()}
-    subsets = pd.concat(tables, names=["samples"]).reset_index(0) if tables else None
-    if subsets is not None:
-        subsets = subsets.reset_index(drop=True)
-    return Evaluation(scores, predictions.rename_axis("sample"), report, suspects, subsets, samples)
+    subsets = pd.concat(tables, names=["samples"]).reset_index(0).reset_index(drop=True)
+    return replace(result, subsets=subsets)
 
 
 def scores_of(

@@ -132,6 +132,9 @@ def _samples(
     counted = found.labelled[join.owner] & table.scanned
     _check_no_gaps(table, counted)
     digests = join.by_owner(table.digests)
+    if join.lab is not None and not counted.all() and (spare := table.junk & ~counted).any():
+        places = listed(map(table.place, np.flatnonzero(spare)))
+        note(f"Like no other scan of {table.path}, as a white reference is, and unused: {places}.")
     table = join.averaged(table)
     if count := (~found.labelled).sum():
         note(f"Left out {count} samples of {table.path} that have no target value.")

@@ -1,6 +1,7 @@
 """Spectra with the columns beside them, from whichever kind of file."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from skhsi._spectral.junk import screen_scans
+from skhsi._utils.log import listed, note
 from skhsi._utils.sampling import thinned
 from skhsi._utils.typing import Bools, Floats
 from skhsi.io._bands import Bands
@@ -55,6 +58,14 @@ class SpectralTable(Sheet):
         """:attr:`bands`, less those that are constant throughout :attr:`sample`."""
         return without_blank_bands(self.bands, self.sample)
 
+    @cached_property
+    def junk(self) -> Bools:
+        """The rows that are scans of no sample, such as the white panel."""
+        values = self.spectra[:, self.bands.good]
+        judged, junk = self.scanned & ~np.isnan(values).any(axis=1), np.zeros(len(values), bool)
+        junk[judged] = screen_scans(values[judged]).junk
+        return junk
+
     @property
     def digests(self) -> NDArray[np.uint64]:
         """A number for each spectrum, by which the same one is known in any other file."""
@@ -79,11 +90,20 @@ class SpectralTable(Sheet):
     def averaged(self, id: str, pattern: str | None = None) -> "SpectralTable":
         """A row for each identifier, with the mean of its scans and the cells that they agree on.
 
-        A row without an identifier stays on its own.
+        A row without an identifier stays on its own. A junk scan is left out of a mean of better
+        ones.
         """
         ids = self.identifiers(id, pattern)
         codes = samples_of(ids, len(ids))
         first, scanned = np.unique(codes, return_index=True)[1], self.scanned
+        if len(first) < len(codes):
+            spoiling = self.junk & np.isin(codes, codes[scanned & ~self.junk])
+            scanned &= ~spoiling
+            if spoiling.any():
+                places = listed(
+                    f"{self.place(row)} ({ids[row]})" for row in np.flatnonzero(spoiling)
+                )
+                note(f"Left out of the means, as like no other scan of {self.path}: {places}.")
         sums = np.zeros((len(first), self.spectra.shape[1]))
         np.add.at(sums, codes[scanned], self.spectra[scanned])
         counts = np.bincount(codes[scanned], minlength=len(first))
