@@ -1,14 +1,19 @@
+import statistics
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 from sklearn import metrics
+from sklearn.metrics import r2_score, root_mean_squared_error
 
 from skhsi.metrics import (
     accuracy_report,
     masked_mean_absolute_error,
     masked_r2_score,
     masked_root_mean_squared_error,
+    validation_scores,
 )
 
 
@@ -93,3 +98,30 @@ def test_masked_errors_match_their_formulas(metric, power):
     assert metric(truth, predicted, sample_weight=weight) == pytest.approx(expected.mean())
     with pytest.raises(ValueError, match="no measured value"):
         metric(truth[:, 2], predicted[:, 2])
+
+
+def test_validation_scores_follow_their_definitions():
+    rng = np.random.default_rng(0)
+    y = rng.gamma(2, size=41)
+    predicted = 0.8 * y + rng.normal(0.5, 0.3, 41)
+    gappy = pd.Series(y, dtype="Float64").mask(np.arange(41) == 40)
+    scores = validation_scores(gappy, predicted, interval=(predicted - 0.4, predicted + 0.4))
+    y, predicted = y[:40], predicted[:40]
+    errors, rmse = predicted - y, root_mean_squared_error(y, predicted)
+    expected = (
+        *(40, r2_score(y, predicted), rmse, statistics.mean(errors), statistics.stdev(errors)),
+        *(stats.linregress(predicted, y).slope, statistics.stdev(y) / rmse, stats.iqr(y) / rmse),
+        np.mean(abs(errors) <= 0.4),
+    )
+    assert scores == pytest.approx(expected)
+    assert scores.rmse**2 == pytest.approx(scores.bias**2 + scores.sep**2 * 39 / 40)
+
+
+def test_undefined_validation_scores_are_nan():
+    one = validation_scores([2], [3])
+    assert (one.n, one.rmse, one.bias) == (1, 1, 1)
+    assert np.isnan([one.r2, *one[4:]]).all()
+    assert np.isnan(validation_scores([1, 2, 3], [0.1, 0.1, 0.1]).slope)
+    assert validation_scores([1, 2], [1, 2]).rpd == np.inf
+    with pytest.raises(ValueError, match="NaN for its prediction"):
+        validation_scores([1, 2], [1, np.nan])

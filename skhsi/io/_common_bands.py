@@ -40,7 +40,8 @@ def on_common_bands(parts: Sequence[Spectra], remedy: str) -> tuple[Bands, list[
     if interpolated:
         note(f"Interpolated {listed(interpolated)} to the bands of {first.name}.")
     if (lost := first.bands.good & ~good).any():
-        note(f"Left out {lost.sum()} bands that not every file has: {first.bands.describe(lost)}.")
+        where = "" if first.bands.wavelengths is None else f": {first.bands.describe(lost)}"
+        note(f"Left out {lost.sum()} bands that not every file has{where}.")
     return replace(first.bands, good=good), matched
 
 

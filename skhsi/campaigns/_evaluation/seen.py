@@ -1,6 +1,5 @@
 """Which samples of a table a model was trained on, and its training set for the peers."""
 
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,8 +8,8 @@ from scipy.spatial import KDTree
 from skhsi._apply.predictor import Predictor
 from skhsi._spectral.summary import MOST_SPECTRA, TrainingSummary
 from skhsi._utils.log import note
-from skhsi._utils.text import plain
 from skhsi._utils.typing import Bools, Floats
+from skhsi.campaigns._training.groups import named_values
 from skhsi.campaigns._training.samples import TrainingSet
 
 # Saving again moves a value by less than these shares of the spectra's level and of their spread.
@@ -29,8 +28,8 @@ def trained_on(predictor: Predictor, samples: TrainingSet, observed: Floats, by_
         scans = set(record["digests"].tolist())
         seen |= [not scans.isdisjoint(map(int, own)) for own in samples.digests]
     if record is not None and by_id:
-        known = {key for own in _labels(record["ids"], record["y"]) for key in own}
-        seen |= [not known.isdisjoint(own) for own in _labels(samples.ids, samples.y)]
+        known = set(named_values(record["ids"], record["y"]).flat) - {None}
+        seen |= [not known.isdisjoint(own) for own in named_values(samples.ids, samples.y)]
     return seen
 
 
@@ -55,20 +54,3 @@ def _near(summary: TrainingSummary, spectra: Floats) -> Bools:
     known = np.nan_to_num(summary.spectra)
     reach = min(_OF_THE_LEVEL * np.abs(known).mean(), _OF_THE_SPREAD * known.std(axis=0).mean())
     return np.isfinite(KDTree(known).query(spectra, p=np.inf, distance_upper_bound=reach)[0])
-
-
-def _labels(ids: Any, y: Any) -> list[list[tuple[str, ...]]]:
-    """For each sample, its name with each of its values."""
-    table = pd.DataFrame(y)
-    return [
-        [
-            (
-                plain(name),
-                plain(trait),
-                f"{value:.6g}" if isinstance(value, float) else plain(value),
-            )
-            for trait, value in row.items()
-            if name and pd.notna(value)
-        ]
-        for name, row in zip(ids, table.to_dict("records"), strict=True)
-    ]

@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from skhsi._compose.replicates import replicate_groups, replicate_scans
+from skhsi._utils.text import plain
 from skhsi._utils.typing import Floats, Ints
 from skhsi.io._tables.sheet import are_names, samples_of
 
@@ -34,3 +36,23 @@ def replicates(columns: pd.DataFrame, X: Floats, y: Any) -> tuple[str, Ints] | N
     if has_traits and (codes := replicate_groups(X, y.to_numpy())).max() + 1 <= 0.9 * len(X):
         return "lab result", codes
     return None
+
+
+def named_values(ids: Any, y: Any) -> NDArray[Any]:
+    """For each sample and target, a text of both and the value, or None where one is missing.
+
+    Identifiers recur from table to table, but with the same lab value they mean the same sample.
+    """
+
+    def text(name: str | None, target: Any, value: Any) -> str | None:
+        if not name or pd.isna(value):
+            return None
+        return plain(
+            f"{name}\t{target}\t{format(value, '.6g' if isinstance(value, float) else '')}"
+        )
+
+    columns = [
+        [text(name, target, value) for name, value in zip(ids, cells, strict=True)]
+        for target, cells in pd.DataFrame(y).items()
+    ]
+    return np.array(columns, dtype=object).T

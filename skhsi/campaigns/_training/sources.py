@@ -11,8 +11,7 @@ import pandas as pd
 from skhsi._apply.scale import common_scale
 from skhsi._apply.source import Source
 from skhsi._compose.replicates import linked
-from skhsi._utils.text import plain
-from skhsi._utils.typing import Ints
+from skhsi.campaigns._training.groups import named_values
 from skhsi.campaigns._training.samples import TrainingSet
 from skhsi.io import Sheet, SpectralTable
 from skhsi.io._common_bands import Spectra, on_common_bands
@@ -62,7 +61,7 @@ def stacked(parts: Sequence[TrainingSet], names: Sequence[str]) -> TrainingSet:
         y,
         bands,
         files,
-        linked(within, _same_samples(ids, y)),
+        linked(within, *(samples_of(keys, len(X)) for keys in named_values(ids, y).T)),
         next(filter(None, (part.grouped_by for part in parts)), "sample"),
         ids,
         covariates=covariates,
@@ -77,10 +76,3 @@ def spelled_alike(tables: Sequence[str], column: str, labels: Any) -> None:
     """Refuse labels that the tables spell differently, as one table's would be."""
     cells = pd.Series(labels, dtype=object, name=column).fillna("").map(str)
     Sheet(Path(" and ".join(tables)), cells.to_frame(), None, None).identifiers(column)
-
-
-def _same_samples(ids: Any, y: Any) -> Ints:
-    """An identifier that comes with the same lab values is one sample, scanned again."""
-    values = pd.DataFrame(y).itertuples(index=False, name=None)
-    keys = [name and f"{plain(name)} {row}" for name, row in zip(ids, values, strict=True)]
-    return samples_of(np.array(keys, dtype=object), len(keys))
