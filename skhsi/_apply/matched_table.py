@@ -39,8 +39,9 @@ class MatchedTable:
             raise ValueError("This model uses each pixel's surroundings, so it needs an image.")
         if lacking := [name for name in predictor.covariates if not join.has(name)]:
             raise ValueError(
-                f"Beside the spectrum, the model takes {listed(lacking)}, which {scans.path} does "
-                "not hold. Add such columns, or join a sheet that has them with `traits`."
+                f"Beside the spectrum, the model takes {listed(lacking)}, which "
+                f"{(join.lab or scans).path} does not hold. Add such columns, or join a sheet that "
+                "has them with `traits`."
             )
         self.table = table = join.averaged(scans)
         self.predictor = predictor.for_bands(table.usable)

@@ -1,5 +1,6 @@
 """Several tables, covariates and bounds, and the validation of a model."""
 
+import runpy
 import warnings
 from pathlib import Path
 
@@ -123,7 +124,7 @@ def test_several_tables_share_bands_scale_and_folds(table, leaves, caplog):
     assert np.flatnonzero(training.groups == training.groups[0]).tolist() == [0, 36]
     with pytest.raises(ValueError, match=r"old\.csv .* coarser than .* Give that table first"):
         from_table(tables[::-1], "N")
-    with pytest.raises(ValueError, match="'poor' and 'Poor'"):
+    with pytest.raises(ValueError, match="'rich' and 'Rich'"):
         from_table(["old.csv", table[36:].assign(kind=table.kind.str.title())[3:]], "kind")
 
 
@@ -214,3 +215,11 @@ def test_bounds_reach_fit_and_evaluate(run, table):
 def test_refusals(run, table, line, message):
     skhsi.save(from_table("old.csv", "N").fit(Ridge()), "m.skhsi")
     assert message in run(line, fails=True)
+
+
+def test_a_model_of_the_first_release_is_checked():
+    folder = Path(__file__).parents[1] / "persistence"
+    fixtures = runpy.run_path(folder / "write_fixtures.py")
+    X, traits, _, new = fixtures["data"]()
+    table = pd.DataFrame(np.vstack([X, new]), columns=fixtures["NM"]).join(traits).fillna(1)
+    assert list(check_model(folder / "version_1" / "traits.skhsi", table).scores.n) == [4, 4]

@@ -43,9 +43,10 @@ def peer_traits(train: TrainingSet, new: TrainingSet, name: str, seed: int) -> F
 def peer_classes(train: TrainingSet, new: TrainingSet, seed: int) -> dict[str, Any]:
     """The classes by an RBF SVM on standardised features, and by PCA-LDA after a pretreatment."""
     classes, codes = np.unique(train.y, return_inverse=True)
-    search = _Search(train, codes, new, seed)
+    search = _Search(train, codes, new, seed, n_folds=3)  # Its fits are slow.
     (F, F_new), setting = search.best([autoscaling(train.X)], _svm_path, _SVM_GRID.index((100, 1)))
     svm = _svm_path(F, codes, F_new, [_SVM_GRID[setting]])[:, 0]
+    search = _Search(train, codes, new, seed)
     (F, F_new), count = search.best(pretreatments(train.X, train.spatial is None), lda_path)
     return {SVM: classes[svm], LDA: classes[lda_path(F, codes, F_new)[:, count]]}
 
@@ -93,16 +94,18 @@ def _svm_path(X: Floats, y: Ints, X_new: Floats, grid: Any = _SVM_GRID) -> Ints:
 class _Search:
     """The choice of features and of a model's setting, on up to 1,000 training rows."""
 
-    def __init__(self, train: TrainingSet, y: Any, new: TrainingSet, seed: int) -> None:
+    def __init__(
+        self, train: TrainingSet, y: Any, new: TrainingSet, seed: int, n_folds: int = 5
+    ) -> None:
         self.y, self._has_traits, self._spectra = y, train.has_traits, (train.X, new.X)
         self._covariates = covariate_columns(train.covariates, new.covariates, (len(y), len(new.X)))
         self._rows = rows = np.random.default_rng(seed).permutation(len(y))[:_SEARCH_SAMPLES]
         codes = np.zeros(len(rows), np.intp) if train.has_traits else pd.factorize(y[rows])[0]
 
         def folds(units: Ints) -> Folds:
-            count, rng = 5 if train.has_traits else 3, np.random.RandomState(seed)
+            rng = np.random.RandomState(seed)
             return [
-                f for f in inner_folds(class_strata(codes), units, count, rng) if len(f.train) > 1
+                f for f in inner_folds(class_strata(codes), units, n_folds, rng) if len(f.train) > 1
             ]
 
         # By groups, unless these are too few to leave anything to fit on.

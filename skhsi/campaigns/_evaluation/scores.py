@@ -10,7 +10,7 @@ import pandas as pd
 from skhsi._utils.typing import Bools
 from skhsi.campaigns._evaluation.baselines import LDA, PLS, SVM
 from skhsi.campaigns._training.samples import TrainingSet
-from skhsi.campaigns._training.suspects import as_text, suspects_text
+from skhsi.campaigns._training.suspects import suspects_text, table_text
 from skhsi.metrics import AccuracyReport, accuracy_report, validation_scores
 
 COVERAGE = 0.9
@@ -64,7 +64,7 @@ class Evaluation:
         return wrong
 
     def __str__(self) -> str:
-        parts = [as_text(table) for table in (self.scores, self.subsets) if table is not None]
+        parts = [table_text(table) for table in (self.scores, self.subsets) if table is not None]
         if self.report is not None:
             parts.append(str(self.report))
         if self.suspects is not None and len(self.suspects):

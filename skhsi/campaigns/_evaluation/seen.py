@@ -1,11 +1,11 @@
 """Which samples of a table a model was trained on, and its training set for the peers."""
 
-
 import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
 from skhsi._apply.predictor import Predictor
+from skhsi._estimators.wrappers import entry_summary
 from skhsi._spectral.summary import MOST_SPECTRA, TrainingSummary
 from skhsi._utils.log import note
 from skhsi._utils.typing import Bools, Floats
@@ -19,9 +19,10 @@ _OF_THE_LEVEL, _OF_THE_SPREAD = 3e-4, 0.02
 def trained_on(predictor: Predictor, samples: TrainingSet, observed: Floats, by_id: bool) -> Bools:
     """Samples with a training scan or, ``by_id``, with a training sample's name and lab value."""
     summary, record = predictor.summary, predictor.training_samples
-    if record is None and (
-        not summary or summary.is_made_up or len(summary.spectra) > MOST_SPECTRA / 2
-    ):
+    if summary and summary.is_made_up:  # In format 1, only the regressor inside keeps real spectra.
+        summary = entry_summary(getattr(predictor.model, "estimator_", predictor.model))
+    keeps_all = summary and not summary.is_made_up and len(summary.spectra) <= MOST_SPECTRA / 2
+    if record is None and (not keeps_all or getattr(predictor.final, "n_inducing_", None)):
         note("This model may not keep all its training spectra, so make sure that none is here.")
     seen = _near(summary, observed) if summary else np.zeros(len(observed), bool)
     if record is not None:

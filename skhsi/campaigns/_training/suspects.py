@@ -40,11 +40,11 @@ def suspects_text(suspects: pd.DataFrame) -> str:
     """The first suspects, under a line that says what they are."""
     shown = suspects[:_MOST_SHOWN].dropna(axis=1, how="all")
     more = f"\nand {len(suspects) - len(shown):,} more" if len(suspects) > len(shown) else ""
-    table = as_text(shown.assign(gross=shown["gross"].map({True: "yes", False: "no"})))
+    table = table_text(shown.assign(gross=shown["gross"].map({True: "yes", False: "no"})))
     return f"Suspects, scored in standard deviations. A fit leaves out the gross.\n{table}{more}"
 
 
-def as_text(table: pd.DataFrame) -> str:
+def table_text(table: pd.DataFrame) -> str:
     """A table of results for a terminal."""
     return table.fillna(float("nan")).to_string(
         index=False, float_format="{:.4g}".format, na_rep="-"

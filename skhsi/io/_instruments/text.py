@@ -26,6 +26,8 @@ def read_sed(path: Path) -> Scan:
     stated = re.search(r"^\s*Channels:\s*(\d+)", header, re.MULTILINE | re.IGNORECASE)
     if stated and int(stated[1]) != len(lines) - 1:
         raise ValueError(f"it has {len(lines) - 1} of its {stated[1]} channels")
+    if "wvl" not in columns:
+        raise ValueError("it has no column Wvl")
     axis = axis_of(columns["wvl"], NM)
     for name, values in columns.items():
         if name.startswith("absorb"):
