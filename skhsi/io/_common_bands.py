@@ -12,7 +12,6 @@ from skhsi._utils.log import listed, note
 from skhsi._utils.typing import Bools, Floats
 from skhsi.io._bands import Bands
 
-_LEAST_COVERED = 0.9  # Instruments of one kind differ by less at their ends.
 _COARSER = 1.5  # Interpolation cannot make up for steps this many times as wide.
 
 
@@ -22,8 +21,13 @@ class Spectra(NamedTuple):
     values: Floats
 
 
-def on_common_bands(parts: Sequence[Spectra], remedy: str) -> tuple[Bands, list[Floats]]:
-    """The first part's bands, good where every part covers them, and all spectra on them."""
+def on_common_bands(
+    parts: Sequence[Spectra], least: float, remedy: str
+) -> tuple[Bands, list[Floats]]:
+    """The first part's bands, good where every part covers them, and all spectra on them.
+
+    Each part must cover the share ``least`` of them.
+    """
     first, *others = parts
     good, matched, interpolated = first.bands.good.copy(), [first.values], []
     for other in others:
@@ -33,7 +37,7 @@ def on_common_bands(parts: Sequence[Spectra], remedy: str) -> tuple[Bands, list[
             weights, covered = _weights(first, other, remedy)
             values = np.where(covered, other.values @ weights.T, np.nan)
             interpolated.append(other.name)
-        if covered[first.bands.good].mean() < _LEAST_COVERED:
+        if covered[first.bands.good].mean() < least:
             raise _mismatch(first, other, "cover too few of", remedy)
         good &= covered
         matched.append(values)

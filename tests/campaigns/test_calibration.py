@@ -124,6 +124,11 @@ def test_several_tables_share_bands_scale_and_folds(table, leaves, caplog):
     assert np.flatnonzero(training.groups == training.groups[0]).tolist() == [0, 36]
     with pytest.raises(ValueError, match=r"old\.csv .* coarser than .* Give that table first"):
         from_table(tables[::-1], "N")
+    short = table[36:].drop(columns=BANDS[:5])
+    assert_allclose(from_table(["old.csv", short], "N").X, table[BANDS[5:]])
+    assert "5 bands that not every file has: 600–680 nm" in caplog.text
+    with pytest.raises(ValueError, match="cover too few"):
+        from_table(["old.csv", table[36:].drop(columns=BANDS[:12])], "N")
     with pytest.raises(ValueError, match="'rich' and 'Rich'"):
         from_table(["old.csv", table[36:].assign(kind=table.kind.str.title())[3:]], "kind")
 

@@ -17,6 +17,8 @@ from skhsi.io import Sheet, SpectralTable
 from skhsi.io._common_bands import Spectra, on_common_bands
 from skhsi.io._tables.sheet import samples_of
 
+_LEAST_COVERED = 0.5  # Of the first table's bands. Losing more is likely not meant.
+
 
 def source_names(tables: Sequence[SpectralTable]) -> list[str]:
     """Each table's path, with its number where two have the same, as data frames do."""
@@ -32,7 +34,8 @@ def source_names(tables: Sequence[SpectralTable]) -> list[str]:
 def stacked(parts: Sequence[TrainingSet], names: Sequence[str]) -> TrainingSet:
     """On the bands and the scale of the first. Each part's ``X`` has all of its bands."""
     spectra = [Spectra(name, part.bands, part.X) for name, part in zip(names, parts, strict=True)]
-    bands, matched = on_common_bands(spectra, "Give that table first, to train on its bands.")
+    remedy = "Give that table first, to train on its bands, or cut all to the range they share."
+    bands, matched = on_common_bands(spectra, _LEAST_COVERED, remedy)
     matched = [X.compress(bands.good, axis=1) for X in matched]
     first, *others = (
         Source(own.name, own.bands, X) for own, X in zip(spectra, matched, strict=True)

@@ -19,6 +19,8 @@ from skhsi.io._instruments.scan import COUNTS, Scan
 from skhsi.io._tables.limits import check_table_size
 from skhsi.io._tables.spectral_table import NAMES, SpectralTable
 
+_LEAST_COVERED = 0.9  # Instruments of one kind differ by less at their ends.
+
 
 def read_instruments(source: Path | Sequence[Path]) -> SpectralTable:
     """Read a folder, a file or several files. Each spectrum is named after its file."""
@@ -112,7 +114,9 @@ def _stacked(scans: dict[Path, Scan]) -> tuple[Bands, Floats]:
         parts.append(
             Spectra(name if parts else str(files[0]), Bands.on(own, values.shape[1]), values)
         )
-    bands, matched = on_common_bands(parts, "Keep such files in a folder of their own.")
+    bands, matched = on_common_bands(
+        parts, _LEAST_COVERED, "Keep such files in a folder of their own."
+    )
     number = {file: position for position, file in enumerate(scans)}
     origin = [number[file] for _, files in ranked for file in files for _ in scans[file].values]
     return bands, np.vstack(matched)[np.argsort(origin, kind="stable")]
