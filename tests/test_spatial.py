@@ -116,5 +116,5 @@ def test_spatial_kernels_see_through_noise():
         train, test = coordinates[:, 1] % 40 < 3, coordinates[:, 1] > 20
         model = LpMKLClassifier(spatial=spatial).fit(X[train], y[train])
         scores.append(model.score(X[test], y[test]))
-    assert model.kernel_names_[-3:] == ["mean3", "mean5", "mean11"]
+    assert model.kernel_names_[2:5] == ["mean3", "mean5", "mean11"]
     assert scores[0] < 0.7 < 0.85 < scores[1]

@@ -5,8 +5,9 @@ terms on one stem fold into one matrix, and another term needs one product for i
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sklearn.gaussian_process.kernels import Kernel
@@ -29,13 +30,14 @@ def precision_for(X: Floats) -> Any:
     return np.float32 if X.dtype.kind in "iu" or X.dtype.itemsize <= 4 else np.float64
 
 
-class Folded(NamedTuple):
+@dataclass(frozen=True)
+class Folded:
     """An affine function of the stems."""
 
     matrices: dict[int, Floats]
     offset: Floats
 
-    def __call__(self, stems: Sequence[Floats]) -> Floats:
+    def __call__(self, stems: Sequence[Floats], /) -> Floats:
         total = np.tile(self.offset, (len(stems[0]), 1))
         for stem, matrix in self.matrices.items():
             total += stems[stem] @ matrix

@@ -165,7 +165,7 @@ class BandGroupSelector(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             return n_groups, {}
         judge = self.estimator
         if judge is None:
-            judge = LpMKLClassifier(p=np.inf, C=10, probability=False)
+            judge = LpMKLClassifier(loss="hinge", p=np.inf, C=10, probability=False)
         counts = np.unique(np.geomspace(1, n_groups, _N_COUNTS).round().astype(int))
         right, labels = np.zeros(len(counts)), samples.labels
         for train, test in folds:

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from skhsi._compose.chain import Chain
 from skhsi._compose.maps import Columns, Shape, Slope, StandardNormalVariate
 from skhsi._compose.resolution import Table
@@ -24,6 +26,7 @@ _LEAST_WINDOW = 4  # Bands.
 _LEAST_SCALE = 0.05  # Of the median band's deviation: a nearly dead band must not be blown up.
 _DARK = 0.01  # Of the usual brightness: keeps the shape of a black pixel finite.
 _CLASS_WIDTH = 0.7  # In median distances between training samples.
+_MOST_APART = 6  # More numeric covariates are a second sensor, and get only their joint term.
 _COVARIATE = -3.5  # The log variance of a covariate's term: it must earn its weight.
 
 
@@ -96,10 +99,11 @@ def classifier_terms(
     held-out rows can tell so many windows apart, so the hinge loss goes without them.
     """
     bands, covariates = table.split(columns)
-    terms = covariate_terms(table, covariates)
-    numbers = covariates[[n is None for n in table.covariates.n_levels(covariates)]]
+    is_number = np.array([n is None for n in table.covariates.n_levels(covariates)], dtype=bool)
+    numbers = covariates[is_number]
+    terms = covariate_terms(table, covariates[~is_number | (len(numbers) <= _MOST_APART)])
     smooth = Matern32(_CLASS_WIDTH, "fixed")
-    if len(numbers) > 1:  # Such as the features of a second sensor, which tell most together.
+    if len(numbers) > 1:
         view = Chain([Columns(numbers), Standardise(), UnitDistance()])
         terms.append(Term("covariates", view, smooth, -1.0))
     if not len(bands):

@@ -54,11 +54,11 @@ def test_finds_the_wavelengths_that_matter_and_how_many():
 
 
 def test_scores_gain_nothing_from_the_ranking_or_from_replicates():
-    rng = np.random.default_rng(0)
-    plots = np.arange(120) // 2
-    X, y = rng.normal(size=(60, 25))[plots] + rng.normal(0, 0.01, (120, 25)), plots % 2
-    scores = BandGroupSelector().fit(X, y, groups=plots).scores_
-    assert np.mean(list(scores.values())) < 0.6
+    plots, scores = np.arange(120) // 2, []
+    for rng in map(np.random.default_rng, range(4)):  # One draw's mean has a deviation of 0.07.
+        X, y = rng.normal(size=(60, 25))[plots] + rng.normal(0, 0.01, (120, 25)), plots % 2
+        scores += BandGroupSelector().fit(X, y, groups=plots).scores_.values()
+    assert np.mean(scores) < 0.56
 
 
 def test_bad_input_names_the_cause():

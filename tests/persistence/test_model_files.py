@@ -170,7 +170,8 @@ def change(path, key, factor):
         (skhsi.MultitaskGPRegressor([SquaredExponential()]), "dof"),
         (skhsi.SpectralModel(make_pipeline(SNV(), skhsi.MultitaskGPRegressor())), "dof"),
         (skhsi.LpMKLClassifier(), "length_scale"),
-        (skhsi.LpMKLClassifier(), "slope"),
+        (skhsi.LpMKLClassifier(), "coefficients"),
+        (skhsi.LpMKLClassifier(loss="hinge"), "slope"),
         (SVC(), "_gamma"),
     ],
 )

@@ -33,28 +33,32 @@ from skhsi.spatial import LocalMeans
 
 
 class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
-    """A support vector classifier that learns how much each of several kernels counts.
+    """A kernel classifier that learns how much each of several kernels counts.
 
-    The kernel is K = Σ θ_m K_m, with θ ≥ 0 and ‖θ‖_p ≤ 1. The weights θ minimise the summed
-    objectives of the SVMs of all pairs of classes, so that every class shares them. C, θ and
-    the probabilities are judged on features from transformers that did not see the row's label.
+    The kernel is K = Σ θ_m K_m, with θ ≥ 0 and ‖θ‖_p ≤ 1, and every class shares the weights θ.
+    They, C and the probabilities are judged on features from transformers that did not see the
+    row's label. The defaults need no tuning and no preprocessing.
 
     Parameters
     ----------
     kernels : list, optional
         Each item is a kernel on all columns, or a ``(name, transformer, kernel)`` triple whose
         middle is a transformer, "passthrough" or a selection of columns. By default, kernels on
-        band groups, their shape, and their whitened and discriminant forms, with widths scaled
-        from the data; ``(name, columns, "default")`` puts those beside your own.
+        band groups, on windows of the spectrum and its slope, and on a data frame's covariates;
+        ``(name, columns, "default")`` puts those beside your own.
     spatial : LocalMeans, optional
         Says that ``X`` holds its features, as ``cube_to_samples`` gives them. The default kernels
         then include one for each window, and image mapping computes the same features.
+    loss : {"auto", "squared", "hinge"}, default="auto"
+        "squared" regresses the classes' indicators, with weights judged on held-out rows. "hinge"
+        is the paper's SVM, whose weights minimise its training objective. "auto" is "squared" with
+        the default kernels, unless ``width_grid`` or ``normalization`` needs "hinge".
     p : float, default=1.3
-        From 1, which drops weak kernels, to ``np.inf``, which is their plain sum.
+        From 1, which gives the most unequal weights, to ``np.inf``, which is the plain sum.
     C : float or "auto", default="auto"
-        The cost of a margin violation. "auto" chooses it by cross-validation on the training data.
+        The cost of an error, which "auto" learns. The squared loss takes it as an upper limit.
     probability : bool, default=True
-        Calibrate ``predict_proba``, at the price of up to five more SVM fits.
+        Offer ``predict_proba``. Under the hinge loss that takes up to five more SVM fits.
     normalization : {"multiplicative", "spherical", None}, default="multiplicative"
         Scale each kernel to unit variance in its feature space, or to a unit diagonal.
     width_grid : array-like of float, optional
@@ -66,9 +70,9 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
     class_weight : dict or "balanced", optional
         A factor on ``C`` for each class.
     tol : float, default=1e-4
-        The duality gap at which to stop, relative to the objective.
+        The ``duality_gap_`` at which to stop.
     max_iter : int, default=100
-        The most SVM fits. Stopping here gives a ``ConvergenceWarning``.
+        The most fits in the search for weights. Stopping here gives a ``ConvergenceWarning``.
     n_inducing : int, optional
         Use the large model, in which every sample trains but at most this many serve as support
         vectors. By default the model is exact if that fits into ``memory_gb``, and large if not.
@@ -97,16 +101,17 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
     n_inducing_ : int or None
         None for the exact model.
     objective_, duality_gap_ : float
-        Of the problem that gave the weights, in which supervised views are cross-fitted. The large
-        model poses it on at most 3,000 samples.
+        Of the problem that gave the weights. The gap is relative to the objective. Under the
+        squared loss it is instead the gain for each row that a further step promises.
     n_iter_ : int
-        The number of SVM fits that it took.
+        The number of fits that it took.
     training_summary_ : TrainingSummary
         Up to 2,000 training spectra, by which maps check the scale and mark what is unlike them.
 
     References
     ----------
-    Kloft, Brefeld, Sonnenburg and Zien 2011, for ℓp-norm multiple kernel learning.
+    Kloft, Brefeld, Sonnenburg and Zien 2011, for ℓp-norm multiple kernel learning; Hastie,
+    Tibshirani and Buja 1994, for discriminant analysis of regression scores.
 
     Islam, Anderson, Ball and Younan, Fusion of diverse features and kernels using ℓp-norm based
     multiple kernel learning in hyperspectral image processing.
@@ -195,11 +200,8 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
                 stacklevel=2,
             )
         self.classes_, self.support_ = np.sort(samples.classes), samples.rows[fit.support]
-        self.expansion_, self.kernels_, self.n_inducing_ = (
-            fit.expansion,
-            fit.kernels,
-            fit.n_inducing,
-        )
+        self.expansion_, self.kernels_ = fit.expansion, fit.kernels
+        self.n_inducing_ = fit.n_inducing
         self.kernel_names_ = [name for name, _, _ in fit.kernels]
         self.weights_, self.C_, self.width_scores_ = fit.weights, fit.C, fit.width_scores or {}
         self.objective_, self.duality_gap_, self.n_iter_ = fit.objective, fit.gap, fit.n_iter
@@ -209,9 +211,9 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
         return self
 
     def decision_function(self, X: ArrayLike) -> Floats:
-        """Scores of shape (n_samples, n_classes): votes, with ties broken by the margins.
+        """Scores of shape (n_samples, n_classes): logits, or the SVMs' votes and margins.
 
-        With two classes, the margin of ``classes_[1]``, of shape (n_samples,).
+        With two classes, the log odds or the margin of ``classes_[1]``, of shape (n_samples,).
         """
         check_is_fitted(self, "expansion_")
         return self.expansion_.decide(self._spectra(X))

@@ -20,6 +20,7 @@ from skhsi._estimators.mkl.settings import Fit, Settings
 from skhsi._estimators.mkl.training import Training
 from skhsi._estimators.mkl.widths import Candidate, at_widths, select
 from skhsi._solvers.mkl.calibration import Calibration, calibrate
+from skhsi._solvers.mkl.held_out_weights import Weights
 from skhsi._solvers.mkl.inducing import InducingSVMs, KernelColumns
 from skhsi._solvers.mkl.solver import Solution
 from skhsi._solvers.mkl.svm import SVMs
@@ -78,9 +79,10 @@ def fit_hinge(
         choices.calibration,
     )
     triples = [(name, choices.views.transformers[v], k) for name, v, k in choices.candidates]
-    weights, _, *progress = choices.solution
+    weights, _, objective, gap, n_iter = choices.solution
     sizes = support, None if plan.n_inducing is None else len(rows)
-    return Fit(expansion, triples, *sizes, weights, choices.C, *progress, choices.width_scores)
+    found = Weights(weights, choices.C, objective, gap, n_iter)
+    return Fit(expansion, triples, *sizes, *found, choices.width_scores)
 
 
 def _choose(

@@ -19,11 +19,15 @@ from skhsi._estimators.mkl.settings import Fit, Settings
 from skhsi._solvers.mkl.discriminant import discriminant
 from skhsi._solvers.mkl.held_out_weights import Weights, learn_weights
 from skhsi._solvers.mkl.least_squares import Criterion, Labels, NormalEquations, Ridge
+from skhsi._solvers.mkl.weight_step import norm
 from skhsi._utils.typing import Floats, Ints
 
 _N_FOLDS = 5
 _BLOCK_ROWS = 512
 _ENOUGH_HELD_OUT = 3000
+_MOST_C = 1e7  # Beyond this, rounding in the kernels outweighs the noise.
+# The default views are whitened, and need no more. Near copies of a row would drive it higher.
+_MOST_DEFAULT_C = 50.0
 
 
 def fit_squared(
@@ -51,6 +55,7 @@ def fit_squared(
     found, kernels = _weights(
         terms, views.per_term(crossed), pilot.part(judged), settings, untested
     )
+    settings.report(f"C = {found.C:.3g}")
     kernels = weighted(kernels, found.C * found.weights)
 
     def ridge(features: Sequence[Floats]) -> Ridge:
@@ -94,12 +99,13 @@ def _weights(
         kernels += normalized_grams(named, F, samples.weight, settings.normalization, [K])
         if term.log_variance is None:
             warn_if_useless(term.name, term.kernel, F)
+    most_C = _MOST_C if any(term.log_variance is None for term in terms) else _MOST_DEFAULT_C
     C, p = None if isinstance(settings.C, str) else settings.C, np.inf if untested else settings.p
     criterion, rules = Criterion(grams, _labels(samples)), (settings.tol, settings.max_iter)
-    found = learn_weights(criterion, term_prior(terms), C, p, *rules, settings.report)
-    if untested:
-        factor = len(terms) ** (1 / settings.p)
-        found = found._replace(weights=found.weights / factor, C=C or found.C * factor)
+    found = learn_weights(criterion, term_prior(terms), C or most_C, p, *rules, settings.report)
+    weights = found.C * found.weights
+    C = C or norm(weights, settings.p)
+    found = found._replace(weights=weights / max(C, norm(weights, settings.p)), C=C)
     return found, kernels
 
 

@@ -71,7 +71,7 @@ def _axes(scores: Floats, y: Ints, share: Floats) -> Floats:
     values = np.maximum((1 - shrinkage) * values + shrinkage * slope, _LEAST_SHARE * slope)
     across = np.eye(C) - np.outer(root, root)
     means = across @ (vectors * values) @ vectors.T @ across * root / root[:, None]
-    within = residuals.T @ residuals / max(len(y) - np.count_nonzero(counts), 1)
+    within = residuals.T @ residuals / max(len(y) - int((counts > 0).sum()), 1)
     size = within.trace() / (C - 1) + 0.1 / C / (len(y) + 1)
     W = np.linalg.solve((1 - shrinkage) * within + (shrinkage + 1e-3) * size * np.eye(C), means.T)
     return np.vstack([W, np.log(share) - np.sum(means.T * W, axis=0) / 2])

@@ -11,12 +11,11 @@ from skhsi._solvers.term_prior import TermPrior
 from skhsi._utils.typing import Floats
 
 _USUAL_P = 1.3  # At which the prior has the spread that it was chosen with.
-_MOST_C = 1e7  # Beyond this, rounding in the kernels outweighs the noise.
 _LEAST_SIZE = 1000  # The gap is relative to this many rows, or to more if there are more.
 
 
 class Weights(NamedTuple):
-    """θ, with ‖θ‖_p ≤ 1, and the factor C on it."""
+    """θ, with ‖θ‖_p = 1, and the factor C on it."""
 
     weights: Floats
     C: float
@@ -28,13 +27,13 @@ class Weights(NamedTuple):
 def learn_weights(
     criterion: Criterion,
     prior: TermPrior,
-    C: float | None,
+    most_C: float,
     p: float,
     tol: float,
     max_iter: int,
     report: Callable[[str], None],
 ) -> Weights:
-    """Minimise the criterion and a Gaussian prior over log Cθ, subject to ‖θ‖_p ≤ 1.
+    """Minimise the criterion and a Gaussian prior over log Cθ, with ‖θ‖_p = 1 and C ≤ ``most_C``.
 
     The prior's spread about equal weights goes with 1 / p, as that of log θ does under the hinge
     loss. The logarithms are ``mean + root @ u``, where u has a standard normal prior.
@@ -43,12 +42,12 @@ def learn_weights(
     equal = np.log(np.exp(mean).mean())
     mean = equal + (mean - equal) * _USUAL_P / p
     root = root.mean(axis=0) + (root - root.mean(axis=0)) * _USUAL_P / p
-    limit = np.log(C or _MOST_C)
+    limit = np.log(most_C)
     mean -= max(np.log(norm(np.exp(mean), p)) - limit, 0)
 
     def at(u: Floats) -> tuple[float, Floats, Callable[[], Floats]]:
         value, gradient, information = criterion(mean + root @ u)
-        return value + u @ u / 2, root.T @ gradient + u, information
+        return float(value + u @ u / 2), root.T @ gradient + u, information
 
     u = np.zeros(root.shape[1])
     value, gradient, information = at(u)
@@ -68,7 +67,7 @@ def learn_weights(
                 break
             step /= 3
     weights = np.exp(mean + root @ u)
-    C = C or norm(weights, p)
+    C = norm(weights, p)
     return Weights(weights / C, C, value, gap, n_iter)
 
 

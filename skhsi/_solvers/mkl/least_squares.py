@@ -1,8 +1,8 @@
 """Kernel ridge regression on indicators of the classes, and how well it does on held-out rows.
 
 The scores have a free intercept, and the covariance K + Λ. Λ holds each row's noise, which falls as
-its cost rises. Rows of one group share a part of it, so that what sets a field or a plant apart
-from the rest of its class is not learned as the class.
+its cost rises. Rows of one class in one group share a part of it, so that what sets a field or a
+plant apart from the rest of its class is not learned as the class.
 """
 
 from collections.abc import Callable, Iterable
@@ -40,7 +40,8 @@ class Labels(NamedTuple):
     @property
     def noise(self) -> Floats:
         """Λ."""
-        noise = _GROUP_SHARE * (self.groups[:, None] == self.groups)
+        fields = self.groups * self.n_classes + self.y
+        noise = _GROUP_SHARE * (fields[:, None] == fields)
         np.fill_diagonal(noise, 1)
         noise *= self.cost**-0.5
         noise *= self.cost[:, None] ** -0.5
@@ -91,10 +92,8 @@ class Criterion:
 
     def __init__(self, grams: Floats, labels: Labels) -> None:
         self.grams, self.labels = grams, labels
-        self.flat, self.share = (
-            grams.reshape(len(grams), -1),
-            _EVIDENCE / np.sqrt(labels.n_classes - 1),
-        )
+        self.flat = grams.reshape(len(grams), -1)
+        self.share = _EVIDENCE / np.sqrt(labels.n_classes - 1)
         # The only row of a class cannot be foretold.
         tested = np.bincount(labels.y)[labels.y] > 1
         self.weight = tested * labels.cost / labels.cost.mean()
@@ -135,10 +134,8 @@ class NormalEquations:
     def __init__(self, inducing_gram: Floats, n_classes: int) -> None:
         m, size = len(inducing_gram), inducing_gram.diagonal().mean() or 1.0
         self.root = cholesky(inducing_gram + _JITTER * size * np.eye(m))
-        self.products, self.targets = (
-            np.zeros((m + 1, m + 1), order="F"),
-            np.zeros((m + 1, n_classes)),
-        )
+        self.products = np.zeros((m + 1, m + 1), order="F")
+        self.targets = np.zeros((m + 1, n_classes))
 
     def add(self, blocks: Iterable[tuple[Floats, Labels]], sign: float = 1.0) -> None:
         """Learn, or unlearn, some rows: their kernel with the inducing rows, and their labels."""

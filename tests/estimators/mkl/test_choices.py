@@ -111,19 +111,21 @@ def test_few_and_imbalanced_labels(counts):
     assert_allclose(model.predict_proba(X_test).sum(axis=1), 1)
 
 
-def test_one_group_a_class_leaves_nothing_to_learn_weights_from():
+@pytest.mark.parametrize("loss", ["squared", "hinge"])
+def test_one_group_a_class_leaves_nothing_to_learn_weights_from(loss):
     X, y = spectra([8, 8, 8])
-    model = LpMKLClassifier(p=2).fit(X, y, groups=y)
-    assert_allclose(model.weights_, 0.5)
+    model = LpMKLClassifier(loss=loss, p=2).fit(X, y, groups=y)
+    assert_allclose(model.weights_, len(model.weights_) ** -0.5)
     assert model.score(*spectra([20, 20, 20], seed=1)) > 0.9
 
 
+@pytest.mark.parametrize("loss", ["squared", "hinge"])
 @pytest.mark.parametrize("n_classes", [2, 6])
-def test_probabilities_are_calibrated_and_agree_with_predict(n_classes):
+def test_probabilities_are_calibrated_and_agree_with_predict(n_classes, loss):
     X, y = make_classification(
         4300, 8, n_informative=6, n_classes=n_classes, flip_y=0.1, random_state=0
     )
-    model = LpMKLClassifier().fit(X[:300], y[:300])
+    model = LpMKLClassifier(loss=loss).fit(X[:300], y[:300])
     probabilities, predicted = model.predict_proba(X[300:]), model.predict(X[300:])
     assert_array_equal(probabilities.argmax(axis=1), predicted)
     assert_array_equal(probabilities.astype(np.float32).argmax(axis=1), predicted)
@@ -147,6 +149,7 @@ def test_probability_can_be_turned_off():
     model = LpMKLClassifier(probability=False).fit(X, y)
     assert not hasattr(model, "predict_proba")
     assert_array_equal(model.decision_function(X), LpMKLClassifier().fit(X, y).decision_function(X))
+    model.set_params(loss="hinge").fit(X, y)
     with pytest.raises(NotFittedError, match="probability=False"):
         model.set_params(probability=True).predict_proba(X)
 

@@ -94,9 +94,10 @@ def test_cvxpy_chooses_the_weights_by_default(monkeypatch):
     assert len(calls) >= model.n_iter_ - 1 >= 1
 
 
-def test_warns_if_the_gap_stays_open():
-    with pytest.warns(ConvergenceWarning, match="duality gap"):
-        model = LpMKLClassifier(p=1, max_iter=2).fit(*data()[:2])
+@pytest.mark.parametrize("loss", ["squared", "hinge"])
+def test_warns_if_the_gap_stays_open(loss):
+    with pytest.warns(ConvergenceWarning, match="gap is still"):
+        model = LpMKLClassifier(loss=loss, p=1, max_iter=2).fit(*data()[:2])
     assert model.n_iter_ == 2
     assert model.duality_gap_ > model.tol
 
@@ -186,7 +187,8 @@ def test_int16_with_dead_bands_dead_pixels_and_contradictions(options):
     model = LpMKLClassifier(**options)
     decisions = model.fit(X, y).decision_function(X)
     assert np.isfinite(decisions).all()
-    assert_array_equal(decisions, model.fit(1.0 * X, y).decision_function(1.0 * X))
+    assert_array_equal(decisions, model.fit(1.0 * X, y).decision_function(X))
+    assert_allclose(decisions, model.decision_function(1.0 * X), atol=1e-5)
 
 
 def test_default_ignores_the_unit():

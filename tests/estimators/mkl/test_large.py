@@ -96,11 +96,12 @@ def test_the_exact_model_keeps_to_its_budget():
     assert model.n_inducing_ is None
 
 
-def test_rare_classes_groups_and_order():
+@pytest.mark.parametrize(("loss", "memory_gb"), [("hinge", 0.002), ("squared", 0.012)])
+def test_rare_classes_groups_and_order(loss, memory_gb):
     X, y, new, _ = data(900)
     X[0], y[0] = 9, 3
     groups, order = np.arange(900) // 30, np.random.default_rng(0).permutation(900)
-    model = LpMKLClassifier(C=30, n_inducing=40, memory_gb=0.002)
+    model = LpMKLClassifier(loss=loss, C=30, n_inducing=40, memory_gb=memory_gb)
     expected = model.fit(X, y, groups=groups).predict_proba(new)
     assert model.predict(X[:1]) == 3
     assert_array_equal(
@@ -112,10 +113,15 @@ def test_rare_classes_groups_and_order():
     ("options", "message"),
     [
         (
-            {"n_inducing": 20_000},
+            {"n_inducing": 20_000, "loss": "hinge"},
             r"20,000 samples through 20,000 inducing samples would need 16 GB",
         ),
-        ({"memory_gb": 0.01}, r"would need 0.03\d* GB of memory, but memory_gb is 0.01"),
+        ({"n_inducing": 20_000}, r"through 20,000 inducing samples would need 22.8 GB"),
+        (
+            {"memory_gb": 0.01, "loss": "hinge"},
+            r"would need 0.03\d* GB of memory, but memory_gb is 0.01",
+        ),
+        ({"memory_gb": 0.01}, r"would need 0.016\d* GB of memory, but memory_gb is 0.01"),
         ({"memory_gb": 0.01, "n_inducing": 9, "kernels": [Linear()] * 500}, "500 kernel.*0.04"),
     ],
 )
@@ -139,13 +145,16 @@ def test_progress_is_printed_only_when_asked(capsys):
     assert "20 inducing samples" in printed
 
 
-def test_within_a_point_of_the_exact_model_on_indian_pines():
+@pytest.mark.parametrize(("loss", "n_inducing"), [("hinge", 350), ("squared", 600)])
+def test_within_a_point_of_the_exact_model_on_indian_pines(loss, n_inducing):
     scene = load_indian_pines()
     used = np.isin(scene.labels, [2, 3, 10, 11])
     X, y = scene.cube[used], scene.labels[used]
     exact, large = (
-        LpMKLClassifier(p=np.inf, C=10, probability=False, n_inducing=m).fit(X[::7], y[::7])
-        for m in (None, 350)
+        LpMKLClassifier(loss=loss, p=np.inf, C=10, probability=False, n_inducing=m).fit(
+            X[::7], y[::7]
+        )
+        for m in (None, n_inducing)
     )
     assert len(large.support_) < len(exact.support_)
     assert large.score(X, y) > exact.score(X, y) - 0.01
