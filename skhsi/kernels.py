@@ -231,7 +231,8 @@ class Linear(IsotropicKernel):
 def _decay(distance: Floats, width: float) -> Floats:
     exponent = distance * (-1 / width)
     # Values that underflow are many times slower to compute, and to multiply later.
-    return np.exp(np.maximum(exponent, -200, out=exponent), out=exponent)
+    least = -200 if exponent.itemsize == 8 else -40
+    return np.exp(np.maximum(exponent, least, out=exponent), out=exponent)
 
 
 def _typical(values: Floats) -> float:

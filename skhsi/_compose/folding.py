@@ -4,9 +4,10 @@ A default view is a stem, such as some columns or their SNV, followed by affine 
 terms on one stem fold into one matrix, and another term needs one product for its features.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cache, reduce
+from itertools import chain, groupby
 from typing import Any
 
 import numpy as np
@@ -17,17 +18,24 @@ from skhsi._compose.chain import Chain
 from skhsi._compose.gram import gram
 from skhsi._compose.maps import AffineMap
 from skhsi._compose.views import Basis, Views
-from skhsi._spectral.pairs import Distances, Pairs
+from skhsi._spectral.pairs import Distances, Pairs, row_squares
 from skhsi._utils.typing import Floats
 from skhsi.kernels import Linear, RadialKernel
 
 _MOST_FOR_MATRIX = 600  # With more features, the maps themselves are quicker than their product.
-_CACHED_VALUES = 2**16  # Kernels are elementwise work, fastest on arrays that stay in the cache.
+_CACHED_VALUES, _LEAST_ROWS = 2**17, 128
 
 
 def precision_for(X: Floats) -> Any:
-    """Single precision serves rows that hold no more than that."""
-    return np.float32 if X.dtype.kind in "iu" or X.dtype.itemsize <= 4 else np.float64
+    """Single precision serves rows that hold no more than that, unless their squares overflow."""
+    is_short = X.dtype.kind in "iu" or X.dtype.itemsize <= 4
+    fits = is_short and 1e-12 < max(float(X.max()), -float(X.min())) < 1e12
+    return np.float32 if fits else np.float64
+
+
+def blocks(n_rows: int, width: int) -> Iterator[slice]:
+    """Runs of rows whose arrays, of this width, stay in the processor's cache."""
+    return gen_batches(n_rows, max(_CACHED_VALUES // width, _LEAST_ROWS))
 
 
 @dataclass(frozen=True)
@@ -38,9 +46,10 @@ class Folded:
     offset: Floats
 
     def __call__(self, stems: Sequence[Floats], /) -> Floats:
-        total = np.tile(self.offset, (len(stems[0]), 1))
-        for stem, matrix in self.matrices.items():
-            total += stems[stem] @ matrix
+        products = (stems[stem] @ matrix for stem, matrix in self.matrices.items())
+        total = next(products) if self.matrices else np.zeros((len(stems[0]), len(self.offset)))
+        for part in chain(products, [self.offset]):
+            total += part
         return total
 
 
@@ -72,7 +81,10 @@ class FoldedKernels:
             self._centres = [self._origin(view) for view in firsts]
         else:
             self._centres = [F.mean(axis=0) for F in self._stems.transform(basis.spectra)]
-        self._features = {v: self._featuring(v) for v in {views.index[q] for q in self.curved}}
+        self._featuring = cache(self._featuring_of)
+        # Another library's transformer may lose too much in single precision.
+        self._input = dtype if all(isinstance(stem, Chain) for stem in stems) else np.float64
+        self._centres = [centre.astype(self._input) for centre in self._centres]
         self._distances = {
             q: Distances(self._own[q], dtype)
             for q in self.curved
@@ -81,16 +93,16 @@ class FoldedKernels:
 
     def stems(self, X: Floats) -> list[Floats]:
         """Each stem's features of these rows, less their centre."""
-        found = zip(self._stems.transform(np.asarray(X, np.float64)), self._centres, strict=True)
+        found = zip(self._stems.transform(np.asarray(X, self._input)), self._centres, strict=True)
         return [np.subtract(F, centre).astype(self.dtype, copy=False) for F, centre in found]
 
-    def fold(self, weights: Callable[[int], Floats], offset: Floats) -> Folded:
-        """``offset`` plus Σ K_q · weights(q) over the linear terms."""
+    def fold(self, weights: Callable[[int], Any], offset: Floats) -> Folded:
+        """``offset`` plus Σ K_q · weights(q) over the linear terms. A weight may be a number."""
         by_view: dict[int, Floats] = {}
         for q in self.linear:
             view = self.basis.views.index[q]
             empty = np.zeros((self.basis.features[view].shape[1], len(offset)))
-            own = self._own[q].T @ weights(q) / self.kernels[q].length_scale ** 2
+            own = np.dot(self._own[q].T, weights(q)) / self.kernels[q].length_scale ** 2
             by_view.setdefault(view, empty)[self._spans[q]] += own
         matrices: dict[int, Floats] = {}
         for view, W in by_view.items():
@@ -102,15 +114,29 @@ class FoldedKernels:
 
     def grams(self, stems: Sequence[Floats]) -> Iterator[Floats]:
         """The kernel matrix of each curved term in turn."""
-        features = {view: own(stems) for view, own in self._features.items()}
-        for q in self.curved:
-            F = features[self.basis.views.index[q]][:, self._spans[q]]
+        features = self._features(stems, self.curved)
+        for q, F in zip(self.curved, features, strict=True):
             if distances := self._distances.get(q):
                 yield self.kernels[q].of_squares(distances.squares(distances.extended(F)))
             else:
                 yield gram(self.kernels[q], Pairs(F, self._own[q]))
 
-    def _featuring(self, view: int) -> Callable[[Sequence[Floats]], Floats]:
+    def diagonals(self, stems: Sequence[Floats]) -> Floats:
+        """Each term's kernel between a row and itself, of shape (n_terms, n_rows)."""
+        result = np.ones((len(self.kernels), len(stems[0])))
+        varying = [q for q in range(len(result)) if q not in self._distances]
+        for q, F in zip(varying, self._features(stems, varying), strict=True):
+            kernel = self.kernels[q]
+            is_linear = type(kernel) is Linear
+            result[q] = row_squares(F) / kernel.length_scale**2 if is_linear else kernel.diag(F)
+        return result
+
+    def _features(self, stems: Sequence[Floats], terms: list[int]) -> Iterator[Floats]:
+        for view, own in groupby(terms, self.basis.views.index.__getitem__):
+            F = self._featuring(view)(stems)
+            yield from (F[:, self._spans[q]] for q in own)
+
+    def _featuring_of(self, view: int) -> Callable[[Sequence[Floats]], Floats]:
         stem, size = self._stem_of[view], self.basis.features[view].shape[1]
         if self._maps[view] and size <= _MOST_FOR_MATRIX:
             matrix = self._pulled_back(view, np.eye(size)).astype(self.dtype)
@@ -121,7 +147,7 @@ class FoldedKernels:
         return reduce(lambda F, step: step(F), self._maps[view], F)
 
     def _at_centre(self, view: int) -> Floats:
-        return self._mapped(view, self._centres[self._stem_of[view]][None])[0]
+        return self._mapped(view, self._centres[self._stem_of[view]][None].astype(float))[0]
 
     def _pulled_back(self, view: int, W: Floats) -> Floats:
         return reduce(lambda W, step: step.pull_back(W), reversed(self._maps[view]), W)
@@ -141,12 +167,14 @@ class KernelExpansion:
 
     def __call__(self, X: Floats) -> Floats:
         result = np.empty((len(X), len(self._folded.offset)))
-        width = max(len(self._kernels.basis.features[0]), X.shape[1])
-        for rows in gen_batches(len(X), max(_CACHED_VALUES // width, 64)):
+        for rows in blocks(len(X), max(len(self._kernels.basis.features[0]), X.shape[1])):
             stems = self._kernels.stems(X[rows])
-            parts = zip(self._kernels.grams(stems), self._weights, strict=True)
-            result[rows] = sum((K @ W for K, W in parts), self._folded(stems))
+            result[rows] = self.of(stems, self._kernels.grams(stems))
         return result
+
+    def of(self, stems: Sequence[Floats], grams: Iterable[Floats]) -> Floats:
+        """The same, from some rows' stems and curved kernels."""
+        return sum((K @ W for K, W in zip(grams, self._weights, strict=True)), self._folded(stems))
 
 
 def _split(view: Any) -> tuple[Any, list[Any]]:

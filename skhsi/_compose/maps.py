@@ -98,6 +98,22 @@ class Slope(AffineMap):
 
 
 @dataclass(frozen=True)
+class Bins(AffineMap):
+    """The means of ``n_bins`` runs of the ``n_features`` features."""
+
+    n_features: int
+    n_bins: int
+
+    def __call__(self, F: Floats) -> Floats:
+        ends = window_ends(self.n_features, self.n_bins)
+        return np.add.reduceat(F, ends[:-1], axis=1) / np.diff(ends)
+
+    def pull_back(self, W: Floats) -> Floats:
+        sizes = np.diff(window_ends(self.n_features, self.n_bins))
+        return np.repeat(W / sizes[:, None], sizes, axis=0)
+
+
+@dataclass(frozen=True)
 class Shape(Map):
     """Each row over its root mean square plus ``dark``, and optionally that sum's logarithm."""
 

@@ -124,6 +124,7 @@ LAYOUTS: dict[str, Layout] = {
     "Columns": _record(maps.Columns, positions="positions"),
     "Covariates": _record(Covariates, positions="positions", levels="levels", means="means"),
     "OneHot": _record(maps.OneHot, n_levels="n_levels"),
+    "Bins": _record(maps.Bins, n_features="n_features", n_bins="n_bins"),
     "Shape": _record(maps.Shape, dark="dark", with_brightness="with_brightness"),
     "Slope": _record(maps.Slope, width="width"),
     "StandardNormalVariate": _record(maps.StandardNormalVariate),

@@ -1,7 +1,7 @@
 """Factors and inverses of covariance matrices."""
 
 import numpy as np
-from scipy.linalg import LinAlgError, lapack
+from scipy.linalg import LinAlgError, blas, lapack
 
 from skhsi._utils.typing import Floats
 
@@ -30,3 +30,11 @@ def inverse(sigma: Floats) -> tuple[Floats, float]:
     half = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
     half.flat[:: len(half) + 1] /= 2
     return half + half.T, log_determinant
+
+
+def correlated(covariance: Floats, count: int, rng: np.random.RandomState) -> Floats:
+    """Gaussian draws, of shape (count, n). The covariance may be singular, and is overwritten."""
+    factor, pivots, rank, _ = lapack.dpstrf(covariance.T, lower=True, overwrite_a=True)
+    draws = rng.standard_normal((count, len(factor)))
+    draws[:, rank:] = 0
+    return blas.dtrmm(1.0, factor, draws.T, lower=True, overwrite_b=True)[np.argsort(pivots)].T

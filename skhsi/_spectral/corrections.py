@@ -3,14 +3,17 @@
 import numpy as np
 from scipy.optimize import isotonic_regression
 
+from skhsi._spectral.pairs import row_squares
 from skhsi._utils.typing import Floats
 
 
 def standard_normal_variate(X: Floats) -> Floats:
     """Each row less its mean, over its standard deviation. A flat row becomes zero."""
-    sd = X.std(axis=1, keepdims=True)
-    flat = sd <= 1e-13 * np.abs(X).max(axis=1, keepdims=True)
-    return (X - X.mean(axis=1, keepdims=True)) / np.where(flat, np.inf, sd)
+    mean = X.mean(axis=1, keepdims=True)
+    centred = X - mean
+    sd = np.sqrt(row_squares(centred)[:, None] / X.shape[1])
+    centred /= np.where(sd <= 450 * np.finfo(sd.dtype).eps * np.abs(mean), np.inf, sd)
+    return centred
 
 
 def continuum(X: Floats, wavelengths: Floats) -> Floats:

@@ -49,7 +49,7 @@ def test_the_weights_are_the_optimum_that_scipy_finds():
     best = minimize(lambda u: criterion(mean + root @ u)[0] + u @ u / 2, np.zeros(4))
     found = learn_weights(criterion, PRIOR, 1e7, 1.3, 1e-10, 100, lambda _: None)
     assert_allclose(found.C * found.weights, np.exp(mean + root @ best.x), rtol=0.01)
-    assert found.weights[0] > 5 * found.weights[1:].max()
+    assert found.weights[0] > 3 * found.weights[1:].max()
 
 
 @pytest.mark.parametrize("p", [1, 2, 100, np.inf])

@@ -1,6 +1,6 @@
 """Fitting a model: views, then hyperparameters, then the posterior and its errors."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from sklearn.gaussian_process.kernels import Kernel
@@ -63,6 +63,7 @@ def fit_model(
     found, added = search.run(rng)
     kernels = search.grams.kernels(found.theta)
     del search
+    settings.report(f"Conditioning on {len(first):,} samples")
     posterior, fit = found.posterior(views.grams(kernels, own), Y[first], added[within])
     for term, kernel, F in zip(terms, kernels, views.per_term(own), strict=True):
         if term.log_variance is None and not kernel.n_dims:
@@ -86,7 +87,7 @@ def fit_model(
         Z, noise = found.warp.forward(Y[has_value]), np.zeros_like(Y)
         noise[plan.rows] = added
         posterior, fit = _through_inducing(
-            X[has_value], Z, noise[has_value], basis, kernels, found, settings.verbose
+            X[has_value], Z, noise[has_value], basis, kernels, found, settings.report
         )
         if residuals and samples.max() + 1 == len(samples):  # No replicates: use every row.
             residuals[0] = Residuals(residual_scores(fit), np.arange(len(Z)))
@@ -141,15 +142,15 @@ def _through_inducing(
     basis: Basis,
     kernels: list[Kernel],
     found: Hyperparameters,
-    verbose: bool,
+    report: Callable[[str], None],
 ) -> tuple[Posterior, TrainingFit]:
     """The sparse posterior on a basis of inducing rows."""
     views = basis.views
 
     def batches() -> Iterator[Batch]:
         for step, rows in enumerate(gen_batches(len(X), _BATCH_CELLS // Z.shape[1] + 1)):
-            if verbose and step % 20 == 0:
-                print(f"Conditioning on sample {rows.start + 1:,} of {len(X):,}", flush=True)
+            if step % 20 == 0:
+                report(f"Conditioning on sample {rows.start + 1:,} of {len(X):,}")
             features = views.transform(X[rows])
             cross = list(views.grams(kernels, features, basis.features))
             terms = zip(kernels, views.per_term(features), strict=True)

@@ -1,24 +1,27 @@
 """A fitted multitask Gaussian process: from spectra to predictions in trait units."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.gaussian_process.kernels import Kernel
 from sklearn.utils import gen_batches
 
-from skhsi._compose.gram import gram
+from skhsi._compose.folding import blocks, precision_for
 from skhsi._compose.views import Basis, Views
+from skhsi._estimators.gp.folded import FoldedPosterior
 from skhsi._solvers.gp.errors import Errors
 from skhsi._solvers.gp.posterior import Posterior, TrainingFit, conditioning_gain
 from skhsi._solvers.gp.selection import most_informative
+from skhsi._solvers.linalg import correlated
+from skhsi._utils.memory import Cache
 from skhsi._utils.sampling import thinned
 from skhsi._utils.typing import Floats, Ints
-from skhsi.kernels import Linear
 
-_CACHED_VALUES = 2**17  # Means are elementwise work, fastest on arrays that stay in the cache.
-_BATCH_VALUES = 2**19  # Variances are matrix products, which want more rows.
+_BATCH_VALUES = 2**19  # Variances are matrix products, which want more rows than means do.
+_JOINT_ROWS = 256
+_ROUNDING = 2e-3  # Of a deviation: the most that single precision may cost.
 _INCREDIBLE = 10.0  # Standard deviations.
 MOST_JOINT_CELLS = 10_000  # A joint covariance of this size takes 0.8 GB.
 
@@ -52,6 +55,7 @@ class Model:
     # uncalibrated deviation, row, task].
     held_out: Floats | None = None
     rank: int | None = None
+    _folded: Cache = field(default_factory=Cache, init=False, repr=False)
 
     @property
     def views(self) -> Views:
@@ -59,22 +63,8 @@ class Model:
 
     def mean(self, X: Floats) -> Floats:
         """The prediction with nothing known. It needs no variances."""
-        weights, intercept = self.posterior.weights(), self.posterior.intercept()
-        basis = self.views.per_term(self.basis.features)
-        # A linear kernel's weights fold into the features, and need no kernel matrix.
-        folded = {
-            term: basis[term].T @ weights[term] / kernel.length_scale**2
-            for term, kernel in enumerate(self.kernels)
-            if type(kernel) is Linear
-        }
-        mean = np.tile(intercept, (len(X), 1))
-        for rows in _batches(len(X), _CACHED_VALUES // max(len(basis[0]), X.shape[1])):
-            features = self.views.transform(X[rows])
-            for term, pairs in enumerate(self.views.pairs(features, self.basis.features)):
-                if term in folded:
-                    mean[rows] += pairs.X @ folded[term]
-                else:
-                    mean[rows] += gram(self.kernels[term], pairs) @ weights[term]
+        mean = self._folded_for(X).mean(X)
+        for rows in blocks(*mean.shape):
             mean[rows] = self.errors.expectation(mean[rows])
         return mean
 
@@ -93,15 +83,16 @@ class Model:
         marginals, covariance = self._joint(X, known, list(range(known.shape[1])))
         mean, std = self._in_trait_units(marginals, known)
         slope = std / marginals.sd
-        return mean, covariance * slope[:, :, None, None] * slope
+        covariance *= slope[:, :, None, None]
+        covariance *= slope
+        return mean, covariance
 
     def draw(self, X: Floats, known: Floats, count: int, rng: np.random.RandomState) -> Floats:
         """Joint draws, of shape (count, b, M)."""
         marginals, covariance = self._joint(X, known, list(range(known.shape[1])))
-        values, vectors = np.linalg.eigh(covariance.reshape(known.size, -1))
-        root = vectors * np.sqrt(np.maximum(values, 0))
-        gaussian = (rng.standard_normal((count, known.size)) @ root.T).reshape(-1, *known.shape)
-        return np.where(np.isnan(known), self.errors.draw(marginals.mean, gaussian, rng), known)
+        gaussian = correlated(covariance.reshape(known.size, -1), count, rng)
+        draws = self.errors.draw(marginals.mean, gaussian.reshape(-1, *known.shape), rng)
+        return np.where(np.isnan(known), draws, known)
 
     def suggest(self, X: Floats, known: Floats, task: int, count: int) -> Ints:
         """The rows on which to measure a task next."""
@@ -150,10 +141,12 @@ class Model:
             if self.exact
             else self.views.transform(thinned(self.X, 200))
         )
-        cross = self._cross(features)
+        cross = list(self.views.grams(self.kernels, features, self.basis.features))
+        own = zip(self.kernels, self.views.per_term(features), strict=True)
+        covariances = self.posterior.row_covariances(cross, [k.diag(F) for k, F in own])
         mean = self.posterior.mean(cross)
         mean -= mean.mean(axis=0)
-        uncertain = self._row_covariances(features, cross).mean(axis=0) - self.posterior.B[-1]
+        uncertain = covariances.mean(axis=0) - self.posterior.B[-1]
         signal = mean.T @ mean / len(mean) + uncertain
         sd = np.sqrt(np.maximum(np.diag(signal), 1e-12))
         correlations = np.clip(signal / np.outer(sd, sd), -1, 1)
@@ -164,14 +157,31 @@ class Model:
         """Of the training values in their own units."""
         return self.fit.log_likelihood + self.errors.warp.log_jacobian(self.Y)
 
+    def _folded_for(self, X: Floats) -> FoldedPosterior:
+        return self._folded.get_or(precision_for(X), self._fold)
+
+    def _fold(self, dtype: Any) -> FoldedPosterior:
+        """In single precision only if that keeps enough digits on the training spectra."""
+        folded = FoldedPosterior(self.basis, self.kernels, self.posterior, dtype)
+        if dtype == np.float64:
+            return folded
+        if self.basis.spectra is None:
+            return self._folded.get_or(np.float64, self._fold)
+        X, exact = thinned(self.basis.spectra, 32), self._folded.get_or(np.float64, self._fold)
+        nothing = np.full((len(X), self.Y.shape[1]), np.nan)
+        with np.errstate(all="ignore"):
+            rough, true = (self._condition(own, X, nothing)[0] for own in (folded, exact))
+        error = np.abs([rough.mean - true.mean, rough.sd - true.sd])
+        return folded if (error < _ROUNDING * true.sd).all() else exact
+
     def _marginals(self, X: Floats, known: Floats) -> Marginals:
-        n_basis, M = self.posterior.alpha.shape
-        width = max(n_basis * len(self.kernels) + M * len(self.posterior.cells), X.shape[1])
-        parts = [
-            self._condition(X[rows], self.views.transform(X[rows]), known[rows])[0]
-            for rows in _batches(len(X), _BATCH_VALUES // width)
-        ]
+        folded = self._folded_for(X)
+        parts = [self._condition(folded, X[rows], known[rows])[0] for rows in self._batches(X)]
         return Marginals(*map(np.vstack, zip(*parts, strict=True)))
+
+    def _batches(self, X: Floats) -> Iterator[slice]:
+        width = max(self.Y.shape[1] * len(self.posterior.cells), X.shape[1])
+        return gen_batches(len(X), max(_BATCH_VALUES // width, 64))
 
     def _in_trait_units(self, marginals: Marginals, known: Floats) -> tuple[Floats, Floats]:
         mean = self.errors.expectation(marginals.mean, marginals.narrowing)
@@ -186,23 +196,33 @@ class Model:
                 f"of {len(tasks)} trait(s) would take {8e-9 * (len(X) * len(tasks)) ** 2:.1f} GB. "
                 "Pass fewer samples."
             )
-        features = self.views.transform(X)
-        marginals, cross, mix = self._condition(X, features, known)
-        grams = list(self.views.grams(self.kernels, features))
-        return marginals, self.posterior.covariance(cross, grams, mix[:, tasks])
+        X, (b, M), k = X.astype(np.float64), known.shape, len(tasks)
+        folded, parts = self._folded_for(X), []
+        V, mixes = np.empty((b, k, len(self.posterior.cells))), np.empty((b, k, M))
+        for rows in self._batches(X):
+            marginals, cross, mix = self._condition(folded, X[rows], known[rows])
+            mixes[rows] = mix[:, tasks]
+            V[rows] = mixes[rows] @ folded.posterior.explained(cross)
+            parts.append(marginals)
+        features, covariance = self.views.transform(X), np.empty((b, k, b, k))
+        for rows in gen_batches(b, max(_JOINT_ROWS // k, 1)):
+            grams = self.views.grams(self.kernels, [F[rows] for F in features], features)
+            covariance[rows] = self.posterior.prior_between(grams, mixes, rows)
+            covariance[rows] -= np.tensordot(V[rows], V, (2, 2))
+        return Marginals(*map(np.vstack, zip(*parts, strict=True))), covariance
 
     def _condition(
-        self, X: Floats, features: list[Floats], known: Floats
-    ) -> tuple[Marginals, list[Floats], Floats]:
+        self, folded: FoldedPosterior, X: Floats, known: Floats
+    ) -> tuple[Marginals, Floats, Floats]:
         """The marginals, the cross kernels, and the map I − G from prior to remaining errors."""
-        cross = self._cross(features)
-        Z = self.errors.warp.forward(known)
+        mean, cross, diagonals = folded.at(X)
+        mean, Z = mean.astype(np.float64), self.errors.warp.forward(known)
         if self.exact and not np.isnan(Z).all():
             same = self._same_samples(X, known)
-            cross.append(same)
+            cross = np.concatenate([cross, same[None]])
+            mean += same @ self.posterior.alpha @ self.posterior.B[-1]
             Z[same.any(axis=1)] = np.nan  # The fit has seen these values already.
-        mean = self.posterior.mean(cross)
-        before = after = self._row_covariances(features, cross)
+        before = after = folded.posterior.row_covariances(cross, diagonals)
         sd = np.sqrt(np.maximum(np.einsum("bii->bi", before), 1e-30))
         # A value like those that a fit leaves out must not drag the other traits along.
         Z[np.abs(Z - mean) > np.maximum(_INCREDIBLE * sd, _INCREDIBLE / 2)] = np.nan
@@ -230,16 +250,3 @@ class Model:
             if key in training and not np.isnan(known[row]).all():
                 same[row, training[key]] = 1
         return same
-
-    def _cross(self, features: list[Floats]) -> list[Floats]:
-        return list(self.views.grams(self.kernels, features, self.basis.features))
-
-    def _row_covariances(self, features: list[Floats], cross: list[Floats]) -> Floats:
-        """The covariance between the tasks of each row, of shape (b, M, M)."""
-        terms = zip(self.kernels, self.views.per_term(features), strict=True)
-        V = self.posterior.explained(cross)
-        return self.posterior.prior([k.diag(F) for k, F in terms]) - np.einsum("bsn,btn->bst", V, V)
-
-
-def _batches(n_rows: int, size: int) -> Iterator[slice]:
-    return gen_batches(n_rows, max(size, 128))

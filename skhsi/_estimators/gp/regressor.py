@@ -26,6 +26,7 @@ from skhsi._spectral.junk import screen_scans
 from skhsi._spectral.summary import TrainingSummary
 from skhsi._utils import targets
 from skhsi._utils.memory import check_budget
+from skhsi._utils.progress import Progress
 from skhsi._utils.random import own_random_state
 from skhsi._utils.typing import Bools, Floats, Ints, Seed
 from skhsi.metrics import masked_r2_score
@@ -42,12 +43,15 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
     kernels : list, optional
         Each item is a kernel or a ``(name, transformer, kernel)`` triple, and has its own task
         matrix. The middle of a triple is a transformer, ``"passthrough"`` or a column selection.
-        The default is linear and Matérn terms on whitened spectra and slopes;
-        ``(name, columns, "default")`` puts those beside your own.
+        The default is linear and Matérn terms on windows of whitened spectra and slopes, and on a
+        data frame's covariates; ``(name, columns, "default")`` puts those beside your own.
+    bounds : (low, high) or dict of such pairs by trait, optional
+        The limits of predictions, intervals and draws; None is no limit. By default a trait with
+        no negative training value has a lower limit of zero.
     rank : int, "auto" or None, default=None
         An integer makes each task matrix a² I + W Wᵀ, with that many columns in W. "auto" picks
-        the integer that best predicts a held-out fifth of the values. None gives matrices of
-        full rank, which the prior draws towards each other.
+        the integer that best predicts a held-out fifth of the values. None makes the traits
+        mixtures of as many independent processes, each with its own weights on the terms.
     noise : {"correlated", "independent"}, default="correlated"
         Whether the errors of a sample's traits may be correlated.
     inference : {"bayesian", "likelihood"}, default="bayesian"
@@ -66,7 +70,7 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
     n_jobs : int, optional
         Processes for the restarts, each of which needs that memory.
     verbose : bool, default=False
-        Print the progress of a fit.
+        Print every step of a fit. Without it, a slow fit shows its latest step on a terminal.
     random_state : int, RandomState or None, default=None
         Seeds the restarts, ``rank="auto"``, the sparse model and any transformer without a seed.
         Any other fit is deterministic.
@@ -101,8 +105,9 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
     ----------
     Gewali and Monteiro, Multitask learning of vegetation biochemistry from hyperspectral data.
 
-    Bonilla et al. 2008, for the task matrices; Rakitsch et al. 2013, for correlated noise; Jones
-    and Pewsey 2009, for the warp; Quiñonero-Candela and Rasmussen 2005, for the sparse model.
+    Bonilla et al. 2008, for the task matrices; Rakitsch et al. 2013, for correlated noise;
+    Bruinsma et al. 2020, for mixtures of independent processes; Jones and Pewsey 2009, for the
+    warp; Quiñonero-Candela and Rasmussen 2005, for the sparse model.
 
     Examples
     --------
@@ -163,7 +168,8 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
         Y = traits.reshape(len(traits), -1)
         targets.require_values(Y, names)
         labels: list[Any] = names or list(range(Y.shape[1]))
-        settings, bounds = self._settings(Y.shape[1]), stated_bounds(self.bounds, labels)
+        progress = Progress(self.verbose)
+        settings, bounds = self._settings(Y.shape[1], progress), stated_bounds(self.bounds, labels)
         codes = None if groups is None else targets.group_codes(groups, len(Y))
         self._covariates = Covariates.of(X)
         rows = self._covariates.encoded(self, X, reset=True, order="C")
@@ -180,7 +186,8 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
             y, own = values.reshape(-1, *traits.shape[1:]), None if codes is None else codes[used]
             return fit_model(terms, table.X, y, own, settings, own_random_state(seed))
 
-        model, kept = without_gross_errors(fit, Y[used]) if settings.bayesian else (fit(Y), Y)
+        with progress:
+            model, kept = without_gross_errors(fit, Y[used]) if settings.bayesian else (fit(Y), Y)
         origin = np.full(len(Y), -1)
         origin[used] = model.origin
         errors = replace(model.errors, bounds=settled_bounds(bounds, kept, labels))
@@ -189,10 +196,8 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
         values = [suspect._replace(row=int(used[suspect.row])) for suspect in values]
         self._keep_suspects(suspect_scans(scans) + values, X)
         self._model, self._task_shape = replace(model, origin=origin), traits.shape[1:]
-        self.rank_, self.n_inducing_ = (
-            model.rank,
-            None if model.exact else len(model.posterior.alpha),
-        )
+        self.rank_ = model.rank
+        self.n_inducing_ = None if model.exact else len(model.posterior.alpha)
         self.training_summary_ = TrainingSummary.of(self._covariates.spectra(model.X))
         self.kernel_names_, self.kernels_ = [term.name for term in terms], model.kernels
         self.task_covariances_ = model.posterior.B[:-1].copy()
@@ -369,7 +374,7 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
             KDTree(learned).query(spectra, p=np.inf, distance_upper_bound=rounding)[0]
         )
 
-    def _settings(self, n_tasks: int) -> Settings:
+    def _settings(self, n_tasks: int, progress: Progress) -> Settings:
         """The parameters. A value that is out of range is refused."""
         choices = {
             "rank": (None, "auto", *range(1, n_tasks + 1)),
@@ -385,11 +390,11 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
         if self.n_inducing is not None:
             check_scalar(self.n_inducing, "n_inducing", Integral, min_val=1)
         check_budget(self.memory_gb)
-        return Settings(*(getattr(self, field.name) for field in fields(Settings)))
+        return Settings(*(getattr(self, field.name) for field in fields(Settings)[:-1]), progress)
 
     def _inputs(self, X: ArrayLike, y_known: Any) -> tuple[Floats, Floats]:
         check_is_fitted(self)
-        spectra = self._covariates.encoded(self, X, reset=False, order="C")
+        spectra = self._covariates.encoded(self, X, reset=False, dtype="numeric", order="C")
         return spectra, self._aligned(y_known, "y_known", len(spectra))
 
     def _aligned(self, y: Any, name: str, n_rows: int) -> Floats:

@@ -28,6 +28,7 @@ from skhsi._estimators.suspects import SuspectsMixin, suspect_scans
 from skhsi._spectral.junk import screen_scans
 from skhsi._spectral.summary import TrainingSummary
 from skhsi._utils.memory import check_budget
+from skhsi._utils.progress import Progress
 from skhsi._utils.typing import Floats, Ints, Seed
 from skhsi.spatial import LocalMeans
 
@@ -79,7 +80,7 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
     memory_gb : float, default=2.0
         The working memory that a fit may plan to use, besides copies of X.
     verbose : bool, default=False
-        Print the progress of a fit.
+        Print every step of a fit. Without it, a slow fit shows its latest step on a terminal.
     random_state : int or RandomState, optional
         Seeds the inner folds and the large model's draws, which are otherwise fixed, and any
         transformer without a seed.
@@ -177,7 +178,7 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
         Rows that share a value in ``groups``, such as the pixels of a field, stay together
         whenever the fit holds rows out.
         """
-        settings = self._settings()
+        settings = self._settings(progress := Progress(self.verbose))
         self._covariates = Covariates.of(X) if self.spatial is None else Covariates()
         rows = self._covariates.encoded(self, X, reset=True)
         _, labels = check_X_y(rows, y, estimator=self)
@@ -191,10 +192,12 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
         table = Table(samples.X, self._covariates, X)
         terms = resolve_terms(self.kernels, self._default_terms, table, seed)
         rng = check_random_state(0 if seed is None else seed)
-        fit = (fit_hinge if self._loss() == "hinge" else fit_squared)(terms, samples, settings, rng)
-        if fit.gap > self.tol:
+        solve = fit_hinge if self._loss() == "hinge" else fit_squared
+        with progress:
+            fit = solve(terms, samples, settings, rng)
+        if fit.found.gap > self.tol:
             warnings.warn(
-                f"The gap is still {fit.gap:.2g} after max_iter={self.max_iter} fits, above "
+                f"The gap is still {fit.found.gap:.2g} after max_iter={self.max_iter} fits, above "
                 f"tol={self.tol:g}. Raise max_iter or tol.",
                 ConvergenceWarning,
                 stacklevel=2,
@@ -203,8 +206,8 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
         self.expansion_, self.kernels_ = fit.expansion, fit.kernels
         self.n_inducing_ = fit.n_inducing
         self.kernel_names_ = [name for name, _, _ in fit.kernels]
-        self.weights_, self.C_, self.width_scores_ = fit.weights, fit.C, fit.width_scores or {}
-        self.objective_, self.duality_gap_, self.n_iter_ = fit.objective, fit.gap, fit.n_iter
+        self.weights_, self.C_, self.objective_, self.duality_gap_, self.n_iter_ = fit.found
+        self.width_scores_ = fit.width_scores or {}
         self.training_summary_ = TrainingSummary.of(
             self._covariates.spectra(samples.X[:, :n_bands])
         )
@@ -269,7 +272,7 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
             )
         return n_columns // n_blocks
 
-    def _settings(self) -> Settings:
+    def _settings(self, progress: Progress) -> Settings:
         """The parameters. A value that is out of range is refused."""
         check_budget(self.memory_gb)
         if not (isinstance(self.p, Real) and self.p >= 1):
@@ -294,7 +297,7 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
         numbers = grid.ndim == 1 and grid.size and grid.dtype.kind in "iuf"
         if not (numbers and (np.isfinite(grid) & (grid > 0)).all()):
             raise ValueError(f"width_grid must list positive factors; got {self.width_grid!r}.")
-        return Settings(*(getattr(self, field.name) for field in fields(Settings)))
+        return Settings(*(getattr(self, field.name) for field in fields(Settings)[:-1]), progress)
 
 
 def _positive(value: object) -> bool:

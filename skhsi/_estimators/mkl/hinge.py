@@ -80,9 +80,9 @@ def fit_hinge(
     )
     triples = [(name, choices.views.transformers[v], k) for name, v, k in choices.candidates]
     weights, _, objective, gap, n_iter = choices.solution
-    sizes = support, None if plan.n_inducing is None else len(rows)
     found = Weights(weights, choices.C, objective, gap, n_iter)
-    return Fit(expansion, triples, *sizes, *found, choices.width_scores)
+    n_inducing = None if plan.n_inducing is None else len(rows)
+    return Fit(expansion, triples, support, n_inducing, found, choices.width_scores)
 
 
 def _choose(

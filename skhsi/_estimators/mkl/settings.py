@@ -1,10 +1,12 @@
 """What a fit of the classifier takes, and what it gives."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from skhsi._estimators.mkl.expansion import Expansion, Logits
-from skhsi._utils.typing import Floats, Ints
+from skhsi._solvers.mkl.held_out_weights import Weights
+from skhsi._utils.typing import Ints
 
 
 @dataclass(frozen=True)
@@ -21,11 +23,7 @@ class Settings:
     max_iter: int
     n_inducing: int | None
     memory_gb: float
-    verbose: bool
-
-    def report(self, progress: str) -> None:
-        if self.verbose:
-            print(progress, flush=True)
+    report: Callable[[str], None]
 
 
 class Fit(NamedTuple):
@@ -38,9 +36,5 @@ class Fit(NamedTuple):
     kernels: list[tuple[str, Any, Any]]
     support: Ints
     n_inducing: int | None
-    weights: Floats
-    C: float
-    objective: float
-    gap: float
-    n_iter: int
+    found: Weights
     width_scores: dict[str, float] | None = None

@@ -81,7 +81,7 @@ def fit_squared(
     logits = Logits(basis, kernels, (alpha @ W)[:, order], (intercept @ W + b)[order])
     named = zip(terms, views.index, kernels, strict=True)
     triples = [(term.name, views.transformers[view], own.kernel) for term, view, own in named]
-    return Fit(logits, triples, rows, None if plan.n_inducing is None else len(rows), *found)
+    return Fit(logits, triples, rows, None if plan.n_inducing is None else len(rows), found)
 
 
 def _weights(

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from scipy.linalg import lapack
 from skhsi._solvers.gp.likelihood import Cells, Dense, in_stacks
 from skhsi._solvers.linalg import inverted
 from skhsi._utils.typing import Bools, Floats, Ints
+
+Kernels = Sequence[Floats] | Floats
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ class Posterior:
         """The constant in the mean, of shape (M,)."""
         return self.mean_variance * self.alpha.sum(axis=0)
 
-    def prior(self, diagonals: Sequence[Floats]) -> Floats:
+    def prior(self, diagonals: Kernels) -> Floats:
         """The prior covariance between the tasks of each row, of shape (b, M, M).
 
         ``diagonals`` holds each kernel between a new row and itself, in Q arrays of shape (b,).
@@ -59,31 +62,36 @@ class Posterior:
         constant = self.B[-1] + self.mean_variance * np.eye(self.B.shape[1])
         return np.tensordot(np.transpose(diagonals), self.B[:-1], 1) + constant
 
-    def explained(self, cross: Sequence[Floats]) -> Floats:
+    def explained(self, cross: Kernels) -> Floats:
         """root · k for each new cell, of shape (b, M, N)."""
         cells, M = self.cells, self.B.shape[1]
-        stack = np.stack(cross, axis=1)
-        covariance = np.empty((len(stack), M, len(cells)))
+        stack = np.asarray(cross)
+        covariance = np.empty((M, stack.shape[1], len(cells)), self.root.dtype)
         for task, span in enumerate(cells.spans):
-            rows = cells.rows[span]
+            rows, B = cells.rows[span], self.B[: len(stack), task].astype(self.root.dtype)
             columns = stack if len(rows) == stack.shape[2] else stack.take(rows, axis=2)
-            np.matmul(self.B[: len(cross), task].T, columns, out=covariance[:, :, span])
-            covariance[:, task, span] += self.mean_variance
-        return times_lower(self.root, covariance)
+            covariance[:, :, span] = np.tensordot(B.T, columns, 1)
+            covariance[task, :, span] += self.mean_variance
+        return times_lower(self.root, covariance).transpose(1, 0, 2)
 
-    def covariance(self, cross: Sequence[Floats], grams: Sequence[Floats], mix: Floats) -> Floats:
-        """The covariance of k linear combinations of each row's tasks, of shape (b, k, b, k).
+    def row_covariances(self, cross: Kernels, diagonals: Kernels) -> Floats:
+        """The covariance between the tasks of each row, of shape (b, M, M)."""
+        V = self.explained(cross)
+        return self.prior(diagonals) - V @ V.transpose(0, 2, 1)
 
-        ``grams`` holds each kernel among the new rows; ``mix`` has shape (b, k, M).
+    def prior_between(self, grams: Iterable[Floats], mix: Floats, rows: slice) -> Floats:
+        """The prior covariance of k linear combinations of each row's tasks.
+
+        ``mix`` has shape (b, k, M), and ``grams`` holds each kernel from ``rows`` to all b rows.
+        The result has shape (len(rows), k, b, k).
         """
         b, k, M = mix.shape
-        V = (mix @ self.explained(cross)).reshape(b * k, -1)
-        covariance = -(V @ V.T).reshape(b, k, b, k)
-        flat = mix.reshape(b * k, M)
-        terms = [*grams, np.eye(b), np.ones((b, b))], [*self.B, self.mean_variance * np.eye(M)]
-        for K, B in zip(*terms, strict=True):
-            covariance += (flat @ B @ flat.T).reshape(b, k, b, k) * K[:, None, :, None]
-        return covariance
+        same = np.arange(b)[rows, None] == np.arange(b)
+        total, flat = np.zeros((len(same), k, b, k)), mix.reshape(b * k, M)
+        matrices = [*self.B, self.mean_variance * np.eye(M)]
+        for K, B in zip(chain(grams, [same, np.ones((1, 1))]), matrices, strict=True):
+            total += (mix[rows] @ B @ flat.T).reshape(total.shape) * K[:, None, :, None]
+        return total
 
 
 @dataclass(frozen=True)
@@ -156,6 +164,15 @@ def group_residuals(posterior: Posterior, fit: TrainingFit, groups: Ints) -> Flo
         residuals[where] = np.where(most, np.nan, covariance @ posterior.alpha[where])
         variance[where] = np.diag(covariance)
     return residuals / np.sqrt(fit.as_new(variance))
+
+
+def common_matrices(B: Floats) -> tuple[Floats, Floats]:
+    """The fewest matrices E, and shares u, such that B_q = Σ_r u_qr E_r."""
+    flat = B.reshape(len(B), -1)
+    sizes = np.linalg.norm(flat, axis=1, keepdims=True)
+    _, values, E = np.linalg.svd(flat / np.where(sizes > 0, sizes, 1), full_matrices=False)
+    E = E[values >= 1e-13 * values[0]]
+    return flat @ E.T, E.reshape(-1, *B.shape[1:])
 
 
 def times_lower(L: Floats, vectors: Floats) -> Floats:

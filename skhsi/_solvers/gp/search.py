@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import replace
-from itertools import count
 
 import numpy as np
 from scipy.optimize import OptimizeResult, minimize
@@ -20,6 +19,8 @@ _FLAT = 1e-4  # The gradient that counts as zero, for each observed cell.
 # Where every parameter is scaled by its prior, a gradient this small leaves each within a fraction
 # of a standard deviation of the optimum. Going further predicts no better.
 _SETTLED = 0.2
+# Nor does it once this many steps together gain so little for each cell.
+_PATIENCE, _STALLED = 10, 3e-3
 
 
 def optimise(objective: Objective, rng: np.random.RandomState) -> Hyperparameters:
@@ -48,13 +49,17 @@ def refine(objective: Objective, found: Hyperparameters) -> Hyperparameters:
 
 
 def _descend(objective: Objective, start: Floats, title: str) -> OptimizeResult:
-    steps = count(1)
-
-    def report(intermediate_result: OptimizeResult) -> None:
-        if (step := next(steps)) % 10 == 1 and objective.settings.verbose:
-            print(f"{title}, step {step}: objective {intermediate_result.fun:.2f}", flush=True)
-
+    values: list[float] = []
     n_cells = np.count_nonzero(~np.isnan(objective.Y))
+
+    def watch(intermediate_result: OptimizeResult) -> None:
+        values.append(intermediate_result.fun)
+        if len(values) % 10 == 1:
+            objective.settings.report(f"{title}, step {len(values)}: objective {values[-1]:.2f}")
+        judged = objective.settings.decouples and len(values) > _PATIENCE
+        if judged and values[-1 - _PATIENCE] - values[-1] < _STALLED * n_cells:
+            raise StopIteration
+
     flat = _SETTLED if objective.settings.decouples else _FLAT * n_cells
     options = {"maxiter": _MOST_STEPS, "maxcor": 30, "gtol": flat, "ftol": 1e-8}
     return minimize(
@@ -63,7 +68,7 @@ def _descend(objective: Objective, start: Floats, title: str) -> OptimizeResult:
         jac=True,
         method="L-BFGS-B",
         bounds=objective.bounds,
-        callback=report,
+        callback=watch,
         options=options,
     )
 

@@ -1,5 +1,6 @@
 """The estimator's parameters, as the numerics receive them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -16,7 +17,7 @@ class Settings:
     n_inducing: int | None
     memory_gb: float
     n_jobs: int | None
-    verbose: bool
+    report: Callable[[str], None]
 
     @property
     def bayesian(self) -> bool:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import expm, expm_frechet
 
+from skhsi._solvers.linalg import inverse
 from skhsi._solvers.term_prior import TermPrior
 from skhsi._utils.typing import Floats
 
@@ -60,6 +61,9 @@ class Mixing:
     its own way: its log variances are their prior means, plus a part that all processes share, plus
     one of its own. A few labels thus move the shared parameters, and many move the rest. The
     couplings in the mixing matrix have a sparse prior, so that unrelated tasks stay apart.
+
+    Many tasks on few samples have mixtures that are all but constant by chance. So each task past
+    the first few adds an imagined sample with uncorrelated noise, as an inverse Wishart prior does.
     """
 
     _SHARED, _SHARED_NOISE = 0.4, 0.3  # Of the prior variance of a log variance.
@@ -67,10 +71,12 @@ class Mixing:
     _SPARSITY, _ROUNDING = 4.0, 0.3  # Rate of the couplings' Laplace prior; its tip's width.
     _COUPLING_STEP = 0.2
     _MOST_LOG_VARIANCE = 20.0
+    _FEW_TASKS, _K = 4, 1
 
     def __init__(self, prior: TermPrior, n_tasks: int, correlated_noise: bool) -> None:
         k, M, pairs = len(prior.mean), n_tasks, n_tasks * (n_tasks - 1) // 2
         self.prior, self.correlated_noise = prior, correlated_noise
+        self.n_imagined = max(M - self._FEW_TASKS, 0) * self._K
         shared = np.append(np.full(k - 1, self._SHARED), self._SHARED_NOISE)[:, None]
         self.shared, self.own = np.sqrt(shared) * prior.root, np.sqrt(1 - shared) * prior.root
         sizes = [k, k * M, M, pairs, pairs]
@@ -117,7 +123,22 @@ class Mixing:
         normal, coupling = np.split(x, self.cuts[-1:])
         size = np.hypot(coupling * self._COUPLING_STEP, self._ROUNDING)
         by_coupling = self._SPARSITY * self._COUPLING_STEP**2 * coupling / size
-        return normal @ normal / 2 + self._SPARSITY * size.sum(), np.append(normal, by_coupling)
+        value = normal @ normal / 2 + self._SPARSITY * size.sum()
+        gradient = np.append(normal, by_coupling)
+        if self.n_imagined:
+            B, pullback = self.matrices(x)
+            by_B = np.zeros_like(B)
+            misfit, by_B[-1] = _uncorrelated_misfit(B[-1])
+            value += self.n_imagined * misfit
+            gradient += self.n_imagined * pullback(by_B)
+        return value, gradient
+
+
+def _uncorrelated_misfit(D: Floats) -> tuple[float, Floats]:
+    """The expected negative log density, under D, of uncorrelated errors; and its gradient."""
+    (P, log_determinant), variances = inverse(D.copy()), D.diagonal()
+    value = log_determinant - np.log(variances).sum() + variances @ P.diagonal()
+    return value / 2, (P - P * variances @ P + np.diag(P.diagonal() - 1 / variances)) / 2
 
 
 class LowRank:

@@ -11,6 +11,7 @@ from skhsi._solvers.gp.decoupled import Decoupled
 from skhsi._solvers.gp.kronecker import Kronecker
 from skhsi._solvers.gp.likelihood import Dense
 from skhsi._solvers.gp.plan import make_plan
+from skhsi._utils.progress import Progress
 from skhsi.kernels import Linear, SquaredExponential
 
 
@@ -87,7 +88,11 @@ def test_a_scarce_trait_is_never_sampled_away():
     observed = np.ones((50_000, 10), dtype=bool)
     observed[30:, 3] = False
     plan = make_plan(
-        observed, 200, 7, MultitaskGPRegressor()._settings(10), np.random.RandomState(0)
+        observed,
+        200,
+        7,
+        MultitaskGPRegressor()._settings(10, Progress(False)),
+        np.random.RandomState(0),
     )
     assert set(range(30)) <= set(plan.rows[plan.parts[0]])
 

@@ -13,6 +13,7 @@ from skhsi._solvers.gp.objective import Objective
 from skhsi._solvers.gp.warp import Warp
 from skhsi._solvers.term_prior import TermPrior
 from skhsi._spectral.pairs import Pairs
+from skhsi._utils.progress import Progress
 from skhsi.kernels import Linear, NeuralNetwork, SquaredExponential
 
 PLAIN = {"inference": "likelihood", "warp": False}
@@ -78,7 +79,9 @@ def test_gradient_matches_finite_differences(gappy, rank, noise, inference):
     X, Y = gappy[0][:18], gappy[1][:18]
     kernels = [SquaredExponential() + 0.5 * NeuralNetwork(), Linear(1.0, "fixed"), RBF()]
     grams = TunableKernels(kernels, [[Pairs(part - 10)] * 3 for part in np.split(X, [11])])
-    settings = MultitaskGPRegressor(rank=rank, noise=noise, inference=inference)._settings(3)
+    settings = MultitaskGPRegressor(rank=rank, noise=noise, inference=inference)._settings(
+        3, Progress(False)
+    )
     prior = TermPrior.of(-np.ones(3), np.array([0, 1, 1]), np.array([np.nan, 0.45, 0.55]))
     objective = Objective(grams, prior, np.split(Y, [11]), Warp.standardising(Y), settings)
     objective.add_noise(np.eye(18, 3))

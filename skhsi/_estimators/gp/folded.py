@@ -1,0 +1,54 @@
+"""A posterior arranged for prediction, with its many terms mixed into a few kernels."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sklearn.gaussian_process.kernels import Kernel
+
+from skhsi._compose.folding import Folded, FoldedKernels, KernelExpansion
+from skhsi._compose.views import Basis
+from skhsi._solvers.gp.posterior import Posterior, common_matrices
+from skhsi._utils.typing import Floats
+
+
+class FoldedPosterior:
+    """Σ_q B_q k_q as Σ_r E_r (Σ_q u_qr k_q). With the default task model, r runs over the tasks.
+
+    Attributes
+    ----------
+    mean : KernelExpansion
+        From spectra to the mean on the Gaussian scale.
+    posterior : Posterior
+        Of the mixed kernels.
+    """
+
+    def __init__(
+        self, basis: Basis, kernels: Sequence[Kernel], posterior: Posterior, dtype: Any
+    ) -> None:
+        self.kernels = FoldedKernels(basis, kernels, dtype)
+        self.mean = KernelExpansion(
+            self.kernels, lambda q: posterior.alpha @ posterior.B[q], posterior.intercept()
+        )
+        self._shares, E = common_matrices(posterior.B[:-1])
+        B, root = np.concatenate([E, posterior.B[-1:]]), posterior.root.astype(dtype, copy=False)
+        self.posterior = replace(posterior, B=B, root=root)
+
+    def at(self, X: Floats) -> tuple[Floats, Floats, Floats]:
+        """The mean, and the mixed kernels from these rows to the basis and to themselves."""
+        stems, curved = self.kernels.stems(X), self.kernels.curved
+        grams = np.empty((len(curved), len(X), len(self.posterior.alpha)), self.kernels.dtype)
+        for place, K in zip(grams, self.kernels.grams(stems), strict=True):
+            place[:] = K
+        cross = np.tensordot(self._shares[curved].T.astype(grams.dtype), grams, 1)
+        if self.kernels.linear:
+            for K, linear in zip(cross, self._linear, strict=True):
+                K += linear(stems)
+        return self.mean.of(stems, grams), cross, self._shares.T @ self.kernels.diagonals(stems)
+
+    @cached_property
+    def _linear(self) -> list[Folded]:
+        n = len(self.posterior.alpha)
+        return [self.kernels.fold(u.__getitem__, np.zeros(n)) for u in self._shares.T]
