@@ -6,7 +6,6 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import product
 from math import isqrt
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import dask
@@ -17,6 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 from rasterio.windows import Window
 
 from skhsi._apply.legend import UNLIKE, Legend
+from skhsi._apply.masks import is_vector, open_mask
 from skhsi._apply.matching import Match, match_bands, match_source
 from skhsi._apply.models import predictor_for
 from skhsi._apply.pixels import Greenness, Patch, with_halo
@@ -26,7 +26,7 @@ from skhsi._apply.workers import check_window_size, in_order, n_workers, progres
 from skhsi._utils.log import note
 from skhsi._utils.sampling import thinned
 from skhsi._utils.typing import Bools, Floats
-from skhsi.io import Bands, Layer
+from skhsi.io import Bands
 from skhsi.io._cubes import FILL_KEYS, NAME, Cube
 from skhsi.io._metadata import Given
 from skhsi.io._rasters.scene import sample_windows
@@ -43,6 +43,7 @@ def predict_cube(
     bbox: Sequence[float] | None = None,
     mask: Any = None,
     min_ndvi: float | None = None,
+    probabilities: bool = False,
     spatial: Any = None,
     target_names: Sequence[str] | None = None,
     model_scale: float | None = None,
@@ -71,9 +72,9 @@ def predict_cube(
         By default the dimension of the wavelengths, or else the one named "band".
     bbox : (xmin, ymin, xmax, ymax), optional
         Map only this box, in the unit of the cube's coordinates.
-    mask : DataArray, array or path, optional
-        On the cube's grid, or a one-band image. Pixels where it is 0 or NaN are left out.
-    min_ndvi, spatial, target_names, model_scale, max_gap : optional
+    mask : DataArray, array, path or GeoDataFrame, optional
+        On the cube's grid, or as for an image. Pixels where it is 0 or NaN are left out.
+    min_ndvi, probabilities, spatial, target_names, model_scale, max_gap : optional
         As in :func:`predict_image`.
     wavelengths, unit, fwhm, bad_bands, scale, nodata : optional
         In place of what the cube declares, as in :func:`skhsi.io.open_scene`.
@@ -89,10 +90,8 @@ def predict_cube(
         other coordinates and its CRS, and NaN for no data. ``class`` lists its names in its
         attributes.
     """
-    predictor, workers = (
-        predictor_for(model, spatial, target_names, model_scale)[0],
-        n_workers(n_jobs),
-    )
+    predictor = predictor_for(model, spatial, target_names, model_scale)[0]
+    predictor, workers = predictor.with_probabilities(probabilities), n_workers(n_jobs)
     data = Cube(cube, band_dim, Given(wavelengths, fwhm, bad_bands, scale, nodata, unit))
     predictor, (height, width, n_bands) = predictor.for_bands(data.bands), data.stored.shape
     # What the metadata alone rule out is refused here, before anything is computed.
@@ -100,7 +99,7 @@ def predict_cube(
     if min_ndvi is not None:
         Greenness.of(data.bands, min_ndvi, NAME)
     legend = Legend(predictor, predictor.n_columns(len(match.bands)))
-    names = [*legend.layout.names, *(UNLIKE.names if predictor.marks_unlike else [])]
+    names = [*legend.names, *(UNLIKE.names if predictor.marks_unlike else [])]
     job = _Job(predictor, data.bands, data.encoding, legend, len(names), min_ndvi, max_gap)
 
     region = Window(0, 0, width, height) if bbox is None else data.grid().window(bbox, NAME)
@@ -234,9 +233,9 @@ def _wanted(mask: Any, cube: Cube) -> Any:
     height, width, _ = cube.stored.shape
     if mask is None:
         return (da if cube.stored.chunks else np).ones((height, width), dtype=bool)
-    if isinstance(mask, str | os.PathLike):
-        with closing(Layer(Path(mask), cube.grid(), NAME)) as layer:
-            return layer.read(Window(0, 0, width, height)) != 0
+    if isinstance(mask, str | os.PathLike) or is_vector(mask):
+        with open_mask(mask, cube.grid(), NAME) as opened:
+            return opened.kept(Window(0, 0, width, height))
     fills: tuple[float, ...] = ()
     if isinstance(mask, xr.DataArray):
         fills = tuple(float(mask.attrs[key]) for key in FILL_KEYS[:3] if key in mask.attrs)

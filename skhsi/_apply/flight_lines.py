@@ -1,17 +1,23 @@
 """Map several scenes in one call."""
 
+import os
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
+from skhsi._apply.covariate_images import CovariateImages
 from skhsi._apply.image import MapReport, predict_image
 from skhsi._apply.map_files import check_map_files
-from skhsi._apply.models import predictor_for
-from skhsi._utils.log import note
+from skhsi._apply.masks import is_vector
+from skhsi._apply.models import Loaded, predictor_for
+from skhsi._utils.log import listed, note
 from skhsi._utils.outputs import PathLike
+from skhsi.io import Plots, read_plots
 from skhsi.io._rasters.raster import OutsideError
 from skhsi.io._rasters.stored import open_raster
+
+_MOST_REASONS = 5
 
 
 def predict_images(
@@ -20,7 +26,7 @@ def predict_images(
     """Map flight lines into a folder: ``line1.hdr`` gives ``line1_map.tif``.
 
     A scene that cannot be mapped does not stop the others, and is named in an error at the end.
-    One that a ``bbox`` misses is passed over.
+    One that ``bbox`` or ``mask`` misses is passed over.
 
     Parameters
     ----------
@@ -34,27 +40,36 @@ def predict_images(
     folder, jobs = Path(folder), _outputs(scenes, Path(folder))
     if folder.suffix.lower() in (".tif", ".tiff"):
         raise ValueError(f"For several scenes the output is a folder; got {folder}.")
-    inputs = predictor_for(model, options.get("spatial"), None, None)[1]
-    inputs += [Path(scene) for scene in [*scenes, options.get("mask")] if scene]
+    model = Loaded.of(model)
+    predictor, inputs = predictor_for(model, options.get("spatial"), None, None)
+    predictor = predictor.with_probabilities(options.get("probabilities", False))
+    beside = CovariateImages.of(options.get("covariates")).named_as(predictor.covariates)
+    options["covariates"], mask = beside, options.get("mask")
+    inputs += beside.files + [Path(p) for p in [*scenes, mask] if isinstance(p, str | os.PathLike)]
+    if is_vector(mask):
+        options["mask"] = plots = mask if isinstance(mask, Plots) else read_plots(mask)
+        inputs += plots.files
     order = options.get("byte_order")
     for scene in scenes:
         with suppress(ValueError, OSError), closing(open_raster(scene, byte_order=order)) as raster:
             inputs += raster.files
     folder.mkdir(exist_ok=True)
     for output in jobs.values():
-        check_map_files(output, inputs, options.get("overwrite", False))
-    reports, failures, missed = [], [], []
+        check_map_files(output, inputs, options.get("overwrite", False), predictor.probabilities)
+    reports, failed, failures, missed = [], [], [], []
     for scene, output in jobs.items():
         try:
             reports.append(predict_image(model, scene, output, **options))
         except OutsideError as error:
             missed.append(str(error))
         except (ValueError, FileNotFoundError) as error:
+            failed.append(scene)
             failures.append(f"{scene}: {str(error).removeprefix(f'{scene}: ')}")
     if failures or not reports:
-        raise ValueError(
-            f"Mapped {len(reports)} of {len(jobs)} scenes. {' '.join(failures or missed[:1])}"
-        )
+        reasons = " ".join((failures or missed[:1])[:_MOST_REASONS])
+        if rest := [str(scene) for scene in failed[_MOST_REASONS:]]:
+            reasons += f" These failed too: {listed(rest, 50)}."
+        raise ValueError(f"Mapped {len(reports)} of {len(jobs)} scenes. {reasons}")
     for message in missed:
         note(message)
     return reports

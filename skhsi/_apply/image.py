@@ -1,30 +1,40 @@
 """Stream a scene through a model into a map."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from rasterio.windows import Window, intersect
 
+from skhsi._apply.batch import PixelBatch, is_shifted
+from skhsi._apply.covariate_images import CovariateImages
 from skhsi._apply.legend import UNLIKE, Legend
-from skhsi._apply.map_files import check_map_files, remove_stale, unlike_path_of
+from skhsi._apply.map_files import (
+    check_map_files,
+    probabilities_path_of,
+    remove_stale,
+    unlike_path_of,
+)
+from skhsi._apply.masks import Mask, open_mask
 from skhsi._apply.matching import Match, match_source
 from skhsi._apply.models import model_tags, predictor_for
 from skhsi._apply.pixels import Greenness, Patch, read_patch
 from skhsi._apply.predictor import Predictor
 from skhsi._apply.source import Source
 from skhsi._apply.workers import check_window_size, in_order, n_workers, progress_bar
-from skhsi._utils.log import note
+from skhsi._utils.log import listed, note
 from skhsi._utils.outputs import PathLike, replacing
-from skhsi._utils.typing import Bools
-from skhsi.io import Layer, Scene, open_layer, open_scene
+from skhsi._utils.typing import Bools, Floats
+from skhsi.io import Scene, open_scene
 from skhsi.io._rasters.map_writer import MapLayout, map_writer
 
+_REMEDY = "Check the map at plots, or train on labels from this scene."
 _MAX_WINDOW_VALUES = 2**28
 
 
@@ -33,6 +43,7 @@ class MapReport:
     """What a run wrote. The four counts of pixels ``n_mapped`` to ``n_not_green`` are disjoint.
 
     ``unlike_path`` and ``n_unlike`` are None for a model that keeps no training spectra.
+    ``shifted`` says whether the mapped pixels as a whole differ from the training set.
     """
 
     path: Path
@@ -43,6 +54,8 @@ class MapReport:
     n_not_green: int
     unlike_path: Path | None
     n_unlike: int | None
+    shifted: bool = False
+    probabilities_path: Path | None = None
 
     @property
     def unlike_share(self) -> float | None:
@@ -53,7 +66,8 @@ class MapReport:
 class _Job(NamedTuple):
     window: Window
     wanted: Bools
-    patch: Patch | None
+    patch: Patch | None = None
+    covariates: pd.DataFrame | None = None
 
 
 def predict_image(
@@ -63,8 +77,10 @@ def predict_image(
     *,
     overwrite: bool = False,
     bbox: Sequence[float] | None = None,
-    mask: PathLike | None = None,
+    mask: Any = None,
     min_ndvi: float | None = None,
+    covariates: Any = None,
+    probabilities: bool = False,
     spatial: Any = None,
     target_names: Sequence[str] | None = None,
     model_scale: float | None = None,
@@ -92,17 +108,22 @@ def predict_image(
         One that knows its wavelengths is matched to the scene by them, any other by band count.
         Unless it is or starts with an estimator of skhsi, it needs ``model_scale``.
     scene : path
-        An ENVI header or data file, or a GeoTIFF.
+        Whatever :func:`skhsi.io.open_scene` takes.
     output : path
         A ``.tif`` file. An earlier map is replaced only when the new one is whole.
     overwrite : bool, default=False
         Replace a file that is not an earlier map of skhsi.
     bbox : (xmin, ymin, xmax, ymax), optional
         Map only this box, in the scene's CRS; for a scene without one, in columns and rows.
-    mask : path, optional
-        A one-band image. Pixels where it is 0 or has no data are left out.
+    mask : path, GeoDataFrame, or the result of :func:`skhsi.io.read_plots`, optional
+        Pixels are left out where a one-band image is 0 or has no data, or outside polygons.
     min_ndvi : float, optional
         Leave out pixels of lower NDVI. 0.3 keeps vegetation.
+    covariates : path, list of path, or dict of path by name, optional
+        The images that the model takes beside the spectrum, as in
+        :func:`skhsi.campaigns.from_scene`. A pixel where one has no data is left out.
+    probabilities : bool, default=False
+        For classes, also write ``map_probabilities.tif``, with a band for each in percent.
     spatial : LocalMeans, optional
         The spatial features that the model was fitted on, if it does not declare them.
     target_names : sequence of str, optional
@@ -125,8 +146,10 @@ def predict_image(
     MapReport
     """
     output, workers = Path(output), n_workers(n_jobs)
-    unlike_path = unlike_path_of(output)
+    unlike_path, probabilities_path = unlike_path_of(output), probabilities_path_of(output)
     predictor, inputs = predictor_for(model, spatial, target_names, model_scale)
+    predictor = predictor.with_probabilities(probabilities)
+    beside = CovariateImages.of(covariates).named_as(predictor.covariates)
     tags = model_tags(predictor, inputs) | {"SKHSI_SCENE": Path(scene).name}
     with ExitStack() as stack:
         image = stack.enter_context(
@@ -135,23 +158,30 @@ def predict_image(
                 scale=scale, nodata=nodata, byte_order=byte_order,
             )
         )  # fmt: skip
-        layer = None if mask is None else stack.enter_context(open_layer(mask, image))
-        inputs += image.files + (layer.files if layer else [])
-        check_map_files(output, inputs, overwrite)
-        source, grid, predictor = Source.of(image), image.grid, predictor.for_bands(image.usable)
-        name = source.name
+        grid, name = image.grid, str(image.path)
+        masking = None if mask is None else stack.enter_context(open_mask(mask, grid, name))
+        inputs += image.files + beside.files + (masking.files if masking else [])
+        check_map_files(output, inputs, overwrite, probabilities)
+        source = Source.of(image)._replace(has_covariates=bool(beside.names))
+        predictor = predictor.for_bands(image.usable)
         region = Window(0, 0, grid.width, grid.height) if bbox is None else grid.window(bbox, name)
+        if outside := beside.missing_from(grid):
+            raise ValueError(f"{listed(outside)} lies outside {name}. Check its CRS and position.")
         green = None if min_ndvi is None else Greenness.of(image.usable, min_ndvi, name)
         judged = green.among(source.sample) if green else slice(None)
         match = match_source(predictor, source, max_gap, judged)
         legend = Legend(predictor, predictor.n_columns(len(match.bands)))
-        counts: Counter[str] = Counter()
+        batch = PixelBatch(grid.width, len(match.bands))
+        read_beside = stack.enter_context(beside.on(grid, name))
+        reader = _Reader(image, match, predictor.halo, masking, green, beside.names, read_beside)
         windows = _windows(image, predictor, match, window_size)
-        windows = (w.intersection(region) for w in windows if intersect(w, region))
-        jobs = (_read(image, w, predictor, match, layer, green, counts) for w in windows)
+        jobs = (reader.job(w.intersection(region), batch) for w in windows if intersect(w, region))
+        counts = reader.counts
 
-        # Both files are finished and checked before either takes its place.
+        # All files are finished and checked before any takes its place.
         targets = [(output, legend.layout)]
+        if legend.probabilities:
+            targets.append((probabilities_path, legend.probabilities))
         if predictor.marks_unlike:
             targets.append((unlike_path, UNLIKE))
         partials = [stack.enter_context(replacing(path)) for path, _ in targets]
@@ -166,14 +196,14 @@ def predict_image(
                 left, top = window.col_off - region.col_off, window.row_off - region.row_off
                 for write, values in zip(writers, planes, strict=False):
                     write(Window(left, top, window.width, window.height), values)
-                counts["unlike"] += int((planes[1] == 1).sum())
+                counts["unlike"] += int((planes[-1] == 1).sum())
                 bar.update(window.height * window.width)
         if not counts["mapped"]:
             raise ValueError(
                 f"No pixel of {name} is left to map: {counts['masked']:,} are masked, "
                 f"{counts['no data']:,} have no data and {counts['not green']:,} too low an NDVI."
             )
-    remove_stale(output, predictor.marks_unlike)
+    remove_stale(output, dict(targets))
     report = MapReport(
         output,
         legend.layout.names,
@@ -183,6 +213,8 @@ def predict_image(
         counts["not green"],
         unlike_path if predictor.marks_unlike else None,
         counts["unlike"] if predictor.marks_unlike else None,
+        is_shifted(predictor, match, batch.spectra, name, _REMEDY),
+        probabilities_path if probabilities else None,
     )
     if report.unlike_share is not None:
         note(
@@ -204,43 +236,56 @@ def _windows(image: Scene, predictor: Predictor, match: Match, size: Any) -> Ite
     return image.windows(depth, size, predictor.halo)
 
 
-def _read(
-    image: Scene,
-    window: Window,
-    predictor: Predictor,
-    match: Match,
-    layer: Layer | None,
-    green: Greenness | None,
-    counts: Counter[str],
-) -> _Job:
-    wanted = np.ones((window.height, window.width), bool)
+@dataclass
+class _Reader:
+    """Reads windows, and counts their pixels by what becomes of them."""
 
-    def keep(reason: str, kept: Bools) -> None:
-        counts[reason] += int((wanted & ~kept).sum())
-        wanted[~kept] = False
+    image: Scene
+    match: Match
+    halo: int
+    mask: Mask | None
+    green: Greenness | None
+    covariates: list[str]
+    read_covariates: Callable[[Window], Floats]
+    counts: Counter[str] = field(default_factory=Counter)
 
-    if layer:
-        keep("masked", layer.read(window) != 0)
-    if not wanted.any():
-        return _Job(window, wanted, None)
-    patch = read_patch(image, window, match.bands, predictor.halo)
-    keep("no data", patch.has_data[patch.inner])
-    if green:
-        keep("not green", green(image.read(window, green.bands)))
-    counts["mapped"] += int(wanted.sum())
-    return _Job(window, wanted, patch if wanted.any() else None)
+    def job(self, window: Window, batch: PixelBatch) -> _Job:
+        wanted = np.ones((window.height, window.width), bool)
+
+        def keep(reason: str, kept: Bools) -> None:
+            self.counts[reason] += int((wanted & ~kept).sum())
+            wanted[~kept] = False
+
+        if self.mask:
+            keep("masked", self.mask.kept(window))
+        if not wanted.any():
+            return _Job(window, wanted)
+        patch = read_patch(self.image, window, self.match.bands, self.halo)
+        beside = self.read_covariates(window)
+        keep("no data", patch.has_data[patch.inner] & ~np.isnan(beside).any(axis=2))
+        if self.green:
+            keep("not green", self.green(self.image.read(window, self.green.bands)))
+        if not wanted.any():
+            return _Job(window, wanted)
+        self.counts["mapped"] += int(wanted.sum())
+        batch.add(window, wanted, patch.cube[patch.inner])
+        return _Job(window, wanted, patch, pd.DataFrame(beside[wanted], columns=self.covariates))
 
 
 def _predict(
     job: _Job, predictor: Predictor, match: Match, legend: Legend
 ) -> tuple[Window, list[NDArray[Any]]]:
+    """The planes of the map, of any probabilities, and of the marks."""
+
     def blank(layout: MapLayout) -> NDArray[Any]:
         return np.full((len(layout.names), *job.wanted.shape), layout.nodata, layout.dtype)
 
-    planes, marks = blank(legend.layout), blank(UNLIKE)
+    planes = [blank(layout) for layout in (legend.layout, legend.probabilities, UNLIKE) if layout]
     if job.patch is not None:
-        values, unlike = job.patch.predict(job.wanted, predictor, match)
-        planes[:, job.wanted] = legend.encode(values).T
+        values, unlike = job.patch.predict(job.wanted, predictor, match, job.covariates)
+        stored = np.split(legend.encode(values).T, [len(planes[0])])
+        for plane, part in zip(planes[:-1], stored, strict=False):
+            plane[:, job.wanted] = part
         if unlike is not None:
-            marks[0, job.wanted] = unlike
-    return job.window, [planes, marks]
+            planes[-1][0, job.wanted] = unlike
+    return job.window, planes

@@ -20,18 +20,24 @@ UNLIKE = MapLayout(
 
 
 class Legend:
-    """Traits are float32. Classes are integers with their confidence in percent beside them."""
+    """Traits are float32. Classes are integers, with their confidence and probabilities in percent.
+
+    ``names`` are the bands of ``layout``, and then any of ``probabilities``.
+    """
 
     def __init__(self, model: Predictor, n_columns: int) -> None:
-        names = model.names(n_columns)
+        self.names = names = model.names(n_columns)
+        self.probabilities: MapLayout | None = None
         self._codes = None if model.classes is None else _codes(model.classes)
         if self._codes is None or model.classes is None:
             self.layout = MapLayout(names, "float32", np.nan)
             return
         labels, codes = model.classes.tolist(), self._codes.tolist()
         dtype = "uint8" if max(codes) < 255 else "uint16"
+        if each := names[2:]:
+            self.probabilities = MapLayout(each, "uint8", 255, units=dict.fromkeys(each, "percent"))
         self.layout = MapLayout(
-            names,
+            names[:2],
             dtype,
             np.iinfo(dtype).max,
             {code: model.class_names.get(c, str(c)) for code, c in zip(codes, labels, strict=True)},

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from skhsi._apply.batch import is_shifted
 from skhsi._apply.matching import has_data, match_source
 from skhsi._apply.predictor import Prediction, Predictor
 from skhsi._apply.source import Source
@@ -84,15 +85,12 @@ class MatchedTable:
 
     def test_batch(self, rows: Ints) -> bool:
         """Whether these samples as a whole differ from the training set, with a note if so."""
-        some = thinned(rows, _ROWS_AT_ONCE)
-        if shifted := self.predictor.is_shifted(self.spectra(some), self.observed(some)):
-            note(
-                f"As a batch, the spectra of {self.table.path} are shifted from the training set, "
-                "as those of another instrument, site or season are. The predictions may share an "
-                "error that their stated uncertainty leaves out. Get reference values for five or "
-                "more of these samples, and fit again with them as a further table."
-            )
-        return shifted
+        remedy = (
+            "Get reference values for five or more of these samples, and fit again with them as a "
+            "further table."
+        )
+        spectra = self._spectra[thinned(rows, _ROWS_AT_ONCE)]
+        return is_shifted(self.predictor, self.match, spectra, str(self.table.path), remedy)
 
 
 def _covariate(join: Join, name: str, levels: list[str] | None) -> "pd.Series[Any]":

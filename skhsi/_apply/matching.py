@@ -84,7 +84,7 @@ def match_bands(model: Predictor, source: Source, max_gap: float | None) -> Matc
     if model.covariates and not source.has_covariates:
         raise ValueError(
             f"Beside the spectrum, the model takes {listed(model.covariates)}, which {source.name} "
-            "does not hold. Predict from a table, or fit a model without covariates."
+            "does not hold. A scene takes images of them as `covariates`, and a table has columns."
         )
     if model.wavelengths is None:
         match = Match(_by_count(model, source))

@@ -26,9 +26,12 @@ class Patch(NamedTuple):
     def of(cls, cube: Floats, inner: tuple[slice, slice]) -> "Patch":
         return cls(cube, has_data(cube), inner)
 
-    def predict(self, wanted: Bools, predictor: Predictor, match: Match) -> Prediction:
-        """For the wanted pixels of the window."""
-        return predictor(*self.features(wanted, match, predictor.spatial), match.added_variance)
+    def predict(
+        self, wanted: Bools, predictor: Predictor, match: Match, covariates: Any = None
+    ) -> Prediction:
+        """For the wanted pixels of the window, whose covariates are a data frame."""
+        features, observed = self.features(wanted, match, predictor.spatial)
+        return predictor(features, observed, match.added_variance, covariates)
 
     def features(self, wanted: Bools, match: Match, spatial: Any) -> tuple[Floats, Floats]:
         """What the model takes at the wanted pixels of the window, and what was observed there."""

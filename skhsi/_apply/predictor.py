@@ -24,6 +24,7 @@ from skhsi.io import Bands
 from skhsi.preprocessing import SNV, ContinuumRemoval, SavitzkyGolay
 from skhsi.resampling import SpectralResampler, WaterBandRemover
 
+PROBABILITY = "probability_"  # Before the name of a class.
 _CHANGES_BANDS = SpectralResampler | WaterBandRemover
 _RANGE_MARGIN = 0.1  # How far past the training values a prediction may lie, as a share of them.
 
@@ -59,6 +60,8 @@ class Predictor:
     spatial : LocalMeans
     classes : ndarray
     class_names, class_colours : dict
+    probabilities : bool
+        Whether a prediction ends with the probability of each class.
     """
 
     def __init__(
@@ -111,11 +114,22 @@ class Predictor:
         self.target_names = named if target_names is None else target_names
         self.target_range = getattr(known or self.final, "target_range_", None)
         last = unwrap(self.final)[1]
+        self.probabilities = False
         self._has_std = "return_std" in inspect.signature(last.predict).parameters
 
     @property
     def marks_unlike(self) -> bool:
         return self.summary is not None or hasattr(self.final, "novelty_score")
+
+    def with_probabilities(self, wanted: bool) -> Self:
+        """The model, predicting each class's probability too if that is wanted."""
+        if wanted and (self.classes is None or not hasattr(self.final, "predict_proba")):
+            raise ValueError(
+                f"`probabilities=True` needs a classifier that gives them; got {self.description}."
+            )
+        model = copy(self)
+        model.probabilities = wanted
+        return model
 
     def for_bands(self, bands: Bands) -> Self:
         """The model for a source with these bands, asking for none that it has no use for.
@@ -161,7 +175,8 @@ class Predictor:
     def names(self, n_columns: int) -> list[str]:
         """The name of each column of a prediction's values."""
         if self.classes is not None:
-            return ["class", "confidence"][:n_columns]
+            each = (f"{PROBABILITY}{self.class_names.get(c, c)}" for c in self.classes.tolist())
+            return ["class", "confidence", *each][:n_columns]
         count = n_columns // (1 + self._has_std)
         targets = self.target_names
         if targets is None:
@@ -257,15 +272,16 @@ class Predictor:
         return np.stack(np.broadcast_arrays(*columns), axis=2).reshape(X.shape[0], -1)
 
     def _classify(self, X: Any, classes: NDArray[Any]) -> Floats:
-        if isinstance(self.final, LpMKLClassifier) and self.final.probability:
-            chances = self.final.predict_proba(X)  # Its largest is always the predicted class.
-            return np.column_stack([chances.argmax(axis=1), chances.max(axis=1)])
-        order = np.argsort(classes)
-        position = order[np.searchsorted(classes[order], np.ravel(self.final.predict(X)))]
-        if not hasattr(self.final, "predict_proba"):
+        chances = self.final.predict_proba(X) if hasattr(self.final, "predict_proba") else None
+        if isinstance(self.final, LpMKLClassifier) and chances is not None:
+            position = chances.argmax(axis=1)  # Its largest is always the predicted class.
+        else:
+            order = np.argsort(classes)
+            position = order[np.searchsorted(classes[order], np.ravel(self.final.predict(X)))]
+        if chances is None:
             return position[:, None].astype(np.float64)
-        chance = np.asarray(self.final.predict_proba(X))[np.arange(len(position)), position]
-        return np.column_stack([position, chance])
+        columns = [position, np.asarray(chances)[np.arange(len(position)), position]]
+        return np.column_stack([*columns, chances] if self.probabilities else columns)
 
 
 def _far_outside(predicted: Floats, low: Floats, high: Floats) -> Bools:

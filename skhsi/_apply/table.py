@@ -26,6 +26,7 @@ def predict_table(
     id: str | None = None,
     traits_id: str | None = None,
     id_pattern: str | None = None,
+    probabilities: bool = False,
     target_names: Sequence[str] | None = None,
     model_scale: float | None = None,
     max_gap: float | None = None,
@@ -47,6 +48,8 @@ def predict_table(
         Average the scans of each identifier first, as in :func:`skhsi.campaigns.from_table`.
     traits, traits_id : optional
         Likewise a sheet that holds the model's covariates, if the table does not.
+    probabilities : bool, default=False
+        For classes, add a column such as ``probability_oak`` for each, from 0 to 1.
     target_names, model_scale, max_gap : optional
         As in :func:`predict_image`.
     **reading
@@ -61,6 +64,7 @@ def predict_table(
         spectra as a batch differ from the training set.
     """
     predictor, inputs = predictor_for(model, None, target_names, model_scale)
+    predictor = predictor.with_probabilities(probabilities)
     if output is not None:
         check_output(output)
     if traits is not None and not predictor.covariates:

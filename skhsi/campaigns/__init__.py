@@ -9,6 +9,7 @@ from skhsi._utils.extras import needing
 with needing("files"):
     from skhsi.campaigns._evaluation.cross_validation import evaluate
     from skhsi.campaigns._evaluation.map_check import check_map
+    from skhsi.campaigns._evaluation.map_sample import sample_map
     from skhsi.campaigns._evaluation.model_check import check_model
     from skhsi.campaigns._evaluation.scores import Evaluation
     from skhsi.campaigns._suggestion import suggest
@@ -24,5 +25,6 @@ __all__ = [
     "evaluate",
     "from_scene",
     "from_table",
+    "sample_map",
     "suggest",
 ]

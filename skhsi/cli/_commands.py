@@ -1,7 +1,7 @@
 """The commands. Results go to standard output; notes and progress go to standard error."""
 
 import sys
-from contextlib import closing, redirect_stdout
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from skhsi._persistence import save
 from skhsi._persistence.archive import is_model_file
 from skhsi._utils.outputs import check_output, check_replaceable
 from skhsi.campaigns import Evaluation
-from skhsi.campaigns._evaluation.map_check import model_of
+from skhsi.campaigns._evaluation.maps import Maps, model_of
 from skhsi.campaigns._training.suspects import suspects_text
 from skhsi.cli import _describe
 from skhsi.cli._options import (
@@ -25,9 +25,11 @@ from skhsi.cli._options import (
     OUTPUT,
     TABLE_ONLY,
     TEXT_OPTIONS,
+    covariate_images,
     given,
     input_options,
     join_options,
+    label_options,
     matching_options,
     option_files,
     overwrite_option,
@@ -35,15 +37,16 @@ from skhsi.cli._options import (
     reading,
     refuse,
     result_options,
+    seed_option,
     training_options,
 )
 from skhsi.cli._results import check_results, result_paths, write_results
-from skhsi.cli._training_data import joining, one_table, plots, training_set
-from skhsi.io import is_table, read_table, write_table
+from skhsi.cli._training_data import joining, labels, one_table, plots, training_set
+from skhsi.io import is_table, read_plots, read_table, write_table
 from skhsi.io._kinds import is_plots
-from skhsi.io._rasters.stored import open_raster
 from skhsi.io._tables.reader import table_sources
 from skhsi.io._tables.writer import check_table_output
+from skhsi.io._vectors.writer import TABLE_ENDINGS
 
 _DATA_ENDINGS = (".tif", ".tiff", ".hdr", ".img", ".dat", ".bsq", ".bil", ".bip")
 
@@ -67,7 +70,7 @@ def skhsi() -> None:
 @overwrite_option
 @training_options
 def fit(output: Path, overwrite: bool, **options: Any) -> None:
-    """Fit a model to tables of spectra, or to an image and its labels.
+    """Fit a model to tables of spectra, or to images and their labels.
 
     Traits get a multitask Gaussian process, and empty cells are fine. Classes get a
     multiple-kernel classifier.
@@ -79,6 +82,7 @@ def fit(output: Path, overwrite: bool, **options: Any) -> None:
       skhsi fit scans.csv --traits lab.xlsx --id sample --target N --output traits.skhsi
       skhsi fit scene.hdr --labels plots.gpkg --target crop --output crops.skhsi
       skhsi fit scene.tif --labels truth.tif --output crops.skhsi
+      skhsi fit tiles/*.tif --labels crowns.shp --target taxon --with height.tif -o trees.skhsi
     """
     check_output(output)
     training = training_set(options)
@@ -129,37 +133,45 @@ def evaluate(folds: int, compare_random: bool, **options: Any) -> None:
 
 
 @skhsi.command()
-@click.argument("file", type=FILE, metavar="MODEL|MAP")
-@click.argument("scans", type=DATA, nargs=-1, metavar="[TABLE]")
-@click.option("--labels", type=FILE, help="For a map: points or polygons.")
+@click.argument("file", type=DATA, metavar="MODEL|MAP")
+@click.argument("others", type=DATA, nargs=-1, metavar="[TABLE|MAP...]")
 @click.option(
     "--target", "-t", "targets", multiple=True, metavar="COLUMN",
     help="The known classes, or a trait; repeat it for more.  [default: for a model, its own]",
 )  # fmt: skip
 @click.option("--model", type=FILE, help="A map's model, if it is not beside the map.")
-@plot_options
+@label_options
+@click.option(
+    "--stratified/--not-stratified", default=None,
+    help="Whether the points were drawn at random within the map's classes, which gives areas and "
+    "confidence intervals.  [default: only if skhsi sample drew them from this map]",
+)  # fmt: skip
 @join_options
 @matching_options
 @input_options
 @result_options
-def check(file: Path, scans: tuple[Path, ...], **options: Any) -> None:
-    """Validate a model on samples with known values, or a map at plots.
+def check(file: Path, others: tuple[Path, ...], **options: Any) -> None:
+    """Validate a model on samples with known values, or maps at plots or on a reference image.
 
     Samples and plots that the model was trained on are left out.
 
     \b
       skhsi check traits.skhsi validation.csv --report report.html
       skhsi check crops.tif --labels survey.gpkg --target crop
+      skhsi check maps --labels reference.tif
     """
-    if not scans and (is_model_file(file) or not options["labels"]):
+    is_model = file.is_file() and is_model_file(file)
+    if options["labels"] and not is_model:
+        write_results(options, _check_maps([file, *others], options))
+    elif others and file.is_file():
+        write_results(options, _check_model(file, others, options))
+    else:
         raise click.UsageError("Give a model and a table, or a map and its plots with --labels.")
-    write_results(
-        options, _check_model(file, scans, options) if scans else _check_map(file, options)
-    )
 
 
 def _check_model(model: Path, scans: tuple[Path, ...], options: dict[str, Any]) -> Evaluation:
-    refuse("a model and a table", given(options, "labels", "model", "crs", "layer", "xy"))
+    of_maps = "labels", "model", "crs", "layer", "xy", "unlabelled", "min_cover", "stratified"
+    refuse("a model and a table", given(options, *of_maps))
     paths, source = result_paths(options), one_table(scans)
     table = read_table(source, **reading(source, options))
     inputs = [model, *table.files, *filter(None, [options["traits"]])]
@@ -168,16 +180,46 @@ def _check_model(model: Path, scans: tuple[Path, ...], options: dict[str, Any]) 
     return campaigns.check_model(model, table, options["targets"], **arguments)
 
 
-def _check_map(map: Path, options: dict[str, Any]) -> Evaluation:
+def _check_maps(maps: list[Path], options: dict[str, Any]) -> Evaluation:
     of_spectra = [name for name in (*TABLE_ONLY, *METADATA) if name not in TEXT_OPTIONS]
     refuse("a map", given(options, "model_scale", "max_gap", *of_spectra))
     paths = result_paths(options)
-    labels, model = plots(options), options["model"] or model_of(map)
-    with closing(open_raster(map)) as raster:
-        inputs = [*raster.files, *labels.files, *filter(None, [model, options["traits"]])]
+    with Maps(maps) as opened:
+        known, model = labels(options), options["model"] or model_of(Path(opened.names[0]))
+    inputs = [*opened.files, *known.files, *filter(None, [model, options["traits"]])]
     check_results(paths, inputs, options["overwrite"])
-    joined = joining(options, labels.path)
-    return campaigns.check_map(map, labels, options["targets"], model=model, **joined)
+    arguments = joining(options, known.path) | given(options, "stratified", "min_cover")
+    return campaigns.check_map(maps, known, options["targets"], model=model, **arguments)
+
+
+@skhsi.command()
+@click.argument("maps", type=DATA, nargs=-1, required=True)
+@click.option(
+    "--count", "-n", type=click.IntRange(1), default=500, metavar="N",
+    help="How many points to draw.  [default: 500]",
+)  # fmt: skip
+@click.option(
+    "--output", "-o", type=OUTPUT, required=True, help="A .gpkg, .geojson, .csv or .xlsx file."
+)
+@click.option("--overwrite", is_flag=True, help="Replace that file, even an earlier sample.")
+@seed_option
+def sample(maps: tuple[Path, ...], count: int, output: Path, overwrite: bool, seed: int) -> None:
+    """Draw a stratified random sample of points from a map of classes.
+
+    Fill in the column reference, and check then estimates each class's area and accuracy.
+
+    \b
+      skhsi sample crops.tif --count 500 --output points.gpkg
+      skhsi check crops.tif --labels points.gpkg --target reference
+    """
+    points = campaigns.sample_map(maps, count, output, overwrite=overwrite, random_state=seed)
+    strata = points.groupby("stratum")["stratum_px"].agg(pixels="first", points="size")
+    click.echo(strata.reset_index().to_string(index=False))
+    crs = " --crs EPSG:4326" if output.suffix.lower() in TABLE_ENDINGS else ""
+    click.echo(
+        f"Wrote {len(points):,} points to {output}. Once the column reference holds their true "
+        f"classes, check the map with --labels {output} --target reference{crs}."
+    )
 
 
 @skhsi.command()
@@ -225,7 +267,17 @@ def suggest(
     "--bbox", "--bounds", type=float, nargs=4, metavar="XMIN YMIN XMAX YMAX",
     help="Map only this box, in the image's CRS. skhsi info shows the image's own.",
 )  # fmt: skip
-@click.option("--mask", type=FILE, help="A one-band image; pixels where it is 0 are left out.")
+@click.option(
+    "--mask", type=FILE, help="Map only inside these polygons, or where a one-band image is not 0."
+)
+@click.option("--crs", help="The CRS of those polygons, if their file lacks it.")
+@click.option("--layer", help="Their layer, if their file has several.")
+@click.option(
+    "--with", "covariates", multiple=True, metavar="IMAGE",
+    help="An image, or a folder of its tiles, that the model takes beside the spectrum, as PATH or "
+    "NAME=PATH. Repeat it for more.",
+)  # fmt: skip
+@click.option("--probabilities", is_flag=True, help="Also write the probability of each class.")
 @click.option(
     "--min-ndvi", "--ndvi", type=float, help="Leave out pixels of lower NDVI; 0.3 keeps vegetation."
 )
@@ -243,7 +295,7 @@ def predict(model: Path, data: tuple[Path, ...], output: Path, **options: Any) -
 
     Each trait comes with its standard deviation (N, N_std), and each class with its confidence.
     A spectrum or a prediction that is unlike the training set is marked: in the column
-    unlike_training, or in map_unlike.tif. A table is also tested as a batch.
+    unlike_training, or in map_unlike.tif. A table or a scene is also tested as a whole.
 
     \b
       skhsi predict traits.skhsi new_leaves.csv --output predictions.csv
@@ -256,10 +308,15 @@ def predict(model: Path, data: tuple[Path, ...], output: Path, **options: Any) -
         raise click.UsageError("Give one table and a file as the output, or images and a folder.")
     if not several:
         check_output(output, option_files())
-    shared = reading(first, options) | given(options, "model_scale", "max_gap", "overwrite")
+    shared = reading(first, options)
+    shared |= given(options, "model_scale", "max_gap", "overwrite", "probabilities")
     shared["target_names"] = options["targets"] or None
     for_tables = joining(options, data[0])
-    for_images = given(options, "bbox", "mask", "min_ndvi", "window_size")
+    for_images = given(options, "bbox", "mask", "min_ndvi", "window_size", "covariates")
+    if options["mask"] and is_plots(options["mask"]):
+        for_images["mask"] = read_plots(options["mask"], **given(options, "crs", "layer"))
+    else:
+        refuse("a run without polygons as its --mask", given(options, "crs", "layer"))
     if is_table(data[0]):
         refuse("a table", for_images)
         rows = predict_table(model, first, output, **for_tables, **shared)
@@ -267,12 +324,15 @@ def predict(model: Path, data: tuple[Path, ...], output: Path, **options: Any) -
         return
     refuse("an image", for_tables)
     shared |= for_images | {"n_jobs": options["jobs"], "progress": options["progress"]}
+    shared["covariates"] = covariate_images(options)
     if several:
         reports = predict_images(model, data, output, **shared)
     else:
         reports = [predict_image(model, first, output, **shared)]
     for report in reports:
         click.echo(f"Wrote {report.path}, with the bands {', '.join(report.band_names)}.")
+        if report.probabilities_path:
+            click.echo(f"Wrote {report.probabilities_path}, with a band for each class.")
         click.echo(
             f"Mapped {report.n_mapped:,} pixels. Left out: {report.n_no_data:,} without data, "
             f"{report.n_masked:,} masked, {report.n_not_green:,} by NDVI."

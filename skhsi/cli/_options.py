@@ -145,6 +145,34 @@ plot_options = _together(
     ),
 )
 
+label_options = _together(
+    click.option(
+        "--labels",
+        type=FILE,
+        help="Points or polygons (GeoPackage, shapefile, GeoJSON, CSV), or an image of classes or "
+        "values.",
+    ),
+    click.option(
+        "--unlabelled",
+        type=float,
+        metavar="VALUE",
+        help="The value for no label in that image.  [default: its no-data, or for classes else 0]",
+    ),
+    click.option(
+        "--min-cover",
+        type=click.FloatRange(0, 1),
+        metavar="SHARE",
+        help="How much of a pixel a polygon, or a class of a finer image, must cover.  "
+        "[default: 0.5]",
+    ),
+    plot_options,
+)
+
+seed_option = click.option(
+    "--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N",
+    help="Seeds every random choice.  [default: 0]",
+)  # fmt: skip
+
 overwrite_option = click.option(
     "--overwrite", is_flag=True, help="Replace a file that is not an earlier output of skhsi."
 )
@@ -189,13 +217,13 @@ training_options = _together(
         "--classes/--regression",
         default=None,
         help="Take a numeric target as classes, or as a trait.  [default: classes if it has up to "
-        "30 whole values, which recur or count from 0 or 1]",
+        "30 whole values, which recur or count from 0 or 1, or is an image of whole numbers]",
     ),
     join_options,
     click.option(
-        "--with", "covariates", multiple=True, metavar="COLUMN",
-        help="A column, such as species, for the model to take beside the spectrum; repeat it for "
-        "more.",
+        "--with", "covariates", multiple=True, metavar="COLUMN|IMAGE",
+        help="What the model is to take beside the spectrum: a table's column, or for a scene an "
+        "image or a folder of its tiles, as PATH or NAME=PATH. Repeat it for more.",
     ),
     click.option(
         "--bounds", multiple=True, callback=_bounds, metavar="TRAIT=LOW:HIGH",
@@ -206,19 +234,7 @@ training_options = _together(
         "--group", metavar="COLUMN",
         help="A column, such as site, to hold out by; 'source' holds out each of several tables.",
     ),
-    click.option(
-        "--labels",
-        type=FILE,
-        help="Points or polygons on an image (GeoPackage, shapefile, GeoJSON, CSV), or an image "
-        "of classes.",
-    ),
-    click.option(
-        "--unlabelled",
-        type=float,
-        metavar="VALUE",
-        help="The value for no label in that image.  [default: its no-data, or else 0]",
-    ),
-    plot_options,
+    label_options,
     click.option("--spatial", is_flag=True, help="For an image: use the surroundings too."),
     click.option(
         "--like",
@@ -233,12 +249,10 @@ training_options = _together(
         "--max-samples",
         type=click.IntRange(4),
         metavar="N",
-        help="Train on a random part of this size.  [default: 3000 for classes, else all]",
+        help="Train on a random part of this size.  [default: 3000 for classes or a label "
+        "image, else all]",
     ),
-    click.option(
-        "--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N",
-        help="Seeds every random choice.  [default: 0]",
-    ),
+    seed_option,
     click.option("--verbose", "-v", is_flag=True, help="Show the progress of a long fit."),
     input_options,
 )  # fmt: skip
@@ -262,6 +276,15 @@ def refuse(kind: str, options: dict[str, Any]) -> None:
     for name, value in options.items():
         if value is not False:
             raise click.UsageError(with_flags(f"`{name}` does not apply to {kind}."))
+
+
+def covariate_images(options: dict[str, Any]) -> list[tuple[str | None, str]]:
+    """The images of --with, each with the name that stands before any equals sign."""
+    found: list[tuple[str | None, str]] = []
+    for item in options["covariates"]:
+        name, sign, path = item.partition("=")
+        found.append((name, path) if sign and not Path(item).exists() else (None, item))
+    return found
 
 
 def option_files() -> list[Path]:

@@ -7,9 +7,10 @@ from typing import Any
 import click
 
 from skhsi.campaigns import TrainingSet, from_scene, from_table
+from skhsi.campaigns._training.scene_tiles import SceneTiles
 from skhsi.cli._messages import about
-from skhsi.cli._options import METADATA, TEXT_OPTIONS, given, reading, refuse
-from skhsi.io import Plots, is_table, open_layer, open_scene, read_plots, read_sheet, read_table
+from skhsi.cli._options import METADATA, TEXT_OPTIONS, covariate_images, given, reading, refuse
+from skhsi.io import Layer, Plots, is_table, open_scene, read_plots, read_sheet, read_table
 from skhsi.io._kinds import TABLE_KINDS, WORKBOOKS, is_plots
 from skhsi.io._tables.reader import table_sources
 from skhsi.spatial import LocalMeans
@@ -65,40 +66,44 @@ def joining(options: dict[str, Any], beside: Path) -> dict[str, Any]:
 
 def plots(options: dict[str, Any]) -> Plots:
     """The file of ``--labels``, which the options for text describe."""
-    if not is_plots(options["labels"]):
-        raise click.UsageError("--labels must be a GeoPackage, a shapefile, GeoJSON or a table.")
     return read_plots(options["labels"], **given(options, *_OF_PLOTS, *TEXT_OPTIONS))
 
 
+def labels(options: dict[str, Any]) -> Plots | Layer:
+    """The plots or the image of ``--labels``, which is open until the command ends."""
+    if is_plots(options["labels"]):
+        refuse("plots", given(options, "unlabelled"))
+        return plots(options)
+    refuse("a label image", given(options, *_OF_PLOTS, "sheet", "decimal"))
+    layer = Layer(options["labels"], **given(options, "unlabelled", "encoding"))
+    return click.get_current_context().with_resource(layer)
+
+
 def _samples(options: dict[str, Any]) -> TrainingSet:
-    sources, labels = table_sources(options["data"]), options["labels"]
+    sources = table_sources(options["data"])
     data = options["data"][0]
     shared = given(
         options, "targets", "group", "classes", "like", "drop_water_bands", "max_samples"
     )
     shared = {"targets": (), "random_state": options["seed"]} | shared
     if all(map(is_table, options["data"])):
-        refuse("a table", given(options, "labels", "unlabelled", "spatial", *_OF_PLOTS))
+        refuse(
+            "a table", given(options, "labels", "unlabelled", "min_cover", "spatial", *_OF_PLOTS)
+        )
         tables = [read_table(source, **reading(source, options)) for source in sources]
         return from_table(
             tables, **shared, covariates=options["covariates"], **joining(options, data)
         )
-    if len(sources) > 1:
+    if any(map(is_table, options["data"])) or (len(sources) > 1 and not options["labels"]):
         image = next(path for path in options["data"] if not is_table(path))
-        raise click.UsageError(f"{image} is no table. Give tables, or one image. {TABLE_KINDS}")
-    refuse("an image", given(options, "covariates"))
-    if not labels:
+        raise click.UsageError(
+            f"{image} is no table. Give only tables, or only images and --labels. {TABLE_KINDS}"
+        )
+    if not options["labels"]:
         open_scene(data, **reading(data, options)).close()  # It may be no image at all.
         raise click.UsageError("To train on an image, give plots or a label image with --labels.")
-    shared |= joining(options, labels)
-    if is_plots(labels):
-        refuse("plots", given(options, "unlabelled"))
-    else:
-        refuse("a label image", given(options, *_OF_PLOTS, "sheet", "decimal"))
-    described = reading(data, options | dict.fromkeys(TEXT_OPTIONS))
+    shared |= joining(options, options["labels"]) | given(options, "min_cover")
     shared["spatial"] = LocalMeans() if options["spatial"] else None
-    with open_scene(data, **described) as scene:
-        if is_plots(labels):
-            return from_scene(scene, plots(options), **shared)
-        with open_layer(labels, scene, **given(options, "unlabelled", "encoding")) as layer:
-            return from_scene(scene, layer, **shared)
+    described = reading(data, options | dict.fromkeys(TEXT_OPTIONS))
+    with SceneTiles(options["data"], **described) as tiles:
+        return from_scene(tiles, labels(options), covariates=covariate_images(options), **shared)

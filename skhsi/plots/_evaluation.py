@@ -11,11 +11,13 @@ from matplotlib.figure import Figure
 from sklearn.metrics import ConfusionMatrixDisplay
 
 from skhsi._utils.outputs import PathLike, check_output, check_replaceable, replacing
+from skhsi._utils.sampling import thinned
 from skhsi.plots._display import without_formulas
 from skhsi.plots._predictions import PredictionIntervalDisplay
 
 # Each format's field for the program that made a file.
 _MADE_BY = {".png": "Software", ".pdf": "Creator", ".svg": "Creator"}
+_MOST_POINTS = 20_000
 _MARK = "skhsi, with Matplotlib"
 
 
@@ -65,6 +67,7 @@ def _traits(predictions: Any) -> Figure:
     rows = -(-len(parts) // columns)
     figure = Figure((5.2 * columns, 4.4 * rows), layout="constrained")
     for number, (name, part) in enumerate(parts, start=1):
+        part = thinned(part, _MOST_POINTS)
         ends = (part.get(end, part["predicted"]) for end in ("lower", "upper"))
         ax = figure.add_subplot(rows, columns, number)
         PredictionIntervalDisplay.from_predictions(
@@ -79,7 +82,7 @@ def _confusion(report: Any) -> Figure:
     ax = figure.add_subplot()
     ConfusionMatrixDisplay(report.confusion, display_labels=report.names).plot(
         include_values=len(report.names) <= 40, cmap="Blues", xticks_rotation="vertical", ax=ax,
-        colorbar=False, values_format="d",
+        colorbar=False, values_format=".0f",
     )  # fmt: skip
     ax.set(xlabel="Predicted", ylabel="Reference", title=f"Overall accuracy {report.overall:.1%}")
     return figure

@@ -36,6 +36,7 @@ _MEANINGS = {
     "RPIQ": "Their interquartile range over the RMSE.",
     "in 90% interval": "The share of measured values inside their interval; ideally 0.9.",
     "overall accuracy": "The share of samples that are right.",
+    "standard error": "That of the overall accuracy; 1.96 times it gives a 95% interval.",
     "mean class accuracy": "The mean of that share over the classes.",
     "kappa": "The accuracy beyond chance, as a share of the most that is possible.",
 }
@@ -89,6 +90,8 @@ def save_report(
 def _scores(evaluation: Any) -> Iterator[str]:
     yield "<h2>Scores</h2>"
     yield _table(evaluation.scores)
+    if evaluation.remark:
+        yield f"<p>{escape(evaluation.remark)}</p>"
     if evaluation.subsets is not None:
         yield "<p>Those are over all samples. These are over a part of them:</p>"
         yield _table(evaluation.subsets)
@@ -107,10 +110,21 @@ def _scores(evaluation: Any) -> Iterator[str]:
     yield _figure(
         evaluation_figure(evaluation), "The samples, by their class and the predicted one."
     )
-    columns = {"class": report.names, "samples": report.confusion.sum(axis=1)}
-    yield _table(
-        columns | {"producer's accuracy": report.producers, "user's accuracy": report.users}
-    )
+    yield _table(_by_class(report))
+
+
+def _by_class(report: Any) -> dict[str, Any]:
+    accuracies = {"producer's accuracy": report.producers, "user's accuracy": report.users}
+    if report.mapped_area is None:
+        counts = np.rint(report.confusion.sum(axis=1)).astype(int)
+        return {"class": report.names, "samples": counts} | accuracies
+    columns = {"class": report.names, "mapped area": report.mapped_area}
+    errors = report.area_errors, report.producers_errors, report.users_errors
+    for (name, values), error in zip(
+        ({"area": report.areas} | accuracies).items(), errors, strict=True
+    ):
+        columns |= {name: values, f"± {name.split()[0]}, 95%": 1.96 * error}
+    return columns
 
 
 def _suspects(suspects: Any) -> Iterator[str]:

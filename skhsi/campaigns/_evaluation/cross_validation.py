@@ -35,6 +35,7 @@ def evaluate(
 
     No group is split, and a label image is held out in blocks with a buffer. The folds do not
     depend on the order of the samples. The suspects are those of one more fit, on all samples.
+    Where only some of the labelled samples were taken, each is weighted to stand for the rest.
 
     Parameters
     ----------
@@ -77,7 +78,13 @@ def evaluate(
         "model": repr(model.estimator),
         "seed": str(random_state),
     }
-    return replace(result, scores=scores, model=model, method=method)
+    remark = ""
+    if training.weights is not None:
+        remark = (
+            f"The {len(training.X):,} samples are weighted by class, so that the scores describe "
+            f"all {training.weights.sum():,.0f} labelled ones."
+        )
+    return replace(result, scores=scores, model=model, method=method, remark=remark)
 
 
 def _canonical_order(training: TrainingSet) -> Ints:

@@ -10,6 +10,7 @@ from skhsi._compose.folds import class_strata, outer_folds
 from skhsi._compose.replicates import linked
 from skhsi._utils.log import listed, note
 from skhsi._utils.typing import Ints
+from skhsi.campaigns._training.groups import block_side
 from skhsi.campaigns._training.samples import TrainingSet
 from skhsi.model_selection import SpatialBlockKFold
 
@@ -59,13 +60,10 @@ def split(classes: Any, n_samples: int, groups: Ints | None, n_folds: int, seed:
 def _blocks(
     training: TrainingSet, places: Ints, n_folds: int, buffer: int, seed: int
 ) -> tuple[Folds, str]:
-    # About four blocks a fold, or smaller ones where the labels are sparse.
-    side = max(int(np.sqrt(np.prod(np.ptp(places, axis=0) + 1.0) / (4 * n_folds))), 1)
-    while side > 1 and len(np.unique(places // side, axis=0)) < 2 * n_folds:
-        side //= 2
+    side = block_side(places, n_folds)
     blocks = SpatialBlockKFold(n_folds, block_size=side, buffer=buffer, random_state=seed)
     try:
-        folds = list(blocks.split(training.X, training.y, places))
+        folds = list(blocks.split(training.X, None if training.has_traits else training.y, places))
     except ValueError:
         raise ValueError(
             f"The labelled pixels lie too close together for {n_folds} folds of blocks that keep "

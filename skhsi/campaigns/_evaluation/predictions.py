@@ -32,4 +32,5 @@ def class_predictions(
     test: TrainingSet, predicted: Any, train: TrainingSet | None, seed: int
 ) -> pd.DataFrame:
     peers = {} if train is None else peer_classes(train, test, seed)
-    return pd.DataFrame({"measured": test.y, "predicted": predicted} | peers)
+    weights = {} if test.weights is None else {"weight": test.weights}
+    return pd.DataFrame({"measured": test.y, "predicted": predicted} | peers | weights)

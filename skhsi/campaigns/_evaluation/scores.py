@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,9 +27,11 @@ class Evaluation:
         A row for each trait, or for each classifier, over all values that were tested.
     predictions : DataFrame
         A row for each of those values, with its ``id``, ``measured`` and ``predicted``. Traits also
-        have ``trait``, and ``lower`` and ``upper`` for the 90% interval.
+        have ``trait``, and ``lower`` and ``upper`` for the 90% interval. Where classes were
+        sampled, ``weight`` is the number of labelled samples that a row stands for in the scores.
     report : AccuracyReport or None
-        For classes: the confusion matrix, and each class's accuracy.
+        For classes: the confusion matrix, and each class's accuracy. After a stratified sample of
+        a map, also each class's area, and standard errors.
     suspects : DataFrame or None
         The scans and lab values to look at again, as :meth:`TrainingSet.suspects` lists them.
     subsets : DataFrame or None
@@ -39,6 +42,8 @@ class Evaluation:
         The one that was checked or, after cross-validation, one fitted on all samples.
     method : dict of str
         How the scores came about.
+    remark : str
+        What the scores describe, where that is not plain.
     """
 
     scores: pd.DataFrame
@@ -49,6 +54,7 @@ class Evaluation:
     samples: TrainingSet | None = None
     model: Any = None
     method: dict[str, str] = field(default_factory=dict)
+    remark: str = ""
 
     @property
     def gross(self) -> Bools:
@@ -67,6 +73,8 @@ class Evaluation:
         parts = [table_text(table) for table in (self.scores, self.subsets) if table is not None]
         if self.report is not None:
             parts.append(str(self.report))
+        if self.remark:
+            parts.append(self.remark)
         if self.suspects is not None and len(self.suspects):
             parts.append(suspects_text(self.suspects))
         return "\n\n".join(parts)
@@ -100,11 +108,9 @@ def scores_of(
     labels = np.unique(predictions[["measured", *columns.values()]].to_numpy()).tolist()
     names = {label: class_names.get(label, label) for label in labels}
     measured = predictions["measured"].tolist()
-    reports = {
-        model: accuracy_report(measured, predictions[column].tolist(), class_names=names)
-        for model, column in columns.items()
-    }
-    rows = [{"model": model} | class_scores(report) for model, report in reports.items()]
+    score = partial(accuracy_report, class_names=names, sample_weight=predictions.get("weight"))
+    reports = {model: score(measured, predictions[own].tolist()) for model, own in columns.items()}
+    rows = [{"model": model} | class_scores(own, len(measured)) for model, own in reports.items()]
     return pd.DataFrame(rows), reports["skhsi"]
 
 
@@ -124,11 +130,13 @@ def trait_scores(predictions: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def class_scores(report: AccuracyReport) -> dict[str, Any]:
+def class_scores(report: AccuracyReport, n_samples: int) -> dict[str, Any]:
     """A report's figures, as a row of scores."""
+    error = {} if report.mapped_area is None else {"standard error": report.overall_error}
     return {
-        "n": int(report.confusion.sum()),
+        "n": n_samples,
         "overall accuracy": report.overall,
+        **error,
         "mean class accuracy": report.average,
         "kappa": report.kappa,
     }

@@ -23,9 +23,15 @@ _NOISE_SHARES = (2e-4, 0.1)
 
 def usable_bands(data: Scene | SpectralTable, drop_water_bands: bool) -> Bands:
     """The bands to train on, with the blank ones marked as bad."""
-    if blank := int((data.bands.good & ~data.usable.good).sum()):
-        note(f"Left out {blank} bands of {data.path} that are blank.")
-    return _without_water_bands(data.usable, str(data.path)) if drop_water_bands else data.usable
+    blank = int((data.bands.good & ~data.usable.good).sum())
+    return trained_bands(data.usable, blank, str(data.path), drop_water_bands)
+
+
+def trained_bands(usable: Bands, n_blank: int, name: str, drop_water_bands: bool) -> Bands:
+    """Likewise, from bands whose blank ones are marked already."""
+    if n_blank:
+        note(f"Left out {n_blank} bands of {name} that are blank.")
+    return _without_water_bands(usable, name) if drop_water_bands else usable
 
 
 def seen_like(training: TrainingSet, like: Any, drop_water_bands: bool, seed: int) -> TrainingSet:

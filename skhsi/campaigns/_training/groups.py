@@ -1,4 +1,4 @@
-"""Which rows of a table are scans of one sample, although nothing says so."""
+"""Which samples belong together although nothing says so: replicate scans, and near pixels."""
 
 from typing import Any
 
@@ -36,6 +36,14 @@ def replicates(columns: pd.DataFrame, X: Floats, y: Any) -> tuple[str, Ints] | N
     if has_traits and (codes := replicate_groups(X, y.to_numpy())).max() + 1 <= 0.9 * len(X):
         return "lab result", codes
     return None
+
+
+def block_side(places: Ints, n_folds: int = 5) -> int:
+    """The side that gives about four blocks a fold, or a smaller one where labels are sparse."""
+    side = max(int(np.sqrt(np.prod(np.ptp(places, axis=0) + 1.0) / (4 * n_folds))), 1)
+    while side > 1 and len(np.unique(places // side, axis=0)) < 2 * n_folds:
+        side //= 2
+    return side
 
 
 def named_values(ids: Any, y: Any) -> NDArray[Any]:

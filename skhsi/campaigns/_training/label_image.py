@@ -1,7 +1,9 @@
-"""The pixels to train on in a label image of any size, and the fields that they lie in."""
+"""A random sample of the pixels of a label image of any size, and the fields that they lie in."""
 
 from collections import Counter
-from typing import Any
+from collections.abc import Callable, Mapping
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 from rasterio.windows import Window
@@ -10,49 +12,126 @@ from scipy import ndimage
 from skhsi._compose.replicates import connected
 from skhsi._utils.log import note
 from skhsi._utils.typing import Floats, Ints
-from skhsi.campaigns._training.limits import MAX_CLASSES, chosen_of_each
-from skhsi.io import Layer, Scene
+from skhsi.campaigns._training.limits import MAX_CLASSES, drawn
+from skhsi.campaigns._training.tiles import Tiles
+from skhsi.io import Layer
+from skhsi.io._rasters.raster import OutsideError
 
 #: Pixels are counted by squares of this side, so that the choice does not depend on the storage.
 SIDE = 128
 
 
-def labelled_pixels(
-    scene: Scene, labels: Layer, max_samples: int | None, seed: int
-) -> tuple[Ints, Ints, Ints]:
-    """The row and column, the class and the field of each chosen pixel."""
-    totals: Counter[int] = Counter()
-    windows = []
-    for window in scene.windows(1, size=SIDE):
-        values = labels.labels(window)
-        values = values[~np.isnan(values)]
-        if (values % 1).any():
-            raise ValueError(f"{labels.files[0]} holds fractions, but classes are whole numbers.")
-        found, counts = np.unique(values.astype(int), return_counts=True)
-        totals.update(dict(zip(found.tolist(), counts.tolist(), strict=True)))
-        if len(found):
-            windows.append(window)
-        if len(totals) > MAX_CLASSES:
-            break
-    if totals[0]:
+class Drawn(NamedTuple):
+    """For each pixel, its label, its field, and how many labelled pixels it stands for."""
+
+    pixels: Ints
+    labels: Floats
+    fields: Ints
+    weights: Floats
+
+
+class Census:
+    """The labelled pixels of some tiles, counted by class. Values count as the one class 0.
+
+    ``read`` gives the labels in a window of a tile, with NaN for none, and the share of each pixel
+    that they cover. Counting stops once there are too many classes.
+
+    Attributes
+    ----------
+    totals : Counter
+    n_mixed : int
+        The pixels whose label covers too little of them.
+    """
+
+    def __init__(
+        self,
+        tiles: Tiles,
+        read: Callable[[int, Window], tuple[Floats, Floats]],
+        are_classes: bool = True,
+        min_cover: float = 0.0,
+    ) -> None:
+        self._tiles, self._read = tiles, read
+        self._are_classes, self._min_cover = are_classes, min_cover
+        self._windows: list[tuple[int, Window]] = []
+        self.totals: Counter[int] = Counter()
+        self.n_mixed = 0
+        for tile, grid in enumerate(tiles.grids):
+            for top, left in product(range(0, grid.height, SIDE), range(0, grid.width, SIDE)):
+                window = Window(
+                    left, top, min(SIDE, grid.width - left), min(SIDE, grid.height - top)
+                )
+                _, strata, n_mixed = self._labels(tile, window)
+                found, counts = np.unique(strata[~np.isnan(strata)].astype(int), return_counts=True)
+                self.totals.update(dict(zip(found.tolist(), counts.tolist(), strict=True)))
+                self.n_mixed += n_mixed
+                if len(found):
+                    self._windows.append((tile, window))
+                if len(self.totals) > MAX_CLASSES:
+                    return
+
+    def draw(self, sizes: Mapping[int, int], seed: int) -> Drawn:
+        """So many pixels of each class, at random and without replacement."""
+        chosen = {label: drawn(total, sizes[label], seed) for label, total in self.totals.items()}
+        passed: Counter[int] = Counter()
+        fields, parts = _Fields(), []
+        for tile, window in self._windows:
+            labels, strata, _ = self._labels(tile, window)
+            weights = np.zeros(strata.shape)
+            for label in _present(strata):
+                own = np.flatnonzero(strata == label)
+                first, last = np.searchsorted(
+                    chosen[label], passed[label] + np.array([0, len(own)])
+                )
+                picks = own[chosen[label][first:last] - passed[label]]
+                weights.flat[picks] = self.totals[label] / sizes[label]
+                passed[label] += len(own)
+            wanted, corner = weights > 0, np.array([window.row_off, window.col_off])
+            pixels = np.insert(np.argwhere(wanted) + corner, 0, tile, axis=1)
+            pieces = fields.pieces(tile, window, strata)
+            parts.append((pixels, labels[wanted], pieces[wanted], weights[wanted]))
+        found = Drawn(*map(np.concatenate, zip(*parts, strict=True)))
+        return found._replace(fields=fields.of(found.fields))
+
+    def _labels(self, tile: int, window: Window) -> tuple[Floats, Floats, int]:
+        labels, cover = self._read(tile, window)
+        held = ~np.isnan(labels)
+        centres = np.argwhere(held) + np.array([window.row_off, window.col_off]) + 0.5
+        held[held.copy()] = self._tiles.counted(tile, centres)
+        labels = np.where(held & (cover >= self._min_cover), labels, np.nan)
+        n_mixed = int((held & np.isnan(labels)).sum())
+        return labels, labels if self._are_classes else labels * 0, n_mixed
+
+
+def census_of(tiles: Tiles, image: Layer, are_classes: bool, min_cover: float) -> Census:
+    """That of a label image, in which each pixel has its majority class or its mean value."""
+    layers, aligned = {}, image
+    for tile, (grid, name) in enumerate(zip(tiles.grids, tiles.names, strict=True)):
+        try:
+            layers[tile] = aligned = aligned.on(grid, name)
+        except OutsideError:
+            if tile == len(tiles) - 1 and not layers:
+                raise
+
+    def read(tile: int, window: Window) -> tuple[Floats, Floats]:
+        if tile not in layers:
+            return (nothing := np.full((window.height, window.width), np.nan)), nothing
+        return layers[tile].majority(window) if are_classes else layers[tile].mean(window)
+
+    census = Census(tiles, read, are_classes, min_cover)
+    if census.n_mixed:
         note(
-            f"0 is a class in {labels.files[0]}, as {labels.unlabelled:g} marks no label. If 0 "
-            "does too, open it with `unlabelled=0`."
+            f"Left out {census.n_mixed:,} of {census.n_mixed + census.totals.total():,} pixels "
+            f"under {image.path}, as no {'one class' if are_classes else 'value'} covers "
+            f"{min_cover:.0%} of them. `min_cover` changes this."
         )
-    chosen = chosen_of_each(totals, max_samples, seed, labels.files[0])
-    passed: Counter[int] = Counter()
-    fields, parts = _Fields(), []
-    for window in windows:
-        classes = labels.labels(window)
-        wanted = np.zeros(classes.shape, bool)
-        for label in _present(classes):
-            ordinals = passed[label] + np.arange((classes == label).sum())
-            wanted[classes == label] = np.isin(ordinals, chosen[label])
-            passed[label] += len(ordinals)
-        places = np.argwhere(wanted) + np.array([window.row_off, window.col_off])
-        parts.append((places, classes[wanted].astype(int), fields.pieces(window, classes)[wanted]))
-    pixels, y, pieces = map(np.concatenate, zip(*parts, strict=True))
-    return pixels, y, fields.of(pieces)
+    if not census.totals:
+        raise ValueError(f"{image.path} labels no pixel of {tiles.name}.")
+    if are_classes and census.totals[0]:
+        note(
+            f"0 is a class in {image.path}, as {image.unlabelled:g} marks no label. If 0 does too, "
+            "open it with `unlabelled=0`."
+        )
+    return census
 
 
 def _present(classes: Floats) -> list[int]:
@@ -60,14 +139,14 @@ def _present(classes: Floats) -> list[int]:
 
 
 class _Fields:
-    """Areas of one class whose pixels share sides, pieced together across windows."""
+    """Areas of one class whose pixels share sides, pieced together across a tile's windows."""
 
     def __init__(self) -> None:
         self._count = 0
-        self._edges: dict[tuple[int, int, int], Any] = {}
+        self._edges: dict[tuple[int, int, int, int], Any] = {}
         self._pairs = [np.empty((2, 0), np.intp)]
 
-    def pieces(self, window: Window, classes: Floats) -> Ints:
+    def pieces(self, tile: int, window: Window, classes: Floats) -> Ints:
         """Number the areas within a window. Windows must come in reading order."""
         pieces = np.zeros(classes.shape, np.intp)
         for label in _present(classes):
@@ -77,11 +156,11 @@ class _Fields:
         both, top, left = np.array([classes, pieces]), window.row_off, window.col_off
         for axis, following in ((1, (top + SIDE, left)), (2, (top, left + SIDE))):
             own = both.take(0, axis)
-            if (before := self._edges.pop((axis, top, left), None)) is not None:
+            if (before := self._edges.pop((tile, axis, top, left), None)) is not None:
                 touching = own[0] == before[0]
                 pairs = np.array([own[1, touching], before[1, touching]], dtype=np.intp)
                 self._pairs.append(np.unique(pairs, axis=1))
-            self._edges[axis, *following] = both.take(-1, axis)
+            self._edges[tile, axis, *following] = both.take(-1, axis)
         return pieces
 
     def of(self, pieces: Ints) -> Ints:

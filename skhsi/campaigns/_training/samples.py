@@ -27,7 +27,7 @@ from skhsi.io import Bands
 from skhsi.io._rasters.raster import Grid
 
 _BY_SAMPLE = ["X", "y", "groups", "ids", "coordinates", "outlines"]
-_BY_SAMPLE += ["covariates", "sources", "places", "digests"]
+_BY_SAMPLE += ["covariates", "sources", "places", "digests", "centres", "weights"]
 
 
 @dataclass(frozen=True)
@@ -50,9 +50,13 @@ class TrainingSet:
     ids : ndarray of shape (n,) or None
         The identifier of each sample or of its plot.
     coordinates : ndarray of shape (n, 2) or None
-        For a scene, the row and column of each pixel, or of one pixel of each plot.
+        For a scene, the row and column in ``grid`` of each pixel, or of one pixel of each plot.
     grid : Grid or None
-        The scene's.
+        The scene's. Of several tiles, the first one's, widened to hold them all.
+    centres : ndarray of shape (n, 2) or None
+        Those pixels' centres, which for tiles on other grids lie anywhere in a row and column.
+    weights : ndarray of shape (n,) or None
+        Where classes were sampled, how many labelled samples each one stands for in a score.
     outlines : ndarray of shape (n,) or None
         The shape of each sample's plot, as WKT in the scene's CRS.
     covariates : DataFrame or None
@@ -60,7 +64,7 @@ class TrainingSet:
     sources : ndarray of shape (n,) or None
         Of several tables, the one that each sample is from.
     places : ndarray of shape (n,) or None
-        Where each sample is in its table, as in "line 7".
+        Where each sample is in its table, as in "line 7", or among several tiles.
     digests : ndarray of shape (n,) or None
         For each sample of a table, a list of numbers by which its scans are known again.
     class_column : str or None
@@ -85,6 +89,8 @@ class TrainingSet:
     places: Any = None
     digests: Any = None
     class_column: str | None = None
+    centres: Floats | None = None
+    weights: Floats | None = None
 
     @property
     def has_traits(self) -> bool:
@@ -179,7 +185,7 @@ class TrainingSet:
         if self.digests is not None:
             model.training_samples_ = self._record()
         if self.grid and self.grid.is_placed and self.coordinates is not None:
-            rows, columns = self.coordinates.T + 0.5
+            rows, columns = (self.coordinates + 0.5 if self.centres is None else self.centres).T
             places = np.column_stack(self.grid.transform @ (columns, rows))
             plots = [] if self.outlines is None else list(dict.fromkeys(self.outlines))
             model.training_places_ = {"crs": self.grid.crs.to_wkt(), "xy": places, "plots": plots}

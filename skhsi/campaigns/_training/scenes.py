@@ -1,31 +1,44 @@
-"""Training samples from a scene, at plots or under a label image."""
+"""Training samples from a scene or its tiles, at plots or under a label image."""
 
 import os
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from skhsi._apply.matching import Match
-from skhsi._apply.pixels import read_patch
-from skhsi._compose.replicates import linked
+from skhsi._apply.covariate_images import CovariateImages
+from skhsi._compose.replicates import distinct_rows, linked
 from skhsi._utils.log import note
 from skhsi._utils.outputs import PathLike
-from skhsi._utils.typing import Bools, Floats, Ints
-from skhsi.campaigns._training.bands import seen_like, usable_bands
-from skhsi.campaigns._training.label_image import labelled_pixels
-from skhsi.campaigns._training.limits import chosen_rows, limited
+from skhsi.campaigns._training.bands import seen_like
+from skhsi.campaigns._training.groups import block_side
+from skhsi.campaigns._training.label_image import Census, census_of
+from skhsi.campaigns._training.limits import (
+    DEFAULT_SAMPLES,
+    MAX_CLASSES,
+    chosen_rows,
+    class_sizes,
+    limited,
+    note_part,
+    whole_weights,
+)
+from skhsi.campaigns._training.pixel_features import FeatureReader, Features
 from skhsi.campaigns._training.plots import PlacedPlots
 from skhsi.campaigns._training.samples import TrainingSet
-from skhsi.io import Bands, Layer, Plots, Scene, Sheet, open_layer, open_scene, read_plots
+from skhsi.campaigns._training.scene_tiles import SceneTiles
+from skhsi.io import Bands, Layer, Plots, Sheet, read_plots
 from skhsi.io._kinds import is_plots
+from skhsi.io._rasters.layers import MIN_COVER, FractionsError
 from skhsi.io._tables.join import Join
-from skhsi.io._vectors.footprints import by_window
+
+_USUAL_CLASSES = 30  # More whole numbers without names or colours may be a quantity.
 
 
 def from_scene(
-    scene: PathLike | Scene,
+    scene: Any,
     labels: Any,
     targets: str | Sequence[str] = (),
     *,
@@ -35,6 +48,8 @@ def from_scene(
     id_pattern: str | None = None,
     group: str | None = None,
     classes: bool | None = None,
+    covariates: Any = None,
+    min_cover: float = MIN_COVER,
     spatial: Any = None,
     like: Any = None,
     drop_water_bands: bool = False,
@@ -43,138 +58,190 @@ def from_scene(
 ) -> TrainingSet:
     """Gather samples from a scene. Only the windows that hold them are read.
 
-    For classes each pixel is a sample. For traits each plot is one, with its mean spectrum.
+    Each pixel is a sample, except that for traits at plots each plot is one, with its means.
 
     Parameters
     ----------
-    scene : path, or the result of :func:`skhsi.io.open_scene`
+    scene : path, or the result of :func:`skhsi.io.open_scene`, or a list of them
+        Where tiles or flight lines overlap, the first that has data counts.
     labels : path, GeoDataFrame, or the result of ``read_plots`` or ``open_layer``
-        Points or polygons in any CRS, or an image of classes. In that, no-data marks no label, and
-        so does 0 unless the image declares another no-data value.
+        Points or polygons in any CRS, or an image of classes or values. In that, no-data marks no
+        label. Among classes so does 0, unless the image declares another no-data value.
     targets : str or sequence of str
-        For plots: attributes that hold traits, or one that holds classes.
-    traits, id, traits_id, id_pattern, group, classes : optional
+        For plots: attributes that hold traits, or one that holds classes. For an image of values:
+        the trait's name, which by default is the file's.
+    traits, id, traits_id, id_pattern, group : optional
         For plots, as in :func:`from_table`. Features with the same identifier are one plot.
+    classes : bool, optional
+        For plots, as in :func:`from_table`. By default an image holds classes if it has only whole
+        numbers.
+    covariates : path, list of path, or dict of path by name, optional
+        Images, or folders of their tiles, whose bands the model is to take beside the spectrum.
+        Each is named after its file, and is averaged where it is finer than the scene.
+    min_cover : float, default=0.5
+        The share of a pixel that a polygon, or a class of a finer label image, must cover. A
+        polygon that covers so much of no pixel takes the one that it lies in.
     spatial : LocalMeans, optional
         For classes: add the features of each pixel's surroundings.
     like, drop_water_bands, max_samples, random_state : optional
-        As in :func:`from_table`.
+        As in :func:`from_table`. Of an image of values, 3,000 pixels are taken by default.
     """
-    names = [targets] if isinstance(targets, str) else list(targets)
-
-    def finished(training: TrainingSet) -> TrainingSet:
-        return (
-            training if like is None else seen_like(training, like, drop_water_bands, random_state)
-        )
-
+    names, seed = [targets] if isinstance(targets, str) else list(targets), random_state
+    check_cover(min_cover)
+    beside = CovariateImages.of(covariates)
+    if beside.names and spatial is not None:
+        raise ValueError("A model takes `spatial` or `covariates`, but not both.")
     with ExitStack() as stack:
-        image = scene if isinstance(scene, Scene) else stack.enter_context(open_scene(scene))
-        bands = usable_bands(image, drop_water_bands and like is None)
+        if not isinstance(tiles := scene, SceneTiles):
+            given = scene if isinstance(scene, list | tuple) else [scene]
+            tiles = stack.enter_context(SceneTiles(given))
+        bands = tiles.settle(drop_water_bands and like is None)
+        reader = stack.enter_context(FeatureReader(tiles, beside, spatial))
         if isinstance(labels, str | os.PathLike) and not is_plots(labels):
-            labels = stack.enter_context(open_layer(labels, image))
+            labels = stack.enter_context(Layer(labels))
         if isinstance(labels, Layer):
-            given = {"targets": names, "traits": traits is not None, "id": id, "group": group}
-            for option, value in (given | {"classes=False": classes is False}).items():
-                if value:
-                    raise ValueError(f"`{option}` does not apply to a label image, only to plots.")
-            return finished(_under(image, bands, labels, spatial, max_samples, random_state))
-        plots = labels if isinstance(labels, Plots) else read_plots(labels)
-        join = Join(plots, traits, id, traits_id, id_pattern)
-        placed = PlacedPlots(plots, join, names, classes, image.grid, str(image.path))
-        if placed.targets.are_classes:
-            plot, pixels, X = _pixels_of(placed, image, bands, spatial, max_samples, random_state)
-        elif spatial is None:
-            plot, pixels, X = _means_of(placed, image, bands, placed.among(placed.plot))
-            _require_data(len(plot), image)
+            check_no_join(traits=traits, id=id, group=group)
+            census, are_classes = _census(tiles, labels, names, classes, min_cover)
+            if are_classes:
+                training = _under_classes(reader, bands, labels, census, max_samples, seed)
+            else:
+                training = _under_values(reader, bands, labels, census, names, max_samples, seed)
+            files = labels.files
         else:
-            raise ValueError("`spatial` applies to classes. A trait uses its plot's mean spectrum.")
-    used, position = np.unique(plot, return_inverse=True)
-    groupings = [placed.overlaps[used]] + ([join.groups(group, used)] if group else [])
-    training = TrainingSet(
-        X,
-        placed.targets.y(plot),
-        bands,
-        image.files + plots.files + join.files,
-        linked(linked(*groupings)[position]),
-        group or "plot",
-        np.array([placed.name(number) for number in used], dtype=object)[position],
-        pixels,
-        image.grid,
-        spatial,
-        placed.outlines(used)[position],
-    )
+            plots = labels if isinstance(labels, Plots) else read_plots(labels)
+            join = Join(plots, traits, id, traits_id, id_pattern)
+            placed = PlacedPlots(plots, join, names, classes, tiles, min_cover)
+            training = _at_plots(reader, bands, placed, join, group, max_samples, seed)
+            files = plots.files + join.files
+    training = replace(training, files=tiles.files + files + beside.files)
     if training.has_traits:
-        training = limited(training, max_samples, random_state, plots.path)
-    return finished(training)
+        if spatial is not None:
+            raise ValueError("`spatial` applies to classes, and not to a trait.")
+        training = limited(training, max_samples, seed, files[0])
+    return training if like is None else seen_like(training, like, drop_water_bands, seed)
 
 
-def _pixels_of(
-    placed: PlacedPlots,
-    scene: Scene,
+def check_cover(min_cover: float) -> None:
+    """Refuse what is no share."""
+    if not 0 <= min_cover <= 1:
+        raise ValueError(f"`min_cover` is a share of a pixel, from 0 to 1; got {min_cover}.")
+
+
+def check_no_join(**options: Any) -> None:
+    """Refuse, for a label image, the options that name columns."""
+    for option, value in options.items():
+        if value is not None:
+            raise ValueError(f"`{option}` does not apply to a label image, only to plots.")
+
+
+def _at_plots(
+    reader: FeatureReader,
     bands: Bands,
-    spatial: Any,
+    placed: PlacedPlots,
+    join: Join,
+    group: str | None,
     max_samples: int | None,
     seed: int,
-) -> tuple[Ints, Ints, Floats]:
-    """The plot, the place and the features of each chosen pixel."""
-    chosen = chosen_rows(placed.class_codes[placed.plot], max_samples, seed, placed.path)
-    kept, X = _features(scene, bands, placed.pixels[chosen], spatial)
-    plot = placed.plot[chosen[kept]]
-    # This reports the plots on no-data, and not those that the random choice passed over.
-    _means_of(placed, scene, bands, placed.among(placed.plot) & ~placed.among(plot))
-    return plot, placed.pixels[chosen[kept]], X
-
-
-def _means_of(
-    placed: PlacedPlots, scene: Scene, bands: Bands, which: Bools
-) -> tuple[Ints, Ints, Floats]:
-    """Those of these plots that have data, a pixel of each, and their mean spectra."""
-    plot, X = placed.means(lambda window: scene.read(window, np.flatnonzero(bands.good)), which)
-    placed.report(which & ~placed.among(plot), f"lie on no-data in {scene.path}")
-    order, counts = np.argsort(placed.plot, kind="stable"), np.bincount(placed.plot)
-    return plot, placed.pixels[order[(np.cumsum(counts) - counts + counts // 2)[plot]]], X
-
-
-def _under(
-    scene: Scene, bands: Bands, labels: Layer, spatial: Any, max_samples: int | None, seed: int
 ) -> TrainingSet:
-    pixels, y, fields = labelled_pixels(scene, labels, max_samples, seed)
-    kept, X = _features(scene, bands, pixels, spatial)
-    present = np.unique(y).tolist()
-    return TrainingSet(
-        X,
-        y[kept],
-        bands,
-        scene.files + labels.files,
-        linked(fields[kept]),
-        coordinates=pixels[kept],
-        grid=scene.grid,
-        spatial=spatial,
-        class_names={c: labels.class_names[c] for c in present if c in labels.class_names},
-        class_colours={c: labels.class_colours[c] for c in present if c in labels.class_colours},
+    placed.settle_overlaps()
+    if placed.targets.are_classes:
+        codes = pd.factorize(placed.targets.values.iloc[:, 0])[0][placed.plot]
+        chosen, weights = chosen_rows(codes, max_samples, seed, placed.path)
+        kept, features = reader.at(placed.pixels[chosen])
+        plot, scored = placed.plot[chosen[kept]], whole_weights(codes[chosen[kept]], weights[kept])
+        # This names the plots on no-data, and not those that the random choice passed over.
+        reader.leave_out_empty(placed, placed.remaining & ~placed.among(plot))
+    else:
+        (plot, features), scored = reader.means(placed), None
+    used, position = np.unique(plot, return_inverse=True)
+    groupings = [placed.overlaps[used]] + ([join.groups(group, used)] if group else [])
+    return replace(
+        _samples(reader, bands, features, placed.targets.y(plot)),
+        groups=linked(linked(*groupings)[position]),
+        grouped_by=group or "plot",
+        ids=np.array([placed.name(number) for number in used], dtype=object)[position],
+        outlines=placed.outlines(used)[position],
+        weights=scored,
     )
 
 
-def _features(scene: Scene, bands: Bands, pixels: Ints, spatial: Any) -> tuple[Ints, Floats]:
-    """The positions of the pixels that have data, row by row, and their features."""
-    match, parts = Match(np.flatnonzero(bands.good)), []
-    for window, members, inner in by_window(pixels):
-        patch = read_patch(scene, window, match.bands, 0 if spatial is None else spatial.halo)
-        position = np.full((window.height, window.width), -1)
-        position[inner] = members
-        wanted = (position >= 0) & patch.has_data[patch.inner]
-        parts.append((position[wanted], patch.features(wanted, match, spatial)[0]))
-    kept, X = map(np.concatenate, zip(*parts, strict=True))
-    _require_data(len(kept), scene)
-    if lost := len(pixels) - len(kept):
-        note(f"Left out {lost:,} labelled pixels that have no data.")
-    order = np.lexsort(pixels[kept].T[::-1])
-    return kept[order], X[order]
+def _census(
+    tiles: SceneTiles, image: Layer, names: list[str], classes: bool | None, min_cover: float
+) -> tuple[Census, bool]:
+    """The labelled pixels, and whether they hold classes."""
+    if classes is not False:
+        with suppress(*([] if classes else [FractionsError])):
+            census = census_of(tiles, image, True, min_cover)
+            hint, count = "If it holds a quantity, give `classes=False`.", len(census.totals)
+            if names:
+                raise ValueError(f"`targets` does not apply to a label image of classes. {hint}")
+            if count > MAX_CLASSES:
+                raise ValueError(f"{image.path} has over {MAX_CLASSES} classes, the limit. {hint}")
+            if count > _USUAL_CLASSES and not (classes or image.class_names or image.class_colours):
+                note(f"{image.path} is taken as {count} classes. {hint}")
+            return census, True
+        note(f"{image.path} holds fractions, so it is taken as a trait.")
+    if len(names) > 1:
+        raise ValueError(f"{image.path} holds one trait, but `targets` names {len(names)}.")
+    return census_of(tiles, image, False, min_cover), False
 
 
-def _require_data(count: int, scene: Scene) -> None:
-    if not count:
-        raise ValueError(
-            f"No labelled pixel of {scene.path} has data in every good band. If some bands are "
-            "bad, name them with `bad_bands`."
+def _under_classes(
+    reader: FeatureReader,
+    bands: Bands,
+    image: Layer,
+    census: Census,
+    max_samples: int | None,
+    seed: int,
+) -> TrainingSet:
+    found = census.draw(class_sizes(census.totals, max_samples, image.path), seed)
+    kept, features = reader.at(found.pixels)
+    y, present = found.labels[kept].astype(int), sorted(census.totals)
+    return replace(
+        _samples(reader, bands, features, y),
+        groups=linked(found.fields[kept]),
+        class_names={c: image.class_names[c] for c in present if c in image.class_names},
+        class_colours={c: image.class_colours[c] for c in present if c in image.class_colours},
+        weights=whole_weights(y, found.weights[kept]),
+    )
+
+
+def _under_values(
+    reader: FeatureReader,
+    bands: Bands,
+    image: Layer,
+    census: Census,
+    names: list[str],
+    max_samples: int | None,
+    seed: int,
+) -> TrainingSet:
+    size = min(max_samples or DEFAULT_SAMPLES, census.totals[0])
+    note_part(size, census.totals[0])
+    found = census.draw({0: size}, seed)
+    kept, features = reader.at(found.pixels)
+    if (share := np.mean(found.labels[kept] == 0)) > 0.5 and not image.unlabelled:
+        note(
+            f"{share:.0%} of the pixels of {image.path} are 0, which counts as a value. If it "
+            "marks no label, open it with `unlabelled=0`."
         )
+    y = pd.DataFrame({names[0] if names else image.path.stem: found.labels[kept]})
+    training = _samples(reader, bands, features, y)
+    places = training.coordinates
+    assert places is not None
+    return replace(training, groups=linked(distinct_rows(places // block_side(places))[1]))
+
+
+def _samples(reader: FeatureReader, bands: Bands, features: Features, y: Any) -> TrainingSet:
+    tiles = reader.tiles
+    centres = tiles.centres(features.pixels)
+    return TrainingSet(
+        features.X,
+        y,
+        bands,
+        coordinates=np.floor(centres).astype(np.intp),
+        grid=tiles.frame,
+        spatial=reader.spatial,
+        covariates=features.covariates,
+        places=tiles.places(features.pixels),
+        centres=centres,
+    )

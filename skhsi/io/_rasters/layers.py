@@ -1,32 +1,49 @@
-"""A one-band image of labels or a mask, read on the grid of a scene."""
+"""An image of labels, of covariates or a mask, read on the grid of a scene."""
 
 import re
+from collections.abc import Callable
+from copy import copy
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import Self
 
 import numpy as np
-from rasterio.warp import transform as reproject_points
 from rasterio.windows import Window
 
 from skhsi._utils.log import note
 from skhsi._utils.outputs import PathLike
 from skhsi._utils.text import ENCODING, plain
-from skhsi._utils.typing import Floats
-from skhsi.io._metadata import Metadata
-from skhsi.io._rasters.raster import Grid, gdal
+from skhsi._utils.typing import Floats, Ints
+from skhsi.io._metadata import Metadata, split
+from skhsi.io._rasters.alignment import inside, overlap, pixel_frames, same_grid
+from skhsi.io._rasters.raster import Grid, OutsideError
 from skhsi.io._rasters.scene import Scene
 from skhsi.io._rasters.stored import open_raster, read_values
 
-_MAX_READ = 2**24  # Pixels of a finer layer under one window.
+#: The share of a pixel that its label must cover.
+MIN_COVER = 0.5
+_MAX_READ = 2**22  # Pixels of a finer layer at once.
+_POINTS_AT_ONCE = 512  # The side of a square of them.
+_MOST_POINTS = 32  # Along the side of a scene's pixel.
 _NO_CLASS = re.compile("unclassified|unlabell?ed|no.?data")  # The first is ENVI's name for 0.
+
+# From the values at each pixel's points, of shape (n, n_points), to its value and that one's cover.
+_Summary = Callable[[Floats], tuple[Floats, Floats]]
+
+
+class FractionsError(ValueError):
+    """An image that was read as classes holds a quantity."""
 
 
 class Layer:
-    """An open label image or mask. Get one from :func:`open_layer`.
+    """An open image of labels, or a mask. Get one from :func:`open_layer`.
+
+    Where it is finer than the scene, each pixel of the scene is read at a lattice of points.
 
     Attributes
     ----------
+    path : Path
     files : list of Path
     class_colours : dict
         By value, as far as the file gives them.
@@ -34,25 +51,38 @@ class Layer:
 
     def __init__(
         self,
-        path: Path,
-        onto: Grid,
-        name: str,
+        path: PathLike,
         unlabelled: float | None = None,
         encoding: str = ENCODING,
+        one_band: bool = True,
     ) -> None:
         self._raster = raster = open_raster(path, encoding)
-        self._onto, self.files, self._unlabelled = onto, raster.files, unlabelled
-        self.class_colours = raster.class_colours
-        try:
-            if raster.count != 1:
-                raise ValueError(f"{path} must have one band; it has {raster.count}.")
-            self._same = _same_grid(raster.grid, onto, f"{path} and {name}")
-            if not self._same:
-                self._check_overlap(f"{path} lies outside {name}.")
-                note(f"{path} is on another grid than {name}: aligned by nearest neighbour.")
-        except ValueError:
+        self.path, self.files, self._unlabelled = Path(path), raster.files, unlabelled
+        self.grid, self.count, self.class_colours = raster.grid, raster.count, raster.class_colours
+        self._onto, self._same, self._points, self._noted = raster.grid, True, 1, False
+        if one_band and raster.count != 1:
             raster.close()
-            raise
+            raise ValueError(f"{path} must have one band; it has {raster.count}.")
+
+    def on(self, grid: Grid, name: str) -> Self:
+        """The same open file, read on the grid of the image ``name``."""
+        layer = copy(self)
+        layer._onto, layer._points = grid, 1
+        layer._same = same_grid(self.grid, grid, f"{self.path} and {name}")
+        if layer._same:
+            return layer
+        if not overlap(grid, self.grid):
+            raise OutsideError(f"{self.path} lies outside {name}. Check its CRS and position.")
+        frame = pixel_frames(grid, self.grid, Window(grid.width // 2, grid.height // 2, 1, 1))
+        ratio = max(float(np.linalg.norm(side)) for side in frame[1:])
+        if ratio > 1.01:
+            # One point for each of the layer's pixels is exact, if they divide the scene's.
+            points = round(ratio) if abs(ratio - round(ratio)) < 0.01 else np.ceil(2 * ratio)
+            layer._points = min(int(points), _MOST_POINTS)
+        elif not (self._noted or np.allclose(frame, np.rint(frame), rtol=0, atol=0.01)):
+            self._noted = True
+            note(f"{self.path} is on another grid than {name}: aligned by nearest neighbour.")
+        return layer
 
     @property
     def class_names(self) -> dict[int, str]:
@@ -61,7 +91,7 @@ class Layer:
 
     @cached_property
     def unlabelled(self) -> float:
-        """The value that marks no label: 0, unless the file or the user names another."""
+        """The value that marks no class: 0, unless the file or the user names another."""
         if self._unlabelled is not None:
             return self._unlabelled
         declared = Metadata(self._raster.metadata, 1).nodata
@@ -69,13 +99,29 @@ class Layer:
         return declared[0] if declared and not named_so else 0.0
 
     def labels(self, window: Window) -> Floats:
-        """The classes under a window of the scene, with NaN for none."""
-        values = self._aligned(window)
-        return np.where(values == self.unlabelled, np.nan, values)
+        """The classes that cover half of each pixel of a window of the scene, with NaN for none."""
+        classes, cover = self.majority(window)
+        return np.where(cover >= MIN_COVER, classes, np.nan)
+
+    def majority(self, window: Window) -> tuple[Floats, Floats]:
+        """Each pixel's commonest class or NaN, and the share that it covers, or NaN in a tie."""
+
+        def summary(points: Floats) -> tuple[Floats, Floats]:
+            if self._scaling(0) != (1, 0) or (points % 1 > 0).any():
+                raise FractionsError(f"{self.path} holds fractions, but classes are whole numbers.")
+            return _mode(points)
+
+        return self._summarised(window, 0, self._points, self.unlabelled, summary)
+
+    def mean(self, window: Window, band: int = 0) -> tuple[Floats, Floats]:
+        """Each pixel's mean value or NaN, and the share of it that has values. 0 is a value."""
+        means, cover = self._summarised(window, band, self._points, self._unlabelled, _mean)
+        gain, offset = self._scaling(band)
+        return means * gain + offset, cover
 
     def read(self, window: Window) -> Floats:
-        """The values under a window of the scene; 0 for no data and beyond the layer's edge."""
-        return np.nan_to_num(self._aligned(window))
+        """The values at the centres of a window's pixels; 0 for no data and beyond the edge."""
+        return np.nan_to_num(self._at_points(window, 0, 1)[:, :, 0])
 
     def close(self) -> None:
         self._raster.close()
@@ -86,46 +132,56 @@ class Layer:
     def __exit__(self, *error: object) -> None:
         self.close()
 
-    def _aligned(self, window: Window) -> Floats:
+    def _scaling(self, band: int) -> tuple[float, float]:
+        gains, offsets = (
+            split(self._raster.metadata.get(f"data {part} values", ""))
+            for part in ("gain", "offset")
+        )
+        return float(gains[band]) if gains else 1.0, float(offsets[band]) if offsets else 0.0
+
+    def _summarised(
+        self, window: Window, band: int, n_points: int, blank: float | None, summary: _Summary
+    ) -> tuple[Floats, Floats]:
+        result, side = (
+            np.full((2, window.height, window.width), np.nan),
+            _POINTS_AT_ONCE // n_points,
+        )
+        for top, left in product(range(0, window.height, side), range(0, window.width, side)):
+            part = result[:, top : top + side, left : left + side]
+            corner = window.col_off + left, window.row_off + top
+            points = self._at_points(Window(*corner, part.shape[2], part.shape[1]), band, n_points)
+            if blank is not None:
+                points[points == blank] = np.nan
+            held = ~np.isnan(points).all(axis=2)
+            part[:, held] = summary(points[held])
+        return result[0], result[1]
+
+    def _at_points(self, window: Window, band: int, n_points: int) -> Floats:
+        """The values at a lattice in each pixel, of shape (height, width, n_points²)."""
         if self._same:
-            return self._values(window)
-        rows, columns = np.mgrid[window.toslices()] + 0.5
-        columns, rows = self._move(self._onto, self._raster.grid, columns, rows)
-        grid = self._raster.grid
-        inside = (rows >= 0) & (rows < grid.height) & (columns >= 0) & (columns < grid.width)
-        values = np.full(inside.shape, np.nan)
-        values[inside] = self._at(rows[inside].astype(int), columns[inside].astype(int))
+            return read_values(self._raster, window, np.array([band]))
+        corner, down, across = (
+            np.moveaxis(part, 2, 0)[..., None]
+            for part in pixel_frames(self._onto, self.grid, window)
+        )
+        steps = (np.indices((n_points, n_points)).reshape(2, -1) + 0.5) / n_points
+        positions = corner + steps[0] * down + steps[1] * across
+        held = inside(self.grid, np.moveaxis(positions, 0, -1))
+        values = np.full(held.shape, np.nan)
+        rows, columns = (part[held].astype(np.intp) for part in positions)
+        values[held] = self._at(rows, columns, band)
         return values
 
-    def _at(self, rows: np.ndarray, columns: np.ndarray) -> Floats:
+    def _at(self, rows: Ints, columns: Ints, band: int) -> Floats:
         if not len(rows):
             return np.empty(0)
         top, left = int(rows.min()), int(columns.min())
         window = Window(left, top, int(columns.max()) - left + 1, int(rows.max()) - top + 1)
         if window.height * window.width <= _MAX_READ:
-            return self._values(window)[rows - top, columns - left]
+            values = read_values(self._raster, window, np.array([band]))
+            return values[rows - top, columns - left, 0]
         halves = zip(np.array_split(rows, 2), np.array_split(columns, 2), strict=True)
-        return np.concatenate([self._at(*half) for half in halves])
-
-    def _values(self, window: Window) -> Floats:
-        return read_values(self._raster, window, np.array([0]))[:, :, 0]
-
-    def _check_overlap(self, message: str) -> None:
-        own, onto = self._raster.grid, self._onto
-        columns, rows = np.meshgrid(np.linspace(0, onto.width, 9), np.linspace(0, onto.height, 9))
-        columns, rows = self._move(onto, own, columns, rows)
-        across = columns.max() > 0 and columns.min() < own.width
-        if not (across and rows.max() > 0 and rows.min() < own.height):
-            raise ValueError(f"{message} Check its CRS and position.")
-
-    @staticmethod
-    def _move(source: Grid, target: Grid, columns: Floats, rows: Floats) -> tuple[Floats, Floats]:
-        x, y = source.transform @ (columns, rows)
-        if source.crs != target.crs:
-            with gdal():
-                moved = reproject_points(source.crs, target.crs, x.ravel(), y.ravel())
-            x, y = np.nan_to_num(np.reshape(moved, (2, *x.shape)), posinf=1e30, neginf=-1e30)
-        return ~target.transform @ (x, y)
+        return np.concatenate([self._at(*half, band) for half in halves])
 
 
 def open_layer(
@@ -138,28 +194,28 @@ def open_layer(
     path : str or path
     scene : Scene
     unlabelled : float, optional
-        The value that marks no label, besides no-data. By default 0, unless the image declares
-        another no-data value.
+        The value that marks no label, besides no-data. For classes it is 0 by default, unless the
+        image declares another no-data value.
     encoding : str, default="utf-8-sig"
         That of the class names in an ENVI header.
     """
-    return Layer(Path(path), scene.grid, str(scene.path), unlabelled, encoding)
+    layer = Layer(path, unlabelled, encoding)
+    try:
+        return layer.on(scene.grid, str(scene.path))
+    except ValueError:
+        layer.close()
+        raise
 
 
-def _same_grid(own: Grid, onto: Grid, both: str) -> bool:
-    """Whether pixels correspond one to one. Grids that cannot be related are an error."""
-    same_size = (own.height, own.width) == (onto.height, onto.width)
-    if own.transform.is_identity or onto.transform.is_identity:
-        if same_size:
-            return True
-        raise ValueError(
-            f"{both} differ in size ({own.height} × {own.width} and {onto.height} × {onto.width}), "
-            "and without a position for both they cannot be aligned."
-        )
-    corners = np.array([[0.0, onto.width, 0], [0, 0, onto.height]])
-    shift = np.abs(~own.transform @ (onto.transform @ tuple(corners)) - corners).max()
-    if same_size and shift < 0.01 and (own.crs == onto.crs or not (own.crs and onto.crs)):
-        return True
-    if bool(own.crs) != bool(onto.crs):
-        raise ValueError(f"{both} are on different grids, and one has no CRS to align them by.")
-    return False
+def _mean(points: Floats) -> tuple[Floats, Floats]:
+    return np.nanmean(points, axis=1), np.isfinite(points).mean(axis=1)
+
+
+def _mode(points: Floats) -> tuple[Floats, Floats]:
+    ordered, place = np.sort(points, axis=1), np.arange(points.shape[1])
+    starts = np.diff(ordered, axis=1, prepend=np.nan) != 0
+    runs = (place + 1 - np.maximum.accumulate(starts * place, axis=1)) * np.isfinite(ordered)
+    longest = runs.max(axis=1)
+    tied = (runs == longest[:, None]).sum(axis=1) > 1
+    classes = ordered[np.arange(len(runs)), runs.argmax(axis=1)]
+    return classes, np.where(tied, np.nan, longest / len(place))

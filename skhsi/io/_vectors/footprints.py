@@ -1,6 +1,7 @@
 """The pixels of an image that plots cover."""
 
 from collections.abc import Iterator
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -8,56 +9,41 @@ from rasterio import Affine
 from rasterio.features import rasterize
 from rasterio.windows import Window
 
-from skhsi._utils.typing import Bools, Ints
+from skhsi._utils.typing import Bools, Floats, Ints
+from skhsi.io._rasters.alignment import inside
 from skhsi.io._rasters.raster import Grid, gdal
-from skhsi.io._vectors.plots import Plots
 
-MAX_PLOT_PIXELS = 10**7
-_DRAWN_AT_ONCE = 1024  # The side of a square of pixels.
+_SIDE = 128  # Of the square of pixels that is drawn at once.
+_POINTS = 20  # Along the side of a pixel, to measure its cover.
 
 
-def footprints(plots: Plots, grid: Grid, name: str) -> tuple[Ints, Ints]:
-    """Each pair of a plot and a pixel: the plot's position, and the pixel's row and column.
+def footprints(shapes: Any, grid: Grid, min_cover: float) -> tuple[Ints, Floats]:
+    """Each pair of a shape and a pixel: the shape's index, and a row and column in the pixel.
 
-    A polygon covers the pixels whose centres it holds. A point, or a polygon too small to hold a
-    centre, covers the pixel that it lies in.
+    A polygon takes the pixels of which it covers ``min_cover``, by their centres. A point, or a
+    polygon that covers so much of none, takes the pixel that it lies in. ``shapes`` are in pixels.
     """
-    shapes = in_pixels(plots.geometry, grid, f"{plots.path}", name)
-    limits = np.array([grid.width, grid.height] * 2)
-    bounds = shapes.bounds.to_numpy()
-    near = np.isfinite(bounds).all(axis=1) & (bounds[:, 2:] >= 0).all(axis=1)
-    near &= (bounds[:, :2] < limits[:2]).all(axis=1)
-    boxes = np.clip(np.floor(bounds[near]) + np.array([0, 0, 1, 1]), 0, limits).astype(int)
-    area = np.minimum(shapes[near].area, (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)).sum()
-    if area > MAX_PLOT_PIXELS:
-        raise ValueError(
-            f"{plots.path} covers about {area:,.0f} pixels of {name}; the limit is "
-            f"{MAX_PLOT_PIXELS:,}. Use fewer or smaller plots."
-        )
+    shapes = shapes[near(shapes.bounds.to_numpy(), Window(0, 0, grid.width, grid.height))]
     with gdal():
-        found = [_pixels(shape, box) for shape, box in zip(shapes[near], boxes, strict=True)]
-    if not sum(map(len, found)):
-        raise ValueError(
-            f"No plot of {plots.path} lies in {name}. Check their CRS ({plots.geometry.crs.name}), "
-            "and that x and y are not swapped."
-        )
-    return np.repeat(np.flatnonzero(near), list(map(len, found))), np.concatenate(found)
+        found = [_positions(shape, grid, min_cover) for shape in shapes]
+    index = np.repeat(shapes.index.to_numpy(np.intp), list(map(len, found)))
+    return index, np.concatenate([np.empty((0, 2)), *found])
 
 
-def covered(shapes: Any, pixels: Ints) -> Bools:
+def near(bounds: Floats, window: Window) -> Bools:
+    """Which shapes, by their bounds in pixels, may reach into a window."""
+    left, top, width, height = window.flatten()
+    reaching = (bounds[:, 2:] >= (left, top)) & (bounds[:, :2] < (left + width, top + height))
+    return np.asarray(np.isfinite(bounds).all(axis=1) & reaching.all(axis=1))
+
+
+def drawn(shapes: Any, bounds: Floats, window: Window) -> Bools:
     """Which pixels hold a point, or have their centre in a polygon. ``shapes`` are in pixels."""
-    found, bounds = np.zeros(len(pixels), bool), shapes.bounds.to_numpy()
-    finite = np.isfinite(bounds).all(axis=1)
+    size, corner = (window.height, window.width), Affine.translation(window.col_off, window.row_off)
+    if not (chosen := near(bounds, window)).any():
+        return np.zeros(size, bool)
     with gdal():
-        for window, members, inner in by_window(pixels, _DRAWN_AT_ONCE):
-            left, top, width, height = window.flatten()
-            near = finite & (bounds[:, 2:] >= (left, top)).all(axis=1)
-            near &= (bounds[:, :2] < (left + width, top + height)).all(axis=1)
-            if near.any():
-                corner = Affine.translation(left, top)
-                drawn = rasterize(shapes[near], (height, width), transform=corner, dtype="u1")
-                found[members] = drawn[inner]
-    return found
+        return rasterize(shapes[chosen], size, transform=corner, dtype="u1") > 0
 
 
 def in_pixels(shapes: Any, grid: Grid, source: str, name: str) -> Any:
@@ -91,20 +77,30 @@ def by_window(pixels: Ints, side: int = 32) -> Iterator[tuple[Window, Ints, tupl
         yield window, members, (rows, columns)
 
 
-def _pixels(shape: Any, box: Ints) -> Ints:
-    left, top, right, bottom = box.tolist()
+def _positions(shape: Any, grid: Grid, min_cover: float) -> Floats:
     if shape.geom_type.endswith("Polygon"):
+        limits = [grid.width, grid.height] * 2
+        box = np.clip(np.floor(shape.bounds) + np.array([0, 0, 1, 1]), 0, limits)
+        left, top, right, bottom = box.astype(int).tolist()
         parts = []
-        for row in range(top, bottom, _DRAWN_AT_ONCE):
-            for column in range(left, right, _DRAWN_AT_ONCE):
-                size = min(_DRAWN_AT_ONCE, bottom - row), min(_DRAWN_AT_ONCE, right - column)
-                drawn = rasterize(
-                    [shape], size, transform=Affine.translation(column, row), dtype="u1"
-                )
-                parts.append(np.argwhere(drawn) + np.array([row, column]))
+        for row, column in product(range(top, bottom, _SIDE), range(left, right, _SIDE)):
+            window = Window(column, row, min(_SIDE, right - column), min(_SIDE, bottom - row))
+            cover = _cover(shape, window)
+            parts.append(np.argwhere((cover >= min_cover) & (cover > 0)) + np.array([row, column]))
         if sum(map(len, parts)):
-            return np.concatenate(parts)
+            return np.concatenate(parts) + 0.5
         shape = shape.representative_point()
-    points = np.floor([(point.y, point.x) for point in getattr(shape, "geoms", [shape])])
-    inside = ((points >= (top, left)) & (points < (bottom, right))).all(axis=1)
-    return np.unique(points[inside].astype(np.intp), axis=0)
+    points = np.array([(point.y, point.x) for point in getattr(shape, "geoms", [shape])])
+    return points[inside(grid, points)]
+
+
+def _cover(shape: Any, window: Window) -> Floats:
+    """The share of each pixel that lies in a polygon."""
+    left, top, width, height = window.flatten()
+    coarse = Affine.translation(left, top)
+    if not rasterize([shape], (height, width), transform=coarse, all_touched=True).any():
+        return np.zeros((height, width))
+    size, fine = (height * _POINTS, width * _POINTS), coarse @ Affine.scale(1 / _POINTS)
+    points = rasterize([shape], size, transform=fine, dtype="u1")
+    rows = points.reshape(height, _POINTS, -1).sum(axis=1, dtype="u1")
+    return rows.reshape(height, width, _POINTS).sum(axis=2) / _POINTS**2
