@@ -78,6 +78,7 @@ class Predictor:
         self.training_places = getattr(known, "training_places_", None)
         self.training_samples = getattr(known, "training_samples_", None)
         self._source_means = (self.training_samples or {}).get("source_means")
+        self._scene = getattr(known, "scene_summary_", None)
         self._columns = band_names(known or first) or None
         self._beside = beside = covariates_of(known or first)
         names = [(known or first).feature_names_in_[j] for j in beside.positions]
@@ -154,7 +155,7 @@ class Predictor:
 
     def _past_first_step(self) -> Self:
         step, rest = self._steps[0], copy(self)
-        rest._source_means = None
+        rest._source_means = rest._scene = None
         rest._steps, rest.unit = self._steps[1:], unit_of(step)
         first = [*rest._steps, self.final][0]
         rest._columns = band_names(first) or None
@@ -221,7 +222,8 @@ class Predictor:
         if self._judges_itself:
             own, X = entry_summary(self.final), np.asarray(self.transform(features))
             return bool(own and own.is_shifted(covariates_of(self.final).spectra(X).astype(float)))
-        return bool(self.summary and self.summary.is_shifted(observed, self._source_means))
+        summary = self.summary
+        return bool(summary and summary.is_shifted(observed, self._source_means, self._scene))
 
     @property
     def _judges_itself(self) -> bool:

@@ -22,6 +22,13 @@ from skhsi._utils.typing import Floats
 from skhsi._utils.validation import labelled
 
 _ROUTED = ("fit", "predict", "predict_proba", "decision_function", "score")
+_OPTIONAL = (
+    "target_names_",
+    "target_range_",
+    "training_places_",
+    "training_samples_",
+    "scene_summary_",
+)
 _WITH_GAPS = {"ensure_all_finite": "allow-nan"}
 
 
@@ -82,6 +89,8 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
     training_places_ : dict
         Only if skhsi took the samples from a scene: their ``"xy"``, and the ``"plots"`` that they
         lie in as WKT, both in ``"crs"``.
+    scene_summary_ : TrainingSummary
+        Likewise: some hundreds of that scene's spectra, labelled or not, for :meth:`is_shifted`.
     training_samples_ : dict
         Only if skhsi took the samples from tables: what :func:`~skhsi.campaigns.check_model` knows
         them by.
@@ -98,6 +107,7 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
 
     wavelengths_: Floats | None
     training_summary_: TrainingSummary
+    scene_summary_: TrainingSummary
     training_places_: dict[str, Any]
     training_samples_: dict[str, Any]
 
@@ -144,7 +154,7 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
         inner: Any = getattr(self.estimator_, "training_summary_", None)
         shared = inner is not None and inner.n_bands == n_bands
         self.training_summary_ = inner if shared else TrainingSummary.of(features[:, :n_bands])
-        for stale in ("target_names_", "target_range_", "training_places_", "training_samples_"):
+        for stale in _OPTIONAL:
             self.__dict__.pop(stale, None)
         if names := trait_names(y):
             self.target_names_ = np.array(names, dtype=object)
@@ -169,7 +179,8 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
         Those of another instrument, site or season can, even if none has a high novelty score.
         """
         sources = getattr(self, "training_samples_", {}).get("source_means")
-        return self.training_summary_.is_shifted(self._features(X), sources)
+        scene = getattr(self, "scene_summary_", None)
+        return self.training_summary_.is_shifted(self._features(X), sources, scene)
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Metadata goes to the estimator's method of the same name."""

@@ -192,6 +192,7 @@ LAYOUTS: dict[str, Layout] = {
             "target_names": "target_names_",
             "training_places": "training_places_",
             "training_samples": "training_samples_",
+            "scene_summary": "scene_summary_",
         },
     ),
     "MultitaskGPRegressor": _estimator(

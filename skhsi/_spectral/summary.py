@@ -70,17 +70,22 @@ class TrainingSummary:
         """How far each row lies outside the training set. Columns past the bands do not count."""
         return self._novelty.score(self._judged(X))
 
-    def is_shifted(self, X: Floats, sources: Floats | None = None) -> bool:
+    def is_shifted(
+        self, X: Floats, sources: Floats | None = None, scene: "TrainingSummary | None" = None
+    ) -> bool:
         """Whether the rows as a whole differ from the training set, though each may be like it.
 
-        ``sources`` holds the mean spectrum of each table that the training set came from.
+        ``sources`` holds the mean spectrum of each table that the training set came from. If it
+        came from a ``scene``, the rows must differ from that too: a few plots do not show how much
+        one part of a scene differs from the next.
         """
         batch, training = (
             self._judged(thinned(X, _MOST_IN_A_BATCH)),
             self.complete[:, self._telling],
         )
         means = batch[:0] if sources is None else self._judged(sources)
-        return self._novelty.is_shifted(batch, training, means)
+        shifted = self._novelty.is_shifted(batch, training, means)
+        return shifted and (scene is None or scene.is_shifted(X))
 
     def _judged(self, X: Floats) -> Floats:
         spectra = X[:, : self.n_bands]

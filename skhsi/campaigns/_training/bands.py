@@ -82,7 +82,7 @@ def _at_bands_of(training: TrainingSet, like: Bands, name: str) -> TrainingSet:
     weights = weights[np.flatnonzero(good)][:, np.flatnonzero(own.good)]
     X = (training.X.reshape(-1, own.good.sum()) @ weights.T).reshape(len(training.X), -1)
     bands = Bands(good, like.wavelengths, fwhm, own.reflectance_scale, unit=like.unit)
-    return replace(training, X=X, bands=bands)
+    return replace(training, X=X, bands=bands, scene_sample=None)
 
 
 def _with_noise_of(training: TrainingSet, sample: Floats, name: str, seed: int) -> TrainingSet:

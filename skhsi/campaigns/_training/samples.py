@@ -57,6 +57,8 @@ class TrainingSet:
         Those pixels' centres, which for tiles on other grids lie anywhere in a row and column.
     weights : ndarray of shape (n,) or None
         Where classes were sampled, how many labelled samples each one stands for in a score.
+    scene_sample : ndarray of shape (m, n_good_bands) or None
+        Spectra from all over the scene, labelled or not.
     outlines : ndarray of shape (n,) or None
         The shape of each sample's plot, as WKT in the scene's CRS.
     covariates : DataFrame or None
@@ -91,6 +93,7 @@ class TrainingSet:
     class_column: str | None = None
     centres: Floats | None = None
     weights: Floats | None = None
+    scene_sample: Floats | None = None
 
     @property
     def has_traits(self) -> bool:
@@ -184,6 +187,8 @@ class TrainingSet:
         warn_of_gross(self.suspects(model))
         if self.digests is not None:
             model.training_samples_ = self._record()
+        if self.scene_sample is not None and len(self.scene_sample):
+            model.scene_summary_ = TrainingSummary.of(self.scene_sample)
         if self.grid and self.grid.is_placed and self.coordinates is not None:
             rows, columns = (self.coordinates + 0.5 if self.centres is None else self.centres).T
             places = np.column_stack(self.grid.transform @ (columns, rows))

@@ -18,7 +18,7 @@ from skhsi.campaigns._training.tiles import Tiles
 from skhsi.io import Bands, open_scene
 from skhsi.io._common_bands import Spectra, on_common_bands
 
-_SAMPLED = 100  # Spectra of each tile.
+_SAMPLED, _OF_A_TILE = 700, 30  # Spectra to keep in all, and at the least.
 _LEAST_COVERED = 0.5  # Of the first tile's bands.
 _ONE_SCALE = 30  # A lake is not this many times darker than a field, and percent are 100 times.
 
@@ -26,7 +26,7 @@ _ONE_SCALE = 30  # A lake is not this many times darker than a field, and percen
 class SceneTiles(Tiles):
     """``described`` holds the options of :func:`open_scene`, for every tile.
 
-    Call :meth:`settle` before reading.
+    Call :meth:`settle` before reading. It also gathers ``sample``, spectra from all the tiles.
     """
 
     def __init__(self, sources: Sequence[Any], **described: Any) -> None:
@@ -45,6 +45,7 @@ class SceneTiles(Tiles):
         remedy = "Give images of one instrument, or the coarser one first."
         bands, weights = on_common_bands(parts, _LEAST_COVERED, remedy)
         bands = trained_bands(bands, self._blank, first.name, drop_water_bands)
+        samples = []
         for (tile, source), part, own in zip(self._held.items(), parts, weights, strict=True):
             match = Match(np.flatnonzero(bands.good))
             if own is not part.values:
@@ -55,6 +56,8 @@ class SceneTiles(Tiles):
             if not (self.matches and len(first.sample)):
                 first = source
             self.matches[tile] = replace(match, factor=_factor(first, source))
+            samples.append(source.sample * self.matches[tile].factor)
+        self.sample = thinned(np.concatenate(samples), 2 * _SAMPLED)
         for tile in set(range(len(self))) - set(self._held):  # Any of its bands reads as no data.
             self.matches[tile] = Match(np.zeros(bands.good.sum(), np.intp))
         return bands
@@ -73,7 +76,7 @@ class SceneTiles(Tiles):
             if len(self) == 1 or "holds no data" not in str(error):
                 raise
             return
-        sample = thinned(source.sample, _SAMPLED).copy()
+        sample = thinned(source.sample, max(_SAMPLED // len(self), _OF_A_TILE)).copy()
         self._held[tile] = source._replace(bands=scene.usable, sample=sample)
         if len(self._held) == 1:
             self._blank = int((scene.bands.good & ~scene.usable.good).sum())

@@ -244,4 +244,5 @@ def _samples(reader: FeatureReader, bands: Bands, features: Features, y: Any) ->
         covariates=features.covariates,
         places=tiles.places(features.pixels),
         centres=centres,
+        scene_sample=tiles.sample,
     )
