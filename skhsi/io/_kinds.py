@@ -58,6 +58,8 @@ def is_plots(path: PathLike) -> bool:
 def of_no_known_kind(path: Path) -> ValueError:
     """The error that lists the kinds."""
     return ValueError(
-        f"{path} is of no kind that skhsi reads here. {TABLE_KINDS} Images are GeoTIFF, or ENVI "
-        "with a header (.hdr) beside the data. Plots are GeoPackage, shapefiles, GeoJSON or tables."
+        f"{path} is of no kind that skhsi reads here. {TABLE_KINDS} Images are GeoTIFF, ENVI "
+        "with a header (.hdr) beside the data, VRT mosaics of those, or the reflectance of NEON "
+        "(.h5), EMIT (.nc) or EnMAP (-METADATA.XML). "
+        "Plots are GeoPackage, shapefiles, GeoJSON or tables."
     )

@@ -13,6 +13,11 @@ from skhsi._utils.typing import Floats
 from skhsi.io._bands import Bands, per_band, positive_scale
 from skhsi.io._values import Encoding
 
+_GAINS = tuple(
+    f"{kind} {part} values" for kind in ("data", "data reflectance") for part in ("gain", "offset")
+)
+SCALING = ("reflectance scale factor", *_GAINS)
+PER_BAND = ("wavelength", "fwhm", "bbl", "band names", *_GAINS)
 _LARGEST_REFLECTANCE_GAIN = 0.02
 
 
@@ -36,48 +41,34 @@ class Metadata(NamedTuple):
     def interpreted(self, given: Given, applied_gain: float = 1.0) -> tuple[Bands, Encoding]:
         """``applied_gain`` is one that another reader has applied to the values already."""
         # What the user supplies is not read at all, so an option also mends a broken entry.
-        kind = "data reflectance" if self._list("data reflectance gain values") else "data"
-        gain, offset = (self._numbers(f"{kind} {part} values") for part in ("gain", "offset"))
-        scale = self.entries.get("reflectance scale factor") if given.scale is None else given.scale
-        divisor = 1.0 if scale is None else positive_scale(scale, "The reflectance scale factor")
-        gain = (np.ones(self.n_bands) if gain is None else gain) / divisor
-        offset = (np.zeros(self.n_bands) if offset is None else offset) / divisor
+        gain, offset = self.scaling(given.scale)
+        scaled = given.scale is not None or self.entries.get("reflectance scale factor") is not None
         flags = self._numbers("bbl", "bad_bands") if given.bad_bands is None else None
         widths = self._numbers("fwhm", "fwhm") if given.fwhm is None else given.fwhm
-        axis = self._axis(given.unit) if given.wavelengths is None else None
+        axis = self.axis(given.unit) if given.wavelengths is None else None
         # GeoTIFF has no reflectance scale factor, and says the same with a gain such as 0.0001.
         small = (gain * applied_gain < _LARGEST_REFLECTANCE_GAIN).all()
         bands = replace(
             Bands.on(axis, self.n_bands),
             good=np.ones(self.n_bands, bool) if flags is None else flags != 0,
-            reflectance_scale=1.0 if scale is not None or kind != "data" or small else None,
+            reflectance_scale=1.0 if scaled or self._kind != "data" or small else None,
         ).corrected(given.wavelengths, widths, given.bad_bands, given.unit)
         nodata = self.nodata if given.nodata is None else (float(given.nodata),)
         stored_scale = 1 / (float(np.median(gain)) * applied_gain or 1.0)
         return bands, Encoding(bands.good, gain, offset, nodata, stored_scale=stored_scale)
 
-    @property
-    def nodata(self) -> tuple[float, ...]:
-        """The stored values that are declared to mean no data."""
-        try:
-            return tuple(map(float, self._list("data ignore value")))
-        except ValueError:
-            raise ValueError(
-                f"No-data is {self.entries['data ignore value']!r}, not a number."
-            ) from None
+    def scaling(self, scale: Any = None) -> tuple[Floats, Floats]:
+        """Each band's gain and offset, divided by the reflectance scale factor."""
+        gain, offset = (self._numbers(f"{self._kind} {part} values") for part in ("gain", "offset"))
+        scale = self.entries.get("reflectance scale factor") if scale is None else scale
+        divisor = 1.0 if scale is None else positive_scale(scale, "The reflectance scale factor")
+        return (
+            (np.ones(self.n_bands) if gain is None else gain) / divisor,
+            (np.zeros(self.n_bands) if offset is None else offset) / divisor,
+        )
 
-    def _list(self, key: str) -> list[Any]:
-        return split(self.entries.get(key, ""))
-
-    def _numbers(self, key: str, option: str | None = None) -> Floats | None:
-        try:
-            values = self._list(key)
-            return per_band(f"'{key}'", values, self.n_bands) if values else None
-        except ValueError as error:
-            remedy = f"Correct the file, or give `{option}`." if option else "Correct the file."
-            raise ValueError(f"{error} {remedy}") from None
-
-    def _axis(self, given_unit: str | None) -> Axis | None:
+    def axis(self, given_unit: str | None = None) -> Axis | None:
+        """The bands' positions, from their wavelengths or else from their names."""
         values = self._numbers("wavelength", "wavelengths")
         stated = plain(self.entries.get("wavelength units", ""))
         if values is None or (stated == "index" and not given_unit):
@@ -91,6 +82,31 @@ class Metadata(NamedTuple):
             return axis_of(values, unit) if unit else bare_axis(values)
         except ValueError as error:
             raise ValueError(f"{error} Correct that with `unit` or `wavelengths`.") from None
+
+    @property
+    def nodata(self) -> tuple[float, ...]:
+        """The stored values that are declared to mean no data."""
+        try:
+            return tuple(map(float, self._list("data ignore value")))
+        except ValueError:
+            raise ValueError(
+                f"No-data is {self.entries['data ignore value']!r}, not a number."
+            ) from None
+
+    @property
+    def _kind(self) -> str:
+        return "data reflectance" if self._list("data reflectance gain values") else "data"
+
+    def _list(self, key: str) -> list[Any]:
+        return split(self.entries.get(key, ""))
+
+    def _numbers(self, key: str, option: str | None = None) -> Floats | None:
+        try:
+            values = self._list(key)
+            return per_band(f"'{key}'", values, self.n_bands) if values else None
+        except ValueError as error:
+            remedy = f"Correct the file, or give `{option}`." if option else "Correct the file."
+            raise ValueError(f"{error} {remedy}") from None
 
 
 def split(value: str | list[Any]) -> list[Any]:

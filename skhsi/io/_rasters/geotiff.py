@@ -14,14 +14,10 @@ from rasterio.windows import Window
 
 from skhsi._utils.text import ENCODING
 from skhsi._utils.typing import Bools, Ints
-from skhsi.io._metadata import split
+from skhsi.io._metadata import PER_BAND, SCALING, split
 from skhsi.io._rasters.header import Header
-from skhsi.io._rasters.raster import Grid, check_size, gdal, sidecars
+from skhsi.io._rasters.raster import MAX_BLOCK_BYTES, Grid, check_size, gdal, sidecars
 from skhsi.io._values import is_nodata
-
-_MAX_BLOCK_BYTES = 2**29
-_SCALING = ("reflectance scale factor", "data gain values", "data offset values")
-_PER_BAND = ("wavelength", "fwhm", "bbl", "band names", "data gain values", "data offset values")
 
 
 class GeoTiffRaster:
@@ -29,7 +25,7 @@ class GeoTiffRaster:
 
     def __init__(self, path: Path, header: Header | None = None) -> None:
         self._path, self._header = path, header
-        self._class_names = _categories(path)
+        self._class_names = _sidecar_categories(path)
         with gdal(aux_xml=True):
             try:
                 # Absolute, so that GDAL cannot take the name for an address or a driver's prefix.
@@ -37,6 +33,7 @@ class GeoTiffRaster:
             except RasterioError:
                 raise ValueError(f"{path} is cut off or damaged: it does not open.") from None
             try:
+                _check_sidecars(path, dataset)
                 self._check(dataset)
                 self._describe(dataset)
                 if header:
@@ -44,7 +41,7 @@ class GeoTiffRaster:
             except ValueError:
                 dataset.close()
                 raise
-        for key in _PER_BAND:
+        for key in PER_BAND:
             if len(items := split(self.metadata.get(key, ""))) == dataset.count:
                 self.metadata[key] = [items[band - 1] for band in self._bands]
 
@@ -87,17 +84,13 @@ class GeoTiffRaster:
         self.count, flags = len(self._bands), dataset.mask_flag_enums[0]
         self._masked = MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags
         self._nodata = [dataset.nodatavals[band - 1] for band in self._bands]
-        self.metadata = _metadata(dataset, self._bands.tolist())
-        if len(set(map(str, self._nodata))) == 1 and self._nodata[0] is not None:
-            self.metadata["data ignore value"] = str(self._nodata[0])
+        self.metadata = band_metadata(dataset, self._bands.tolist())
         self._class_names |= {
             int(key[6:]): name
             for key, name in dataset.tags(1).items()
             if key.startswith("CLASS_") and key[6:].isdecimal()
         }
-        self.class_colours: dict[int, tuple[int, ...]] = {}
-        with suppress(ValueError):  # It has no palette.
-            self.class_colours = {k: rgba[:3] for k, rgba in dataset.colormap(1).items()}
+        self.class_colours = palette(dataset)
 
     def _add(self, header: Header) -> None:
         grid, entries = self.grid, header.entries
@@ -109,8 +102,8 @@ class GeoTiffRaster:
                 "delete the header."
             )
         # An entry takes the place of the TIFF's, and of those that go with it.
-        if entries.keys() & _SCALING:
-            self.metadata = {k: v for k, v in self.metadata.items() if k not in _SCALING}
+        if entries.keys() & SCALING:
+            self.metadata = {k: v for k, v in self.metadata.items() if k not in SCALING}
         if "wavelength" in entries:
             self.metadata.pop("wavelength units", None)
         self.metadata |= entries
@@ -124,7 +117,7 @@ class GeoTiffRaster:
         if dataset.dtypes[0].startswith("complex"):
             raise ValueError(f"{self._path} holds complex numbers, not spectra.")
         rows, columns = dataset.block_shapes[0]
-        if rows * columns * dataset.count * np.dtype(dataset.dtypes[0]).itemsize > _MAX_BLOCK_BYTES:
+        if rows * columns * dataset.count * np.dtype(dataset.dtypes[0]).itemsize > MAX_BLOCK_BYTES:
             raise ValueError(
                 f"{self._path} is stored in blocks of over 512 MB, the limit. Rewrite it in "
                 "smaller tiles, as 'gdal_translate -co TILED=YES' does."
@@ -138,7 +131,23 @@ class GeoTiffRaster:
             raise ValueError(f"{self._path} is cut off: it holds {held:,} of {claimed:,} bytes.")
 
 
-def _categories(path: Path) -> dict[int, str]:
+def _check_sidecars(path: Path, dataset: Any) -> None:
+    """GDAL opens overviews and masks with any driver, even one that downloads."""
+    if dataset.tags(ns="OVERVIEWS"):
+        raise ValueError(
+            f"{path} or its .aux.xml names an OVERVIEW_FILE, which may be remote. Remove that."
+        )
+    names = [f"{path.name}.{ending}".lower() for ending in ("ovr", "msk")]
+    for sidecar in path.parent.glob("*.[oOmM][vVsS][rRkK]"):
+        if sidecar.name.lower() in names and sidecar.stat().st_size:
+            try:
+                with rasterio.open(sidecar.absolute(), driver="GTiff") as inner:
+                    _check_sidecars(sidecar, inner)
+            except RasterioError:
+                raise ValueError(f"{sidecar} is damaged, or not a TIFF. Delete it.") from None
+
+
+def _sidecar_categories(path: Path) -> dict[int, str]:
     """The class names in a sidecar, which rasterio does not pass on."""
     if not (sidecar := sidecars(path)[0]).is_file() or not sidecar.stat().st_size:
         return {}
@@ -147,14 +156,28 @@ def _categories(path: Path) -> dict[int, str]:
         root = ElementTree.fromstring(sidecar.read_bytes().decode(ENCODING, "replace").lstrip())
     except ElementTree.ParseError as error:  # GDAL would pass over it without a word.
         raise ValueError(f"{sidecar} is cut off or damaged: {error}. Mend or delete it.") from None
-    found = root.findall("PAMRasterBand[@band='1']/CategoryNames/Category")
-    names = {value: name.text for value, name in enumerate(found) if name.text}
+    names = categories(root.find("PAMRasterBand[@band='1']"))
     if "\N{REPLACEMENT CHARACTER}" in "".join(names.values()):
         raise ValueError(f"The class names in {sidecar} are not UTF-8 text. Save it as that.")
     return names
 
 
-def _metadata(dataset: Any, indexes: list[int]) -> dict[str, Any]:
+def categories(band: ElementTree.Element | None) -> dict[int, str]:
+    """The class names in GDAL's XML for a band."""
+    found = [] if band is None else band.findall("CategoryNames/Category")
+    return {value: name.text for value, name in enumerate(found) if name.text}
+
+
+def palette(dataset: Any) -> dict[int, tuple[int, ...]]:
+    """The colours of the first band's values, if it has any."""
+    with suppress(ValueError):
+        return {value: rgba[:3] for value, rgba in dataset.colormap(1).items()}
+    return {}
+
+
+def band_metadata(dataset: Any, indexes: list[int]) -> dict[str, Any]:
+    """What GDAL knows of these bands, under ENVI's names."""
+
     def tags(band: int, domain: str | None = None) -> dict[str, str]:
         found = dataset.tags(band, ns=domain)
         return {key.lower().replace("_", " "): value for key, value in found.items()}
@@ -177,4 +200,7 @@ def _metadata(dataset: Any, indexes: list[int]) -> dict[str, Any]:
     metadata["band names"] = [name or "" for name in dataset.descriptions]
     metadata["data gain values"] = list(map(str, dataset.scales))
     metadata["data offset values"] = list(map(str, dataset.offsets))
+    nodata = {str(dataset.nodatavals[band - 1]) for band in indexes}
+    if len(nodata) == 1 and nodata != {"None"}:
+        metadata["data ignore value"] = nodata.pop()
     return metadata

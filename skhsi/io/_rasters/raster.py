@@ -1,4 +1,4 @@
-"""What the readers of ENVI and GeoTIFF files have in common."""
+"""What the readers of images have in common."""
 
 import warnings
 from collections.abc import Iterator, Sequence
@@ -19,6 +19,7 @@ from skhsi._utils.typing import Bools, Ints
 
 MAX_PIXELS = 2 * 10**9
 MAX_BANDS = 10_000
+MAX_BLOCK_BYTES = 2**29
 
 
 class OutsideError(ValueError):

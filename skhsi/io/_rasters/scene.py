@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import filterfalse
 from pathlib import Path
 from typing import Self
 
@@ -15,6 +16,7 @@ from skhsi._utils.typing import Floats
 from skhsi.io._bands import Bands
 from skhsi.io._metadata import Given, Metadata
 from skhsi.io._rasters.header import is_library
+from skhsi.io._rasters.mosaic import MosaicRaster
 from skhsi.io._rasters.raster import Raster
 from skhsi.io._rasters.stored import open_raster
 from skhsi.io._values import without_blank_bands
@@ -54,10 +56,16 @@ class Scene:
         """
         window = window or Window(0, 0, self.grid.width, self.grid.height)
         chosen = np.arange(len(self.bands))[slice(None) if bands is None else np.asarray(bands)]
+        if self.is_gap(window):
+            return np.full((window.height, window.width, len(chosen)), np.nan)
         stored, shown = self._raster.read(window, chosen)
         values = self.encoding.decode(stored, chosen, lambda: self._sampled[1])
         values[~shown] = np.nan
         return values
+
+    def is_gap(self, window: Window) -> bool:
+        """Whether a window lies between the tiles of a mosaic, and so need not be read."""
+        return isinstance(self._raster, MosaicRaster) and not len(self._raster.tiles_in(window))
 
     def windows(self, depth: int, size: int | None = None, halo: int = 0) -> Iterator[Window]:
         """Windows that cover the image once, in an order that reads each stored block once.
@@ -111,16 +119,29 @@ class Scene:
     @cached_property
     def _sampled(self) -> tuple[Floats, bool]:
         grid = self.grid
-        patches = sample_windows(grid.height, grid.width, len(self.bands))
+        patches = self._patches()
         found = list(map(self._with_data, patches))
         sample, signed = self.encoding.without_fill(np.concatenate(found))
         # A narrow flight line, or a few plots, can slip between the patches.
         whole = sum(patch.height * patch.width for patch in patches) == grid.height * grid.width
-        rest = self.windows(len(self.bands))
+        rest = filterfalse(self.is_gap, self.windows(len(self.bands)))
         while len(sample) < _ENOUGH and not whole and (window := next(rest, None)):
             found.append(thinned(self._with_data(window), 4096))
             sample, signed = self.encoding.without_fill(np.concatenate(found))
         return sample, signed
+
+    def _patches(self) -> list[Window]:
+        """Those of a mosaic lie in its tiles, which may be few and far between."""
+        patches = sample_windows(self.grid.height, self.grid.width, len(self.bands))
+        if not (isinstance(self._raster, MosaicRaster) and any(map(self.is_gap, patches))):
+            return patches
+        inner = [
+            Window(left + patch.col_off, top + patch.row_off, patch.width, patch.height)
+            for top, left, bottom, right in self._raster.footprints.tolist()
+            if top < bottom and left < right
+            for patch in sample_windows(bottom - top, right - left, len(self.bands))
+        ]
+        return [inner[index] for index in thinned(np.arange(len(inner)), 49)] or patches
 
     def _with_data(self, window: Window) -> Floats:
         stored, shown = self._raster.read(window, np.arange(len(self.bands)))
@@ -152,13 +173,14 @@ def open_scene(
     nodata: float | None = None,
     byte_order: str | None = None,
 ) -> Scene:
-    """Open an ENVI image, by its header or its data file, or a GeoTIFF.
+    """Open an image: ENVI, GeoTIFF, a VRT mosaic, or the reflectance of NEON, EMIT or EnMAP.
 
     Each option takes the place of what the file says.
 
     Parameters
     ----------
     path : str or path
+        The data file, or else ENVI's header or EnMAP's metadata.
     wavelengths : array-like of shape (n_bands,), optional
     unit : {"nm", "um", "cm-1", "raman"}, optional
         That of the wavelengths and widths. "cm-1" is for wavenumbers, and "raman" for Raman shifts.
