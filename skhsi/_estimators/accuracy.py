@@ -12,17 +12,16 @@ from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import unique_labels
 
 from skhsi._solvers.stratified import StratifiedEstimates, stratified_estimates
+from skhsi._solvers.stratified_intervals import StratifiedIntervals, stratified_intervals
 from skhsi._utils.typing import Floats
-
-_Z = 1.96  # Standard errors on each side of a 95% interval.
 
 
 @dataclass(frozen=True, eq=False)
 class AccuracyReport:
     """A confusion matrix and the accuracies, from 0 to 1, that follow. ``print`` gives a table.
 
-    With ``mapped_area`` the accuracies are estimates for the whole map. The areas and the standard
-    errors exist only then.
+    With ``mapped_area`` the accuracies are estimates for the whole map. The areas, the standard
+    errors and the intervals exist only then.
 
     Attributes
     ----------
@@ -99,30 +98,57 @@ class AccuracyReport:
         """The standard errors of :attr:`users`."""
         return self._estimates.users_errors
 
+    @property
+    def area_intervals(self) -> Floats:
+        """The 95% confidence limits of :attr:`areas`, of shape (n_classes, 2)."""
+        return self._intervals.areas
+
+    @property
+    def overall_interval(self) -> Floats:
+        """The two 95% confidence limits of :attr:`overall`."""
+        return self._intervals.overall
+
+    @property
+    def producers_intervals(self) -> Floats:
+        """The 95% confidence limits of :attr:`producers`, of shape (n_classes, 2)."""
+        return self._intervals.producers
+
+    @property
+    def users_intervals(self) -> Floats:
+        """The 95% confidence limits of :attr:`users`, of shape (n_classes, 2)."""
+        return self._intervals.users
+
     def __str__(self) -> str:
         if self.mapped_area is not None:
             return self._with_intervals(self.mapped_area)
-        width = max(map(len, ["class", *self.names]))
-        lines = [f"{'class':<{width}}  reference  producer's  user's"]
-        rows = zip(self.names, self.confusion.sum(axis=1), self.producers, self.users, strict=True)
-        for name, count, *shares in rows:
-            found, right = ("-" if np.isnan(share) else f"{share:.1%}" for share in shares)
-            lines.append(f"{name:<{width}}  {count:9.9g}  {found:>10}  {right:>6}")
-        lines.append(
-            f"overall accuracy {self.overall:.1%}, average accuracy {self.average:.1%}, "
+        table = _table(
+            ["class", *self.names],
+            ["reference", *(f"{count:.9g}" for count in self.confusion.sum(axis=1))],
+            ["producer's", *map(_percent, self.producers)],
+            ["user's", *map(_percent, self.users)],
+        )
+        return (
+            f"{table}\noverall accuracy {self.overall:.1%}, average accuracy {self.average:.1%}, "
             f"kappa {self.kappa:.3f}"
         )
-        return "\n".join(lines)
 
     @property
     def _matrix(self) -> NDArray[Any]:
         return self.confusion if self.mapped_area is None else self.proportions
 
     @property
-    def _estimates(self) -> StratifiedEstimates:
+    def _sample(self) -> tuple[NDArray[Any], Floats]:
         if self.mapped_area is None:
-            raise AttributeError("Areas and standard errors need `mapped_area`.")
-        return stratified_estimates(self.confusion, self.mapped_area)
+            raise AttributeError("Areas, standard errors and intervals need `mapped_area`.")
+        return self.confusion, self.mapped_area
+
+    @property
+    def _estimates(self) -> StratifiedEstimates:
+        return stratified_estimates(*self._sample)
+
+    @property
+    def _intervals(self) -> StratifiedIntervals:
+        return stratified_intervals(*self._sample)
 
     def _right_among(self, totals: NDArray[Any]) -> Floats:
         return self._matrix.diagonal() / np.where(totals > 0, totals, np.nan)
@@ -130,23 +156,23 @@ class AccuracyReport:
     def _with_intervals(self, mapped: Floats) -> str:
         # Three digits of the smallest class, whatever the unit.
         area = f".{max(0, 2 - int(np.floor(np.log10(mapped[mapped > 0].min()))))}f"
-        columns = [
+        areas = _table(
+            ["class", *self.names],
             ["samples", *map(str, self.confusion.sum(axis=0))],
-            ["mapped area", *(format(value, area) for value in mapped)],
-            ["estimated area", *_intervals(self.areas, self.area_errors, area)],
-            ["producer's", *_intervals(self.producers, self.producers_errors, ".1%")],
-            ["user's", *_intervals(self.users, self.users_errors, ".1%")],
-        ]
-        names = ["class", *self.names]
-        lines = [name.ljust(max(map(len, names))) for name in names]
-        for column in columns:
-            width = max(map(len, column))
-            lines = [f"{line}  {cell:>{width}}" for line, cell in zip(lines, column, strict=True)]
-        lines.append(
-            f"overall accuracy {self.overall:.1%} ± {_Z * self.overall_error:.1%}; "
-            "each ± gives a 95% confidence interval"
+            ["mapped area", *(f"{value:{area}}" for value in mapped)],
+            ["estimated area", *(f"{value:{area}}" for value in self.areas)],
+            ["1.96 SE", *(f"± {1.96 * error:{area}}" for error in self.area_errors)],
+            ["95% interval", *(_span(limits, area) for limits in self.area_intervals)],
         )
-        return "\n".join(lines)
+        accuracies = _table(
+            ["class", *self.names],
+            ["producer's", *map(_percent, self.producers)],
+            ["95% interval", *map(_span, self.producers_intervals)],
+            ["user's", *map(_percent, self.users)],
+            ["95% interval", *map(_span, self.users_intervals)],
+        )
+        overall = f"{self.overall:.1%}, 95% interval {_span(self.overall_interval)}"
+        return f"{areas}\n\n{accuracies}\noverall accuracy {overall}"
 
 
 def accuracy_report(
@@ -168,7 +194,8 @@ def accuracy_report(
     mapped_area : mapping, optional
         The area of each class in the map, by label, in any one unit. The samples must then have
         been drawn at random from the map or within each of its classes, at least two in each. The
-        report estimates the classes' true areas and the map's accuracies, with standard errors.
+        report estimates the classes' true areas and the map's accuracies, with standard errors and
+        confidence intervals.
 
     References
     ----------
@@ -231,9 +258,15 @@ def _areas_of_strata(mapped_area: Mapping[Any, float], sizes: dict[Any, int]) ->
     return np.array([areas.get(label, 0.0) for label in sizes])
 
 
-def _intervals(values: Floats, errors: Floats, form: str) -> list[str]:
-    halves = [format(_Z * error, form) for error in errors]
-    return [
-        "-" if np.isnan(value) else f"{value:{form}} ± {half:>{max(map(len, halves))}}"
-        for value, half in zip(values, halves, strict=True)
-    ]
+def _table(names: list[str], *columns: list[str]) -> str:
+    cells = [[name.ljust(max(map(len, names))) for name in names]]
+    cells += [[cell.rjust(max(map(len, column))) for cell in column] for column in columns]
+    return "\n".join(map("  ".join, zip(*cells, strict=True)))
+
+
+def _percent(share: float) -> str:
+    return "-" if np.isnan(share) else f"{share:.1%}"
+
+
+def _span(limits: Floats, form: str = ".1%") -> str:
+    return "-" if np.isnan(limits).any() else f"{limits[0]:{form}} to {limits[1]:{form}}"

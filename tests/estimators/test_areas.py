@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy.optimize import approx_fprime
 from sklearn import metrics
 
-from skhsi.metrics import accuracy_report
+from skhsi.metrics import AccuracyReport, accuracy_report
 
 # Table 8 of Olofsson et al. (2014), by [mapped, reference], and the mapped areas in hectares.
 COUNTS = np.array([[66, 0, 5, 4], [0, 55, 8, 12], [1, 0, 153, 11], [2, 1, 9, 313]])
@@ -32,8 +32,42 @@ def test_the_published_example(report):
     assert_allclose(1.96 * report.producers_errors[[0, 2]], [0.21, 0.03], atol=0.005)
     assert_allclose(report.confusion, COUNTS.T)
     lines = [" ".join(line.split()) for line in str(report).splitlines()]
-    assert lines[1] == "0 75 18000 21158 ± 6158 74.9% ± 21.3% 88.0% ± 7.4%"
-    assert lines[-1].startswith("overall accuracy 94.7% ± 1.8%")
+    assert lines[1].startswith(
+        "0 75 18000 21158 ± 6158 {:.0f} to".format(*report.area_intervals[0])
+    )
+    assert lines[7].startswith(
+        "0 74.9% {:.1%} to {:.1%} 88.0%".format(*report.producers_intervals[0])
+    )
+    assert lines[-1].startswith("overall accuracy 94.7%, 95% interval 9")
+
+
+def test_intervals_hold_for_a_rare_class_where_those_of_the_standard_error_do_not():
+    shares = COUNTS / COUNTS.sum(axis=1, keepdims=True)
+    cells = HECTARES[:, None] * shares
+    areas, rng = cells.sum(axis=0), np.random.default_rng(0)
+    truth = np.array(
+        [*areas, cells.trace() / cells.sum(), *cells.diagonal() / areas, *shares.diagonal()]
+    )
+    held, held_by_error = [], []
+    for counts in rng.multinomial(50, shares, (600, 4)):
+        r = AccuracyReport(np.arange(4), list("abcd"), counts.T, HECTARES)
+        limits = [r.area_intervals, r.overall_interval, r.producers_intervals, r.users_intervals]
+        low, high = np.vstack(limits).T
+        held.append((low <= truth) & (truth <= high))
+        held_by_error.append(abs(r.areas - areas) <= 1.96 * r.area_errors)
+    assert_allclose(np.mean(held, axis=0), 0.955, atol=0.04)
+    assert np.mean(held_by_error, axis=0)[0] < 0.6
+
+
+def test_in_a_large_sample_an_interval_is_two_standard_errors_on_each_side():
+    r = AccuracyReport(np.arange(4), list("abcd"), 10_000 * COUNTS.T, HECTARES)
+    for value, error, limits in [
+        (r.areas, r.area_errors, r.area_intervals),
+        (r.overall, r.overall_error, r.overall_interval),
+        (r.producers, r.producers_errors, r.producers_intervals),
+        (r.users, r.users_errors, r.users_intervals),
+    ]:
+        assert_allclose(((limits.T - value) / error).T / [-1.96, 1.96], 1, atol=0.01)
 
 
 def test_accuracies_are_those_of_samples_weighted_by_the_area_they_stand_for(report):
@@ -68,6 +102,9 @@ def test_classes_on_one_side_only():
     assert_allclose(report.areas, [0.3, 0, 0.5])
     assert_allclose(report.users_errors, [np.nan, 0, 0.5])
     assert np.isnan(report.producers_errors).tolist() == [False, True, False]
+    assert_allclose(report.producers_intervals[:2], [[0, 0], [np.nan] * 2])
+    assert np.isnan(report.users_intervals).any(axis=1).tolist() == [True, False, False]
+    assert_allclose(accuracy_report([1, 1], [1, 1], mapped_area={1: 5}).producers_intervals, 1)
     assert " ".join(str(report).splitlines()[1].split()).startswith("ash 0 0.000 0.300 ± 0.588")
 
 
