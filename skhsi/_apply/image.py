@@ -261,8 +261,10 @@ class _Reader:
         if not wanted.any():
             return _Job(window, wanted)
         patch = read_patch(self.image, window, self.match.bands, self.halo)
-        beside = self.read_covariates(window)
-        keep("no data", patch.has_data[patch.inner] & ~np.isnan(beside).any(axis=2))
+        keep("no data", patch.has_data[patch.inner])
+        if wanted.any():
+            beside = self.read_covariates(window)
+            keep("no data", ~np.isnan(beside.sum(axis=2)))
         if self.green:
             keep("not green", self.green(self.image.read(window, self.green.bands)))
         if not wanted.any():

@@ -26,7 +26,7 @@ from skhsi.resampling import SpectralResampler, WaterBandRemover
 
 PROBABILITY = "probability_"  # Before the name of a class.
 _CHANGES_BANDS = SpectralResampler | WaterBandRemover
-_RANGE_MARGIN = 0.1  # How far past the training values a prediction may lie, as a share of them.
+_RANGE_MARGIN = 0.1  # How far past the training values a value may lie, as a share of them.
 
 
 class Prediction(NamedTuple):
@@ -114,6 +114,7 @@ class Predictor:
         named = getattr(known, "target_names_", getattr(self.final, "target_names_", None))
         self.target_names = named if target_names is None else target_names
         self.target_range = getattr(known or self.final, "target_range_", None)
+        self._covariate_range = getattr(known, "covariate_range_", None)
         last = unwrap(self.final)[1]
         self.probabilities = False
         self._has_std = "return_std" in inspect.signature(last.predict).parameters
@@ -213,6 +214,9 @@ class Predictor:
         values = self._values(X)
         if unlike is not None and self.target_range is not None:
             unlike |= _far_outside(values[:, :: 1 + self._has_std], *self.target_range)
+        if unlike is not None and covariates is not None and self._covariate_range is not None:
+            numbers = [name for name, levels in self.covariates.items() if levels is None]
+            unlike |= _far_outside(covariates[numbers].to_numpy(float), *self._covariate_range)
         if added_variance is not None:
             values[:, 1::2] = np.sqrt(values[:, 1::2] ** 2 + added_variance)
         return Prediction(values, unlike)
@@ -286,10 +290,10 @@ class Predictor:
         return np.column_stack([*columns, chances] if self.probabilities else columns)
 
 
-def _far_outside(predicted: Floats, low: Floats, high: Floats) -> Bools:
+def _far_outside(values: Floats, low: Floats, high: Floats) -> Bools:
     rounding = 1e-9 * np.abs(high)  # A constant trait has no range.
     margin = np.maximum(_RANGE_MARGIN * (high - low), rounding)
-    return np.sum((predicted < low - margin) | (predicted > high + margin), axis=1) > 0
+    return np.sum((values < low - margin) | (values > high + margin), axis=1) > 0
 
 
 def _is_fed_by(step: Any, bands: Bands) -> bool:

@@ -25,6 +25,7 @@ _ROUTED = ("fit", "predict", "predict_proba", "decision_function", "score")
 _OPTIONAL = (
     "target_names_",
     "target_range_",
+    "covariate_range_",
     "training_places_",
     "training_samples_",
     "scene_summary_",
@@ -83,6 +84,8 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
         Only if ``y`` had names.
     target_range_ : ndarray of shape (2, n_tasks)
         Only for a regressor: the least and the greatest value that it learned from.
+    covariate_range_ : ndarray of shape (2, n)
+        Only if some covariates are numbers: the least and the greatest of each.
     n_samples_ : int
     training_summary_ : TrainingSummary
         Up to 2,000 training spectra. A band may be NaN, if the estimator drops or fills it.
@@ -143,7 +146,8 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
         """Fit a clone of the estimator, to which ``params`` go."""
         spatial = declared_spatial(self)
         self._covariates = covariates = Covariates.of(X) if spatial is None else Covariates()
-        features = covariates.spectra(covariates.encoded(self, X, True, **_WITH_GAPS))
+        encoded = covariates.encoded(self, X, True, **_WITH_GAPS)
+        features = covariates.spectra(encoded)
         n_bands = features.shape[1] // (1 if spatial is None else spatial.n_blocks)
         axis, spectra = self._axis(n_bands), self._passed_on(X, features)
         self.estimator_ = clone(self.estimator).fit(spectra, y, **self._routed("fit", params))
@@ -158,6 +162,9 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
             self.__dict__.pop(stale, None)
         if names := trait_names(y):
             self.target_names_ = np.array(names, dtype=object)
+        pairs = zip(covariates.positions, covariates.levels, strict=True)
+        if numbers := [column for column, levels in pairs if levels is None]:
+            self.covariate_range_ = value_range(encoded[:, numbers])
         if is_regressor(self.estimator_):
             own = getattr(steps[-1], "target_range_", None)
             self.target_range_ = value_range(as_traits(y, "y")) if own is None else own

@@ -193,6 +193,7 @@ LAYOUTS: dict[str, Layout] = {
             "training_places": "training_places_",
             "training_samples": "training_samples_",
             "scene_summary": "scene_summary_",
+            "covariate_range": "covariate_range_",
         },
     ),
     "MultitaskGPRegressor": _estimator(

@@ -48,7 +48,7 @@ from skhsi.io._tables.reader import table_sources
 from skhsi.io._tables.writer import check_table_output
 from skhsi.io._vectors.writer import TABLE_ENDINGS
 
-_DATA_ENDINGS = (".tif", ".tiff", ".hdr", ".img", ".dat", ".bsq", ".bil", ".bip")
+_DATA_ENDINGS = (".tif", ".tiff", ".hdr", ".img", ".dat", ".bsq", ".bil", ".bip", ".vrt")
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -61,7 +61,8 @@ def skhsi() -> None:
       skhsi predict traits.skhsi scene.hdr --output map.tif
 
     Tables are text, xlsx or Parquet, with wavelengths along the header or down the first column,
-    ENVI spectral libraries, or folders of instrument files. Images are ENVI or GeoTIFF.
+    ENVI spectral libraries, or folders of instrument files. Images are ENVI, GeoTIFF, VRT mosaics,
+    or the reflectance products of NEON, EMIT and EnMAP.
     """
 
 

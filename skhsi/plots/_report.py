@@ -36,7 +36,7 @@ _MEANINGS = {
     "RPIQ": "Their interquartile range over the RMSE.",
     "in 90% interval": "The share of measured values inside their interval; ideally 0.9.",
     "overall accuracy": "The share of samples that are right.",
-    "standard error": "That of the overall accuracy; 1.96 times it gives a 95% interval.",
+    "95% from": "The overall accuracy's confidence interval runs from here to the next column.",
     "mean class accuracy": "The mean of that share over the classes.",
     "kappa": "The accuracy beyond chance, as a share of the most that is possible.",
 }
@@ -119,11 +119,11 @@ def _by_class(report: Any) -> dict[str, Any]:
         counts = np.rint(report.confusion.sum(axis=1)).astype(int)
         return {"class": report.names, "samples": counts} | accuracies
     columns = {"class": report.names, "mapped area": report.mapped_area}
-    errors = report.area_errors, report.producers_errors, report.users_errors
-    for (name, values), error in zip(
-        ({"area": report.areas} | accuracies).items(), errors, strict=True
-    ):
-        columns |= {name: values, f"± {name.split()[0]}, 95%": 1.96 * error}
+    estimates = {"area": report.areas} | accuracies
+    intervals = report.area_intervals, report.producers_intervals, report.users_intervals
+    for (name, values), limits in zip(estimates.items(), intervals, strict=True):
+        spans = ["–" if np.isnan(low) else f"{_text(low)} to {_text(high)}" for low, high in limits]
+        columns |= {name: values, f"{name.split()[0]}, 95% interval": spans}
     return columns
 
 
@@ -200,7 +200,9 @@ def _text(cell: Any) -> str:
     if isinstance(cell, np.bool_):
         return "yes" if cell else "no"
     is_fraction = isinstance(cell, Real) and not isinstance(cell, Integral)
-    return f"{cell:.4g}" if is_fraction else escape(str(cell))
+    if is_fraction:
+        return f"{cell:.0f}" if 1e4 <= abs(cell) < 1e9 else f"{cell:.4g}"
+    return escape(str(cell))
 
 
 def _figure(figure: Figure, caption: str) -> str:

@@ -59,7 +59,7 @@ def check_map(
     stratified : bool, optional
         Whether the plots are points drawn at random, from the whole map or within each of its
         classes. The report then estimates the map's accuracies and areas in hectares, with
-        standard errors. By default only a sample of this map from :func:`sample_map` counts as one.
+        intervals. By default only a sample of this map from :func:`sample_map` counts as one.
     min_cover, traits, id, traits_id, id_pattern : optional
         As in :func:`from_scene`.
     """

@@ -31,7 +31,7 @@ class Evaluation:
         sampled, ``weight`` is the number of labelled samples that a row stands for in the scores.
     report : AccuracyReport or None
         For classes: the confusion matrix, and each class's accuracy. After a stratified sample of
-        a map, also each class's area, and standard errors.
+        a map, also each class's area, and confidence intervals.
     suspects : DataFrame or None
         The scans and lab values to look at again, as :meth:`TrainingSet.suspects` lists them.
     subsets : DataFrame or None
@@ -132,11 +132,11 @@ def trait_scores(predictions: pd.DataFrame) -> pd.DataFrame:
 
 def class_scores(report: AccuracyReport, n_samples: int) -> dict[str, Any]:
     """A report's figures, as a row of scores."""
-    error = {} if report.mapped_area is None else {"standard error": report.overall_error}
+    limits = () if report.mapped_area is None else report.overall_interval
     return {
         "n": n_samples,
         "overall accuracy": report.overall,
-        **error,
+        **dict(zip(("95% from", "to"), limits, strict=False)),
         "mean class accuracy": report.average,
         "kappa": report.kappa,
     }

@@ -17,6 +17,7 @@ from skhsi.campaigns._training.bands import trained_bands
 from skhsi.campaigns._training.tiles import Tiles
 from skhsi.io import Bands, open_scene
 from skhsi.io._common_bands import Spectra, on_common_bands
+from skhsi.io._rasters.scene import NoDataError
 
 _SAMPLED, _OF_A_TILE = 700, 30  # Spectra to keep in all, and at the least.
 _LEAST_COVERED = 0.5  # Of the first tile's bands.
@@ -72,8 +73,8 @@ class SceneTiles(Tiles):
         scene = self[tile]
         try:
             source = Source.of(scene)
-        except ValueError as error:
-            if len(self) == 1 or "holds no data" not in str(error):
+        except NoDataError:
+            if len(self) == 1:
                 raise
             return
         sample = thinned(source.sample, max(_SAMPLED // len(self), _OF_A_TILE)).copy()

@@ -27,6 +27,10 @@ _PANEL = (256, 4096)
 _ENOUGH = 50  # Sampled spectra.
 
 
+class NoDataError(ValueError):
+    """An image holds no spectrum."""
+
+
 class Scene:
     """An open image. Get one from :func:`open_scene`.
 
@@ -99,7 +103,7 @@ class Scene:
     def sample(self) -> Floats:
         """Some thousands of the spectra that hold any data, from all over the image."""
         if not len(sample := self._sampled[0]):
-            raise ValueError(f"{self.path} holds no data. If its no-data is wrong, give `nodata`.")
+            raise NoDataError(f"{self.path} holds no data. If its no-data is wrong, give `nodata`.")
         return sample
 
     @cached_property
