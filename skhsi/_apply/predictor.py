@@ -24,8 +24,9 @@ from skhsi.io import Bands
 from skhsi.preprocessing import SNV, ContinuumRemoval, SavitzkyGolay
 from skhsi.resampling import SpectralResampler, WaterBandRemover
 
+PROBABILITY = "probability_"  # Before the name of a class.
 _CHANGES_BANDS = SpectralResampler | WaterBandRemover
-_RANGE_MARGIN = 0.1  # How far past the training values a prediction may lie, as a share of them.
+_RANGE_MARGIN = 0.1  # How far past the training values a value may lie, as a share of them.
 
 
 class Prediction(NamedTuple):
@@ -59,6 +60,8 @@ class Predictor:
     spatial : LocalMeans
     classes : ndarray
     class_names, class_colours : dict
+    probabilities : bool
+        Whether a prediction ends with the probability of each class.
     """
 
     def __init__(
@@ -75,6 +78,7 @@ class Predictor:
         self.training_places = getattr(known, "training_places_", None)
         self.training_samples = getattr(known, "training_samples_", None)
         self._source_means = (self.training_samples or {}).get("source_means")
+        self._scene = getattr(known, "scene_summary_", None)
         self._columns = band_names(known or first) or None
         self._beside = beside = covariates_of(known or first)
         names = [(known or first).feature_names_in_[j] for j in beside.positions]
@@ -110,12 +114,24 @@ class Predictor:
         named = getattr(known, "target_names_", getattr(self.final, "target_names_", None))
         self.target_names = named if target_names is None else target_names
         self.target_range = getattr(known or self.final, "target_range_", None)
+        self._covariate_range = getattr(known, "covariate_range_", None)
         last = unwrap(self.final)[1]
+        self.probabilities = False
         self._has_std = "return_std" in inspect.signature(last.predict).parameters
 
     @property
     def marks_unlike(self) -> bool:
         return self.summary is not None or hasattr(self.final, "novelty_score")
+
+    def with_probabilities(self, wanted: bool) -> Self:
+        """The model, predicting each class's probability too if that is wanted."""
+        if wanted and (self.classes is None or not hasattr(self.final, "predict_proba")):
+            raise ValueError(
+                f"`probabilities=True` needs a classifier that gives them; got {self.description}."
+            )
+        model = copy(self)
+        model.probabilities = wanted
+        return model
 
     def for_bands(self, bands: Bands) -> Self:
         """The model for a source with these bands, asking for none that it has no use for.
@@ -140,7 +156,7 @@ class Predictor:
 
     def _past_first_step(self) -> Self:
         step, rest = self._steps[0], copy(self)
-        rest._source_means = None
+        rest._source_means = rest._scene = None
         rest._steps, rest.unit = self._steps[1:], unit_of(step)
         first = [*rest._steps, self.final][0]
         rest._columns = band_names(first) or None
@@ -161,7 +177,8 @@ class Predictor:
     def names(self, n_columns: int) -> list[str]:
         """The name of each column of a prediction's values."""
         if self.classes is not None:
-            return ["class", "confidence"][:n_columns]
+            each = (f"{PROBABILITY}{self.class_names.get(c, c)}" for c in self.classes.tolist())
+            return ["class", "confidence", *each][:n_columns]
         count = n_columns // (1 + self._has_std)
         targets = self.target_names
         if targets is None:
@@ -197,6 +214,9 @@ class Predictor:
         values = self._values(X)
         if unlike is not None and self.target_range is not None:
             unlike |= _far_outside(values[:, :: 1 + self._has_std], *self.target_range)
+        if unlike is not None and covariates is not None and self._covariate_range is not None:
+            numbers = [name for name, levels in self.covariates.items() if levels is None]
+            unlike |= _far_outside(covariates[numbers].to_numpy(float), *self._covariate_range)
         if added_variance is not None:
             values[:, 1::2] = np.sqrt(values[:, 1::2] ** 2 + added_variance)
         return Prediction(values, unlike)
@@ -206,7 +226,8 @@ class Predictor:
         if self._judges_itself:
             own, X = entry_summary(self.final), np.asarray(self.transform(features))
             return bool(own and own.is_shifted(covariates_of(self.final).spectra(X).astype(float)))
-        return bool(self.summary and self.summary.is_shifted(observed, self._source_means))
+        summary = self.summary
+        return bool(summary and summary.is_shifted(observed, self._source_means, self._scene))
 
     @property
     def _judges_itself(self) -> bool:
@@ -257,21 +278,22 @@ class Predictor:
         return np.stack(np.broadcast_arrays(*columns), axis=2).reshape(X.shape[0], -1)
 
     def _classify(self, X: Any, classes: NDArray[Any]) -> Floats:
-        if isinstance(self.final, LpMKLClassifier) and self.final.probability:
-            chances = self.final.predict_proba(X)  # Its largest is always the predicted class.
-            return np.column_stack([chances.argmax(axis=1), chances.max(axis=1)])
-        order = np.argsort(classes)
-        position = order[np.searchsorted(classes[order], np.ravel(self.final.predict(X)))]
-        if not hasattr(self.final, "predict_proba"):
+        chances = self.final.predict_proba(X) if hasattr(self.final, "predict_proba") else None
+        if isinstance(self.final, LpMKLClassifier) and chances is not None:
+            position = chances.argmax(axis=1)  # Its largest is always the predicted class.
+        else:
+            order = np.argsort(classes)
+            position = order[np.searchsorted(classes[order], np.ravel(self.final.predict(X)))]
+        if chances is None:
             return position[:, None].astype(np.float64)
-        chance = np.asarray(self.final.predict_proba(X))[np.arange(len(position)), position]
-        return np.column_stack([position, chance])
+        columns = [position, np.asarray(chances)[np.arange(len(position)), position]]
+        return np.column_stack([*columns, chances] if self.probabilities else columns)
 
 
-def _far_outside(predicted: Floats, low: Floats, high: Floats) -> Bools:
+def _far_outside(values: Floats, low: Floats, high: Floats) -> Bools:
     rounding = 1e-9 * np.abs(high)  # A constant trait has no range.
     margin = np.maximum(_RANGE_MARGIN * (high - low), rounding)
-    return np.sum((predicted < low - margin) | (predicted > high + margin), axis=1) > 0
+    return np.sum((values < low - margin) | (values > high + margin), axis=1) > 0
 
 
 def _is_fed_by(step: Any, bands: Bands) -> bool:

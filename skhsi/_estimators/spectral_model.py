@@ -22,6 +22,14 @@ from skhsi._utils.typing import Floats
 from skhsi._utils.validation import labelled
 
 _ROUTED = ("fit", "predict", "predict_proba", "decision_function", "score")
+_OPTIONAL = (
+    "target_names_",
+    "target_range_",
+    "covariate_range_",
+    "training_places_",
+    "training_samples_",
+    "scene_summary_",
+)
 _WITH_GAPS = {"ensure_all_finite": "allow-nan"}
 
 
@@ -76,12 +84,16 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
         Only if ``y`` had names.
     target_range_ : ndarray of shape (2, n_tasks)
         Only for a regressor: the least and the greatest value that it learned from.
+    covariate_range_ : ndarray of shape (2, n)
+        Only if some covariates are numbers: the least and the greatest of each.
     n_samples_ : int
     training_summary_ : TrainingSummary
         Up to 2,000 training spectra. A band may be NaN, if the estimator drops or fills it.
     training_places_ : dict
         Only if skhsi took the samples from a scene: their ``"xy"``, and the ``"plots"`` that they
         lie in as WKT, both in ``"crs"``.
+    scene_summary_ : TrainingSummary
+        Likewise: some hundreds of that scene's spectra, labelled or not, for :meth:`is_shifted`.
     training_samples_ : dict
         Only if skhsi took the samples from tables: what :func:`~skhsi.campaigns.check_model` knows
         them by.
@@ -98,6 +110,7 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
 
     wavelengths_: Floats | None
     training_summary_: TrainingSummary
+    scene_summary_: TrainingSummary
     training_places_: dict[str, Any]
     training_samples_: dict[str, Any]
 
@@ -133,7 +146,8 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
         """Fit a clone of the estimator, to which ``params`` go."""
         spatial = declared_spatial(self)
         self._covariates = covariates = Covariates.of(X) if spatial is None else Covariates()
-        features = covariates.spectra(covariates.encoded(self, X, True, **_WITH_GAPS))
+        encoded = covariates.encoded(self, X, True, **_WITH_GAPS)
+        features = covariates.spectra(encoded)
         n_bands = features.shape[1] // (1 if spatial is None else spatial.n_blocks)
         axis, spectra = self._axis(n_bands), self._passed_on(X, features)
         self.estimator_ = clone(self.estimator).fit(spectra, y, **self._routed("fit", params))
@@ -144,10 +158,13 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
         inner: Any = getattr(self.estimator_, "training_summary_", None)
         shared = inner is not None and inner.n_bands == n_bands
         self.training_summary_ = inner if shared else TrainingSummary.of(features[:, :n_bands])
-        for stale in ("target_names_", "target_range_", "training_places_", "training_samples_"):
+        for stale in _OPTIONAL:
             self.__dict__.pop(stale, None)
         if names := trait_names(y):
             self.target_names_ = np.array(names, dtype=object)
+        pairs = zip(covariates.positions, covariates.levels, strict=True)
+        if numbers := [column for column, levels in pairs if levels is None]:
+            self.covariate_range_ = value_range(encoded[:, numbers])
         if is_regressor(self.estimator_):
             own = getattr(steps[-1], "target_range_", None)
             self.target_range_ = value_range(as_traits(y, "y")) if own is None else own
@@ -169,7 +186,8 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
         Those of another instrument, site or season can, even if none has a high novelty score.
         """
         sources = getattr(self, "training_samples_", {}).get("source_means")
-        return self.training_summary_.is_shifted(self._features(X), sources)
+        scene = getattr(self, "scene_summary_", None)
+        return self.training_summary_.is_shifted(self._features(X), sources, scene)
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Metadata goes to the estimator's method of the same name."""

@@ -193,6 +193,8 @@ LAYOUTS: dict[str, Layout] = {
             "target_names": "target_names_",
             "training_places": "training_places_",
             "training_samples": "training_samples_",
+            "scene_summary": "scene_summary_",
+            "covariate_range": "covariate_range_",
         },
     ),
     "MultitaskGPRegressor": _estimator(

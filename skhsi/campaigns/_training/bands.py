@@ -23,9 +23,15 @@ _NOISE_SHARES = (2e-4, 0.1)
 
 def usable_bands(data: Scene | SpectralTable, drop_water_bands: bool) -> Bands:
     """The bands to train on, with the blank ones marked as bad."""
-    if blank := int((data.bands.good & ~data.usable.good).sum()):
-        note(f"Left out {blank} bands of {data.path} that are blank.")
-    return _without_water_bands(data.usable, str(data.path)) if drop_water_bands else data.usable
+    blank = int((data.bands.good & ~data.usable.good).sum())
+    return trained_bands(data.usable, blank, str(data.path), drop_water_bands)
+
+
+def trained_bands(usable: Bands, n_blank: int, name: str, drop_water_bands: bool) -> Bands:
+    """Likewise, from bands whose blank ones are marked already."""
+    if n_blank:
+        note(f"Left out {n_blank} bands of {name} that are blank.")
+    return _without_water_bands(usable, name) if drop_water_bands else usable
 
 
 def seen_like(training: TrainingSet, like: Any, drop_water_bands: bool, seed: int) -> TrainingSet:
@@ -76,7 +82,7 @@ def _at_bands_of(training: TrainingSet, like: Bands, name: str) -> TrainingSet:
     weights = weights[np.flatnonzero(good)][:, np.flatnonzero(own.good)]
     X = (training.X.reshape(-1, own.good.sum()) @ weights.T).reshape(len(training.X), -1)
     bands = Bands(good, like.wavelengths, fwhm, own.reflectance_scale, unit=like.unit)
-    return replace(training, X=X, bands=bands)
+    return replace(training, X=X, bands=bands, scene_sample=None)
 
 
 def _with_noise_of(training: TrainingSet, sample: Floats, name: str, seed: int) -> TrainingSet:
