@@ -15,7 +15,7 @@ from skhsi.io._rasters.raster import Raster
 from skhsi.io._rasters.vrt import Placement, Vrt
 from skhsi.io._values import is_flat, is_nodata
 
-_MAX_OPEN = 16
+_OPEN_VALUES = 2**25  # An open tile keeps one of its blocks, unpacked.
 _PROBES = 16  # Bands that tell data from fill where tiles overlap, whichever bands are asked for.
 
 
@@ -120,9 +120,11 @@ class MosaicRaster:
                 "again."
             )
         self._open[path] = self._open.pop(path) if path in self._open else self._open_tile(path)
-        if len(self._open) > _MAX_OPEN:
+        raster = self._open[path]
+        most = np.clip(_OPEN_VALUES // (raster.block[0] * raster.block[1] * raster.count), 4, 16)
+        while len(self._open) > most:
             self._open.pop(next(iter(self._open))).close()
-        return self._open[path]
+        return raster
 
     def _values(self, tile: _Tile, rows: Ints, columns: Ints, bands: Ints) -> Floats:
         """A tile's stored values at these rows and columns, with NaN for no data."""
