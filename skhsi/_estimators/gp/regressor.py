@@ -390,7 +390,8 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
         if self.n_inducing is not None:
             check_scalar(self.n_inducing, "n_inducing", Integral, min_val=1)
         check_budget(self.memory_gb)
-        return Settings(*(getattr(self, field.name) for field in fields(Settings)[:-1]), progress)
+        given = {field.name: getattr(self, field.name) for field in fields(Settings)[:-1]}
+        return Settings(**given, report=progress)
 
     def _inputs(self, X: ArrayLike, y_known: Any) -> tuple[Floats, Floats]:
         check_is_fitted(self)
