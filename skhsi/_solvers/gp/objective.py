@@ -86,7 +86,7 @@ class Objective:
         self.mean_variance = _MEAN_VARIANCE if settings.bayesian else 0.0
         correlated, Q = settings.noise == "correlated", len(matrices[0])
         self.tasks = (
-            Mixing(prior, M, correlated)
+            Mixing(prior, self.Y.shape, correlated, np.array([*map(_whiteness, matrices[0])]))
             if settings.rank is None
             else LowRank(Q, M, correlated, settings.rank)
         )
@@ -195,3 +195,9 @@ def _unit(K: Floats) -> float:
     size = np.diag(K).mean()
     spread = size - K.mean()
     return spread if spread > 1e-10 * size else size or 1.0
+
+
+def _whiteness(K: Floats) -> float:
+    """How much a function drawn from K is like noise: its effective rank over the samples."""
+    centred = K - K.mean(axis=0)
+    return float(np.trace(centred) ** 2 / (len(K) * np.sum(centred * centred.T) or 1))

@@ -62,8 +62,10 @@ class Mixing:
     one of its own. A few labels thus move the shared parameters, and many move the rest. The
     couplings in the mixing matrix have a sparse prior, so that unrelated tasks stay apart.
 
-    Many tasks on few samples have mixtures that are all but constant by chance. So each task past
-    the first few adds an imagined sample with uncorrelated noise, as an inverse Wishart prior does.
+    Many tasks on few samples have mixtures that the spectra fit all but perfectly by chance. So
+    each task past those that the samples can carry narrows the mixing matrix's prior, and adds an
+    imagined sample with uncorrelated errors, as an inverse Wishart prior does. ``whiteness`` is the
+    share of each term's variance that counts as such error.
     """
 
     _SHARED, _SHARED_NOISE = 0.4, 0.3  # Of the prior variance of a log variance.
@@ -71,17 +73,22 @@ class Mixing:
     _SPARSITY, _ROUNDING = 4.0, 0.3  # Rate of the couplings' Laplace prior; its tip's width.
     _COUPLING_STEP = 0.2
     _MOST_LOG_VARIANCE = 20.0
-    _FEW_TASKS, _K = 4, 1
+    _FEW_TASKS, _SAMPLES_A_TASK = 4, 10
 
-    def __init__(self, prior: TermPrior, n_tasks: int, correlated_noise: bool) -> None:
-        k, M, pairs = len(prior.mean), n_tasks, n_tasks * (n_tasks - 1) // 2
+    def __init__(
+        self, prior: TermPrior, shape: tuple[int, int], correlated_noise: bool, whiteness: Floats
+    ) -> None:
+        k, (n, M) = len(prior.mean), shape
+        pairs, carried = M * (M - 1) // 2, max(self._FEW_TASKS, n / self._SAMPLES_A_TASK)
         self.prior, self.correlated_noise = prior, correlated_noise
-        self.n_imagined = max(M - self._FEW_TASKS, 0) * self._K
+        self.whiteness = np.append(whiteness, 1)
+        self.n_imagined = max(M - carried, 0)
+        freedom = min(carried / M, 1) ** 0.7
         shared = np.append(np.full(k - 1, self._SHARED), self._SHARED_NOISE)[:, None]
         self.shared, self.own = np.sqrt(shared) * prior.root, np.sqrt(1 - shared) * prior.root
         sizes = [k, k * M, M, pairs, pairs]
         self.cuts = np.cumsum(sizes)[:-1]
-        self.steps = self._SD_SCALE, self._COUPLING_STEP, self._SD_TURN
+        self.steps = self._SD_SCALE, freedom * self._COUPLING_STEP, freedom * self._SD_TURN
         self.limit = np.repeat([12.0, 12.0, 20.0, 20.0, 10.0], sizes)
 
     def start(self, correlation: Floats) -> Floats:
@@ -126,11 +133,12 @@ class Mixing:
         value = normal @ normal / 2 + self._SPARSITY * size.sum()
         gradient = np.append(normal, by_coupling)
         if self.n_imagined:
-            B, pullback = self.matrices(x)
-            by_B = np.zeros_like(B)
-            misfit, by_B[-1] = _uncorrelated_misfit(B[-1])
+            A, v, pullback = self.factors(x)
+            scaled = A * (self.whiteness @ v)
+            misfit, by_C = _uncorrelated_misfit(scaled @ A.T)
+            by_v = np.outer(self.whiteness, np.sum(by_C @ A * A, axis=0))
             value += self.n_imagined * misfit
-            gradient += self.n_imagined * pullback(by_B)
+            gradient += self.n_imagined * pullback(2 * by_C @ scaled, by_v)
         return value, gradient
 
 
