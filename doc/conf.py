@@ -3,6 +3,8 @@
 import sys
 from pathlib import Path
 
+from sphinx_gallery.sorting import ExplicitOrder
+
 import skhsi
 
 here = Path(__file__).resolve().parent
@@ -34,11 +36,21 @@ default_role = "literal"
 toc_object_entries_show_parents = "hide"
 numpydoc_show_class_members = False
 
+examples = [
+    "wrong_lab_value",
+    "second_instrument",
+    "scarce_trait",
+    "choosing_samples",
+    "trait_map",
+    "block_split",
+    "sensor_design",
+    "second_sensor",
+]
 sphinx_gallery_conf = {
     "examples_dirs": "../examples",
     "gallery_dirs": "gallery",
     "ignore_pattern": r"(^|[\\/])(demo|leaves)\.py",
-    "within_subsection_order": "FileNameSortKey",
+    "within_subsection_order": ExplicitOrder([f"plot_{name}.py" for name in examples] + ["*"]),
     "abort_on_example_error": True,
     "capture_repr": (),
     "download_all_examples": False,
