@@ -1,12 +1,14 @@
 """Small scenes and spectra, made and written without skhsi's help."""
 
 import warnings
+from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import rasterio
+from manual_inputs import write_inputs
 from threadpoolctl import threadpool_limits
 
 from skhsi.cli import main
@@ -27,6 +29,14 @@ def shared_data():
     folder = Path(__file__).resolve().parents[2] / "shared" / "data"
     if not folder.is_dir():
         pytest.skip("the real tables are not beside the checkout")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def manual_inputs(tmp_path_factory):
+    """A folder of the files that the manual and the README name. Work in a copy of it."""
+    with chdir(folder := tmp_path_factory.mktemp("inputs")):
+        write_inputs()
     return folder
 
 
