@@ -6,6 +6,7 @@ import geopandas
 import numpy as np
 import pandas as pd
 import rasterio
+import rasterio.shutil
 import shapely
 import xarray as xr
 
@@ -124,6 +125,7 @@ def _write_scene(rng):
         _write_envi(name, cube)
     _write_tiff("scene.tif", cube)
     _write_tiff("height.tif", height)
+    rasterio.shutil.copy("height.tif", "height.vrt", driver="VRT")
     _write_tiff("truth.tif", (1 + crop[field]).astype("u1"))
     Path("tiles").mkdir()
     for row in 0, SIDE // 2:
