@@ -4,7 +4,8 @@
     python benchmarks/new_instrument.py tablets ../shared/data/tables
 
 rates: each domain in turn is new to a model of up to 120 samples of the others.
-tablets: the commands of doc/calibration.md, on the two instruments of the IDRC 2002 shoot-out.
+tablets: the commands of doc/calibration.md, on the two instruments of the IDRC 2002 shoot-out,
+and then the first model's scores on the same tablets as the second's.
 """
 
 import re
@@ -98,8 +99,11 @@ def tablets(folder):
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         scans[first & calibration].to_csv("old.csv", index=False)
         new.to_csv("new.csv", index=False)
-        new.sample(5, random_state=0).to_csv("five.csv", index=False)
-        for line in re.findall(r"^skhsi ([^#\n]+)", section, re.MULTILINE):
+        five = new.sample(5, random_state=0)
+        five.to_csv("five.csv", index=False)
+        new.drop(five.index).to_csv("others.csv", index=False)
+        lines = re.findall(r"^skhsi ([^#\n]+)", section, re.MULTILINE)
+        for line in [*lines, "check old.skhsi others.csv"]:
             print(f"\n$ skhsi {line}", flush=True)
             assert main(line.split()) == 0
 
