@@ -2,7 +2,7 @@
 
 Python and `skhsi` commands really run. Commands that install, measure or run the project's own
 tasks would take minutes or a network, so they are only checked: their extras, scripts, options and
-tasks must exist.
+tasks must exist. The gallery's scripts run when the manual is built.
 """
 
 import ast
@@ -109,6 +109,17 @@ def _check_requirements(requirements):
 
 
 def _check_script(script, words):
-    nodes = ast.walk(ast.parse(script.read_text("utf-8")))
-    strings = {node.value for node in nodes if isinstance(node, ast.Constant)}
-    assert {word for word in words if word.startswith("--")} <= strings, script
+    assert {word for word in words if word.startswith("--")} <= _constants(script), script
+
+
+def _constants(script):
+    """Those in a script, and in the modules beside it that it imports."""
+    found = set()
+    for node in ast.walk(ast.parse(script.read_text("utf-8"))):
+        if isinstance(node, ast.Constant):
+            found.add(node.value)
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            for name in [getattr(node, "module", None), *(alias.name for alias in node.names)]:
+                if (beside := script.with_name(f"{name}.py")).exists() and beside != script:
+                    found |= _constants(beside)
+    return found
