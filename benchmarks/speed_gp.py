@@ -11,14 +11,18 @@ from scipy.linalg import lapack
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, WhiteKernel
 from timing import run, timed
-from trait_tables import load
+from trait_tables import load, soil_pixels, soils
 
 from skhsi import MultitaskGPRegressor, predict_image
+from skhsi._compose.covariates import Covariates
+from skhsi._compose.resolution import Table, resolve_terms
+from skhsi._compose.terms import in_windows, term_prior
 from skhsi._compose.tuning import TunableKernels
-from skhsi._compose.views import fit_views, resolve_terms
+from skhsi._compose.views import fit_views
 from skhsi._estimators.defaults import regressor_terms
 from skhsi._solvers.gp.objective import Objective
 from skhsi._solvers.gp.warp import Warp
+from skhsi._utils.progress import Progress
 from skhsi.kernels import NeuralNetwork, SquaredExponential
 
 PAPER = {"rank": 1, "noise": "independent", "inference": "likelihood", "warp": False}
@@ -27,18 +31,6 @@ COMP = MultitaskGPRegressor([SquaredExponential(), NeuralNetwork()], **PAPER)
 
 def standardised(Y: np.ndarray) -> np.ndarray:
     return (Y - np.nanmean(Y, axis=0)) / np.nanstd(Y, axis=0)
-
-
-def soil(n: int) -> tuple[np.ndarray, np.ndarray]:
-    """200 bands and two traits of n soils."""
-    X, Y = load("nirsoil")
-    rows = np.flatnonzero(~np.isnan(Y[:, :2]).any(axis=1))[:n]
-    return X[rows][:, np.linspace(0, 699, 200).astype(int)], standardised(Y[rows, :2])
-
-
-def pixels(X: np.ndarray, n: int) -> np.ndarray:
-    rng = np.random.default_rng(0)
-    return X[rng.integers(len(X), size=n)] * rng.normal(1, 0.01, (n, 1))
 
 
 def fit() -> None:
@@ -69,41 +61,43 @@ def likelihood() -> None:
         repeats = max(3, 10**7 // cells**2)
         floor, _ = timed(lambda s=sigma: lapack.dpotri(lapack.dpotrf(s.T)[0]), repeats)
         for name, model in [("MTGP-COMP", COMP), ("default", MultitaskGPRegressor())]:
-            terms = resolve_terms(model.kernels, regressor_terms, 200, None, 0)
+            terms = resolve_terms(model.kernels, regressor_terms, Table(X, Covariates(), X), 0)
+            terms = in_windows(terms)
             views, _ = fit_views(terms, X, Y)
             grams = TunableKernels([t.kernel for t in terms], [views.pairs(views.transform(X))])
-            objective = Objective(grams, [Y], Warp.standardising(Y), model._settings(2))
+            rest = Warp.standardising(Y), model._settings(2, Progress(False))
+            objective = Objective(grams, term_prior(terms), [Y], *rest)
             seconds, _ = timed(partial(objective, objective.starts()[0]), repeats)
             print(f"{cells} cells, {name}: {1e3 * seconds:.1f} ms, {seconds / floor:.2f}×")
 
 
-def mean_map() -> None:
-    """Means of 100,000 pixels, as a multiple of the bare products and elementwise functions"""
-    X, Z = soil(200)
-    scene, weights = pixels(X, 100_000), np.ones((200, 2))
-    norms = np.sum(X**2, axis=1)
+def products() -> None:
+    """The default's predictions, as a multiple of the bare matrix products that they hold"""
+    X, Y = soils(200)
+    scene, model = soil_pixels(X, 50_000), MultitaskGPRegressor().fit(X, Y)
+    bands, n, cells = X.shape[1], len(X), Y.size
+    views = [(bands, 45)] * 3 + [(bands, 95)] * 2
+    mean = views + [(45, n)] * 3 + [(95, n)] + [(19, n)] * 5 + [(n, 2)] * 11
+    # A triangular product counts as half.
+    more = [(bands, n)] * 4 + [(bands, bands // 2)] * 4 + [(cells, cells // 2)] * 2
 
-    def bare(arcsine: bool) -> None:
-        for block in np.array_split(scene, 100):
-            dot, own = block @ X.T, np.einsum("ij,ij->i", block, block)[:, None]
-            np.exp((2 * dot - own - norms) / 2) @ weights
-            if arcsine:
-                np.arcsin((1 + dot) / np.sqrt(2 + own) / np.sqrt(2 + norms)) @ weights
+    def bare(operands: list) -> None:
+        for _ in range(len(scene) // 500):
+            for left, right in operands:
+                left @ right
 
-    for name, model, arcsine in [
-        ("MTGP-SC (SE)", MultitaskGPRegressor([SquaredExponential()], **PAPER), False),
-        ("MTGP-COMP", COMP, True),
-        ("default, against MTGP-COMP's floor", MultitaskGPRegressor(), True),
-    ]:
-        seconds, _ = timed(partial(model.fit(X, Z).predict, scene), 5)
-        floor, _ = timed(partial(bare, arcsine), 5)
-        print(f"{name}: {len(scene) / seconds:,.0f} pixels/s, {seconds / floor:.2f}×")
+    for name, shapes in ("mean", mean), ("mean and deviation", mean + more):
+        operands = [(np.ones((500, i), "f4"), np.ones((i, j), "f4")) for i, j in shapes]
+        seconds, _ = timed(partial(model.predict, scene, return_std=name != "mean"), 5)
+        floor, _ = timed(partial(bare, operands), 5)
+        print(f"{name}: {len(scene) / seconds:,.0f} pixels/s, {seconds / floor:.1f}×")
 
 
 def std_map() -> None:
     """Means and deviations of two traits, in pixels a second"""
-    X, Z = soil(200)
-    scene = pixels(X, 20_000)
+    X, Z = soils(200)
+    Z = standardised(Z)
+    scene = soil_pixels(X, 20_000)
 
     def rate(predict, n: int) -> float:
         return n / timed(partial(predict, scene[:n]), 3)[0]
@@ -127,8 +121,9 @@ def std_map() -> None:
 
 def workers() -> None:
     """A GeoTIFF of 160,000 pixels mapped by the default model, with one worker and with two"""
-    X, Z = soil(200)
-    model, cube = MultitaskGPRegressor().fit(X, Z), pixels(X, 400**2).T.reshape(-1, 400, 400)
+    X, Z = soils(200)
+    Z = standardised(Z)
+    model, cube = MultitaskGPRegressor().fit(X, Z), soil_pixels(X, 400**2).T.reshape(-1, 400, 400)
     with TemporaryDirectory() as folder:
         scene, output = Path(folder) / "scene.tif", Path(folder) / "map.tif"
         grid = "EPSG:32616", rasterio.Affine(1, 0, 5e5, 0, -1, 4e6)
@@ -140,4 +135,4 @@ def workers() -> None:
 
 
 if __name__ == "__main__":
-    run(__doc__, fit, likelihood, mean_map, std_map, workers)
+    run(__doc__, fit, likelihood, products, std_map, workers)

@@ -49,3 +49,16 @@ def split(X: np.ndarray, Y: np.ndarray, task: int, n_labels: int, seed: int) -> 
     Y_train, Y_known = Y[train], Y[test]
     Y_train[n_labels:, task] = Y_known[:, task] = np.nan
     return Split(X[train], Y_train, X[test], Y_known, Y[test, task], task)
+
+
+def soils(n: int) -> tuple[np.ndarray, np.ndarray]:
+    """200 bands and two traits of n soils, for timings."""
+    X, Y = load("nirsoil")
+    rows = np.flatnonzero(~np.isnan(Y[:, :2]).any(axis=1))[:n]
+    return X[rows][:, np.linspace(0, 699, 200).astype(int)], Y[rows, :2]
+
+
+def soil_pixels(X: np.ndarray, n: int) -> np.ndarray:
+    """n of these spectra in single precision, each a little brighter or darker."""
+    rng = np.random.default_rng(0)
+    return (X[rng.integers(len(X), size=n)] * rng.normal(1, 0.01, (n, 1))).astype(np.float32)

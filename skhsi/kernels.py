@@ -9,6 +9,7 @@ length_scale_bounds : pair of floats or "fixed", default=(1e-8, 1e8)
     The range within which a Gaussian process may tune it.
 """
 
+import math
 from abc import abstractmethod
 from numbers import Real
 
@@ -229,10 +230,10 @@ class Linear(IsotropicKernel):
 
 
 def _decay(distance: Floats, width: float) -> Floats:
-    exponent = distance * (-1 / width)
+    exponent = distance * (-1 / (width * math.log(2)))  # Powers of two take half the time.
     # Values that underflow are many times slower to compute, and to multiply later.
-    least = -200 if exponent.itemsize == 8 else -40
-    return np.exp(np.maximum(exponent, least, out=exponent), out=exponent)
+    least = -300 if exponent.itemsize == 8 else -60
+    return np.exp2(np.clip(exponent, least, np.inf, out=exponent), out=exponent)
 
 
 def _typical(values: Floats) -> float:

@@ -18,6 +18,7 @@ from skhsi._compose.chain import Chain
 from skhsi._compose.gram import gram
 from skhsi._compose.maps import AffineMap
 from skhsi._compose.views import Basis, Views
+from skhsi._solvers.linalg import lower_root, times_lower
 from skhsi._spectral.pairs import Distances, Pairs, row_squares
 from skhsi._utils.typing import Floats
 from skhsi.kernels import Linear, RadialKernel
@@ -121,15 +122,47 @@ class FoldedKernels:
             else:
                 yield gram(self.kernels[q], Pairs(F, self._own[q]))
 
-    def diagonals(self, stems: Sequence[Floats]) -> Floats:
-        """Each term's kernel between a row and itself, of shape (n_terms, n_rows)."""
-        result = np.ones((len(self.kernels), len(stems[0])))
-        varying = [q for q in range(len(result)) if q not in self._distances]
-        for q, F in zip(varying, self._features(stems, varying), strict=True):
-            kernel = self.kernels[q]
-            is_linear = type(kernel) is Linear
-            result[q] = row_squares(F) / kernel.length_scale**2 if is_linear else kernel.diag(F)
-        return result
+    def diagonals(self, shares: Floats) -> Callable[[Sequence[Floats]], Floats]:
+        """Σ_q shares[q] · k_q(x, x) as a function of the stems, of shape (n_sums, n_rows)."""
+        forms = self._quadratic_forms(shares)
+        folded = [*self._distances, *(self.linear if forms else [])]
+        varying = [q for q in range(len(shares)) if q not in folded]
+        constant = shares[list(self._distances)].sum(axis=0)[:, None]
+
+        def sums(stems: Sequence[Floats]) -> Floats:
+            own = np.empty((len(varying), len(stems[0])))
+            for place, q, F in zip(own, varying, self._features(stems, varying), strict=True):
+                k = self.kernels[q]
+                place[:] = row_squares(F) / k.length_scale**2 if type(k) is Linear else k.diag(F)
+            total = constant + shares[varying].T @ own
+            for stem, triangles in forms.items():
+                x = np.column_stack([stems[stem], np.ones(len(stems[0]), self.dtype)])
+                total += [row_squares(times_lower(L, x)) for L in triangles]
+            return total
+
+        return sums
+
+    def _quadratic_forms(self, shares: Floats) -> dict[int, Floats]:
+        """The linear terms' part as ‖L x‖², where x is a stem and a one, if that is quicker."""
+        index = self.basis.views.index
+        views = {index[q] for q in self.linear}
+        stems = {self._stem_of[view] for view in views}
+        is_wide = any(len(self._centres[stem]) > _MOST_FOR_MATRIX for stem in stems)
+        if is_wide or len(stems) * shares.shape[1] > len(views):
+            return {}
+        roots: dict[int, list[Floats]] = {stem: [] for stem in stems}
+        for view in views:
+            offset = self._at_centre(view)
+            J = np.vstack([self._pulled_back(view, np.eye(len(offset))), offset])
+            weights = np.zeros((shares.shape[1], len(offset), 1))
+            for q in (q for q in self.linear if index[q] == view):
+                own = shares[q, :, None, None] / self.kernels[q].length_scale ** 2
+                weights[:, self._spans[q]] += own
+            roots[self._stem_of[view]].append(np.sqrt(weights) * J.T)
+        return {
+            stem: np.array([lower_root(F) for F in np.hstack(own)], self.dtype)
+            for stem, own in roots.items()
+        }
 
     def _features(self, stems: Sequence[Floats], terms: list[int]) -> Iterator[Floats]:
         for view, own in groupby(terms, self.basis.views.index.__getitem__):

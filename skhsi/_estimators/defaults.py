@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from skhsi._compose.chain import Chain
-from skhsi._compose.maps import Columns, Shape, Slope, StandardNormalVariate
+from skhsi._compose.maps import Bins, Columns, Shape, Slope, StandardNormalVariate
 from skhsi._compose.resolution import Table
 from skhsi._compose.steps import (
     GroupMeans,
@@ -23,6 +23,7 @@ from skhsi.kernels import Linear, Matern32
 
 _LEAST_BANDS = 24  # With fewer, neighbouring columns say little about slopes or windows.
 _LEAST_WINDOW = 4  # Bands.
+_LEVEL_BINS, _SLOPE_BINS = 45, 95
 _LEAST_SCALE = 0.05  # Of the median band's deviation: a nearly dead band must not be blown up.
 _DARK = 0.01  # Of the usual brightness: keeps the shape of a black pixel finite.
 _CLASS_WIDTH = 0.7  # In median distances between training samples.
@@ -60,19 +61,21 @@ def spectral_terms(table: Table, bands: Ints) -> list[Term]:
             term("bands_smooth", [], Whiten(3e-4), 2.0, -1.5),
         ]
     shape, slope, broad_slope = StandardNormalVariate(), Slope(0.002), Slope(0.006)
+    # Narrow features are for the linear terms. In bins, the others predict as well, and sooner.
+    coarse = Bins(len(bands), min(len(bands), _LEVEL_BINS))
+    coarse_slope = [broad_slope, Bins(len(bands) - 1, min(len(bands) - 1, _SLOPE_BINS))]
     return [
         term("fine_linear", [], unscaled(1e-4), None, -4.3),
         term("bands_linear", [], scaled(3e-3, n_windows=11), None, -2.7),
-        term("bands_smooth", [], scaled(3e-4), 2.0, -1.9),
-        term("bands_local", [], scaled(1e-2), 0.7, -2.1),
+        term("bands_smooth", [coarse], scaled(3e-4), 2.0, -1.9),
+        term("bands_local", [coarse], scaled(1e-2), 0.7, -2.1),
         term("slope_linear", [slope], scaled(None, n_windows=15), None, -2.3),
-        term("slope_smooth", [slope], scaled(1.0), 2.0, -2.1),
-        term("slope_regions", [broad_slope], scaled(0.1, n_windows=5), 2.0, -0.6),
+        term("slope_regions", coarse_slope, scaled(0.1, n_windows=5), 2.0, -0.6),
         term("shape_linear", [shape], scaled(1e-2, n_windows=11), None, -2.3),
-        term("shape_smooth", [shape], unscaled(0.1), 2.0, -2.3),
+        term("shape_smooth", [shape, coarse], unscaled(0.1), 2.0, -2.3),
         term("shape_slope_fine", [shape, broad_slope], scaled(3e-2), None, -3.3),
         term("shape_slope_linear", [shape, broad_slope], scaled(None, n_windows=15), None, -2.2),
-        term("shape_slope_local", [shape, broad_slope], scaled(1.0), 0.7, -1.9),
+        term("shape_slope_local", [shape, *coarse_slope], scaled(1.0), 0.7, -1.9),
     ]
 
 

@@ -1,9 +1,13 @@
 """Factors and inverses of covariance matrices."""
 
+import math
+
 import numpy as np
 from scipy.linalg import LinAlgError, blas, lapack
 
 from skhsi._utils.typing import Floats
+
+_PANEL = 64
 
 
 def cholesky(sigma: Floats) -> Floats:
@@ -38,3 +42,20 @@ def correlated(covariance: Floats, count: int, rng: np.random.RandomState) -> Fl
     draws = rng.standard_normal((count, len(factor)))
     draws[:, rank:] = 0
     return blas.dtrmm(1.0, factor, draws.T, lower=True, overwrite_b=True)[np.argsort(pivots)].T
+
+
+def times_lower(L: Floats, vectors: Floats) -> Floats:
+    """A lower triangular L times each vector along the last axis."""
+    # Panels skip most of the zeros. SciPy's dtrmm would skip all, but keeps other threads waiting.
+    flat = vectors.reshape(math.prod(vectors.shape[:-1]), len(L))
+    product, width = np.empty_like(flat), max(_PANEL, len(L) // 12)
+    for stop in range(len(L), 0, -width):
+        panel = slice(max(stop - width, 0), stop)
+        np.matmul(flat[:, :stop], L[panel, :stop].T, out=product[:, panel])
+    return product.reshape(vectors.shape)
+
+
+def lower_root(F: Floats) -> Floats:
+    """A square, lower triangular L with LᵀL = FᵀF."""
+    tall = np.pad(F, [(0, max(F.shape[1] - len(F), 0)), (0, 0)])
+    return np.flip(np.linalg.qr(tall[:, ::-1], mode="r"))

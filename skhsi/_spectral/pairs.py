@@ -71,7 +71,7 @@ class Pairs:
 
 def row_squares(X: Floats) -> Floats:
     """The sum of squares of each row."""
-    return np.einsum("ij,ij->i", X, X)
+    return np.vecdot(X, X)
 
 
 class Distances:

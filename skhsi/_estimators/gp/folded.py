@@ -1,6 +1,6 @@
 """A posterior arranged for prediction, with its many terms mixed into a few kernels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -46,7 +46,11 @@ class FoldedPosterior:
         if self.kernels.linear:
             for K, linear in zip(cross, self._linear, strict=True):
                 K += linear(stems)
-        return self.mean.of(stems, grams), cross, self._shares.T @ self.kernels.diagonals(stems)
+        return self.mean.of(stems, grams), cross, self._diagonals(stems)
+
+    @cached_property
+    def _diagonals(self) -> Callable[[Sequence[Floats]], Floats]:
+        return self.kernels.diagonals(self._shares)
 
     @cached_property
     def _linear(self) -> list[Folded]:

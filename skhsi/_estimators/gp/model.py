@@ -1,7 +1,8 @@
 """A fitted multitask Gaussian process: from spectra to predictions in trait units."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,10 +10,11 @@ from sklearn.gaussian_process.kernels import Kernel
 from sklearn.utils import gen_batches
 
 from skhsi._compose.folding import blocks, precision_for
+from skhsi._compose.replicates import replicate_groups
 from skhsi._compose.views import Basis, Views
 from skhsi._estimators.gp.folded import FoldedPosterior
 from skhsi._solvers.gp.errors import Errors
-from skhsi._solvers.gp.posterior import Posterior, TrainingFit, conditioning_gain
+from skhsi._solvers.gp.posterior import Posterior, TrainingFit, conditioning_gain, leave_groups_out
 from skhsi._solvers.gp.selection import most_informative
 from skhsi._solvers.linalg import correlated
 from skhsi._utils.memory import Cache
@@ -21,6 +23,7 @@ from skhsi._utils.typing import Floats, Ints
 
 _BATCH_VALUES = 2**19  # Variances are matrix products, which want more rows than means do.
 _JOINT_ROWS = 256
+_NODE_VALUES = 64  # Held for each cell while it is unwarped.
 _ROUNDING = 2e-3  # Of a deviation: the most that single precision may cost.
 _INCREDIBLE = 10.0  # Standard deviations.
 MOST_JOINT_CELLS = 10_000  # A joint covariance of this size takes 0.8 GB.
@@ -64,13 +67,19 @@ class Model:
     def mean(self, X: Floats) -> Floats:
         """The prediction with nothing known. It needs no variances."""
         mean = self._folded_for(X).mean(X)
-        for rows in blocks(*mean.shape):
+        for rows in blocks(len(mean), _NODE_VALUES * mean.shape[1]):
             mean[rows] = self.errors.expectation(mean[rows])
         return mean
 
     def moments(self, X: Floats, known: Floats) -> tuple[Floats, Floats]:
         """The prediction and its standard deviation."""
-        return self._in_trait_units(self._marginals(X, known), known)
+        folded = self._folded_for(X)
+        parts = [
+            self._in_trait_units(self._condition(folded, X[rows], known[rows])[0], known[rows])
+            for rows in self._batches(X)
+        ]
+        means, deviations = zip(*parts, strict=True)
+        return np.vstack(means), np.vstack(deviations)
 
     def interval(self, X: Floats, known: Floats, coverage: float) -> list[Floats]:
         """The lower and upper ends of the central interval."""
@@ -103,8 +112,13 @@ class Model:
     def leave_one_out(self, others_known: bool) -> Floats:
         """The prediction and deviation of each value given to fit, of shape (2, n, M)."""
         if self.held_out is None:
-            mean, variance = self.fit.leave_one_out(others_known)
-            narrowing = np.sqrt(variance / self.fit.leave_one_out(False)[1])
+            without: Callable[[bool], tuple[Floats, Floats]] = self.fit.leave_one_out
+            if self.exact:
+                samples = replicate_groups(self.X, self.Y, self.basis.features)
+                if samples.max() + 1 < len(samples):
+                    without = partial(leave_groups_out, self.posterior, self.fit, samples)
+            mean, variance = without(others_known)
+            narrowing = np.sqrt(variance / without(False)[1]) if others_known else np.ones(1)
             # A constant task has no cells in the posterior, and predicts itself.
             constant = np.where(self.errors.warp.constant, self.Y, np.nan)
             marginals = Marginals(mean, variance**0.5, narrowing)

@@ -282,9 +282,10 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
     ) -> Floats | tuple[Floats, Floats]:
         """Leave-one-out predictions of the training values, in closed form.
 
-        Views and hyperparameters stay as fitted to all samples, so with few labels the errors
-        are somewhat smaller than those on new samples. If a view learns from ``y``, these are
-        the predictions of ten refits instead, and NaN for a sample that none of them left out.
+        An exact model leaves out a sample's replicate scans with it. Views and hyperparameters
+        stay as fitted to all samples, so with few labels the errors are somewhat smaller than
+        those on new samples. If a view learns from ``y``, these are the predictions of ten refits
+        instead, and NaN for a sample that none of them left out.
 
         Parameters
         ----------

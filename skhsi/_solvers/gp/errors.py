@@ -91,14 +91,15 @@ class Errors:
         """
         if not self.warp.skew.any():
             return self._bounded(self.warp.backward(mean))
-        outcomes = self.warp.backward(mean + self.nodes * (self.usual_sd * narrowing))
-        centre = self.warp.centre
-        return self._bounded(centre + np.tensordot(_WEIGHTS, outcomes - centre, 1))
+        outcomes, centre = self._outcomes(mean, self.usual_sd * narrowing), self.warp.centre
+        outcomes -= centre
+        return self._bounded(centre + _averaged(outcomes))
 
     def deviation(self, mean: Floats, sd: Floats, prediction: Floats) -> Floats:
         """The root mean square distance of a measurement from the prediction, in trait units."""
-        errors = self.warp.backward(mean + self.nodes * sd) - prediction
-        return np.sqrt(np.tensordot(_WEIGHTS, errors**2, 1))
+        errors = self._outcomes(mean, sd)
+        errors -= np.asfortranarray(prediction)
+        return np.sqrt(_averaged(np.square(errors, out=errors)))
 
     def quantile(self, mean: Floats, sd: Floats, probability: float) -> Floats:
         """A quantile of a measurement, in trait units."""
@@ -111,8 +112,20 @@ class Errors:
         t = gaussian * np.sqrt(np.minimum(self.dof, 1e12) / tails)
         return self._bounded(self.warp.backward(mean + self.scale * t))
 
+    def _outcomes(self, mean: Floats, sd: Floats) -> Floats:
+        """A measurement at each node, of shape (n_nodes, b, M)."""
+        # NumPy is quickest with the long axis innermost.
+        Z = np.empty((len(_NODES), *mean.T.shape)).transpose(0, 2, 1)
+        np.multiply(self.nodes, np.asfortranarray(sd), out=Z)
+        Z += np.asfortranarray(mean)
+        return self.warp.backward(Z)
+
     def _bounded(self, values: Floats) -> Floats:
         return np.clip(values, *self.bounds)
+
+
+def _averaged(outcomes: Floats) -> Floats:
+    return np.einsum("k,kbt->bt", _WEIGHTS, outcomes)
 
 
 @lru_cache(maxsize=16)

@@ -1,16 +1,16 @@
 """The posterior of new measurements, on the Gaussian scale."""
 
-import math
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import LinAlgError, eigh, lapack
 
 from skhsi._solvers.gp.likelihood import Cells, Dense, in_stacks
-from skhsi._solvers.linalg import inverted
+from skhsi._solvers.linalg import inverted, times_lower
 from skhsi._utils.typing import Bools, Floats, Ints
 
 Kernels = Sequence[Floats] | Floats
@@ -77,7 +77,7 @@ class Posterior:
     def row_covariances(self, cross: Kernels, diagonals: Kernels) -> Floats:
         """The covariance between the tasks of each row, of shape (b, M, M)."""
         V = self.explained(cross)
-        return self.prior(diagonals) - V @ V.transpose(0, 2, 1)
+        return self.prior(diagonals) - np.vecdot(V[:, :, None], V[:, None])
 
     def prior_between(self, grams: Iterable[Floats], mix: Floats, rows: slice) -> Floats:
         """The prior covariance of k linear combinations of each row's tasks.
@@ -149,41 +149,46 @@ def exact_posterior(
     return posterior, TrainingFit(Z, alpha, precisions, value, added_noise)
 
 
-def group_residuals(posterior: Posterior, fit: TrainingFit, groups: Ints) -> Floats:
-    """Each cell's standardised residual with its row's group left out of an exact posterior.
-
-    The result has shape (n, M), with NaN at the gaps, and where a group holds most of a task:
-    what is left then says little. It is the leave-one-out formula, for a group's cells at once.
-    """
+def leave_groups_out(
+    posterior: Posterior, fit: TrainingFit, groups: Ints, others_known: bool
+) -> tuple[Floats, Floats]:
+    """:meth:`TrainingFit.leave_one_out` for all rows of a group at once, in an exact posterior."""
     cells, (residuals, variance) = posterior.cells, np.full((2, *fit.Z.shape), np.nan)
-    for group in np.unique(groups[cells.rows]):
-        mine = groups[cells.rows] == group
+    units = groups[cells.rows] * fit.Z.shape[1] + (cells.tasks if others_known else 0)
+    for unit in np.unique(units):
+        mine = units == unit
         where, columns = (cells.rows[mine], cells.tasks[mine]), posterior.root[:, mine]
         covariance = np.linalg.inv(columns.T @ columns)
-        most = 2 * np.bincount(where[1])[where[1]] > np.bincount(cells.tasks)[where[1]]
-        residuals[where] = np.where(most, np.nan, covariance @ posterior.alpha[where])
-        variance[where] = np.diag(covariance)
-    return residuals / np.sqrt(fit.as_new(variance))
+        residuals[where], variance[where] = covariance @ posterior.alpha[where], np.diag(covariance)
+    return fit.Z - residuals, fit.as_new(variance)
+
+
+def group_residuals(posterior: Posterior, fit: TrainingFit, groups: Ints) -> Floats:
+    """Each cell's standardised residual with its row's group left out, of shape (n, M).
+
+    It is NaN at the gaps, and where a group holds most of a task: what is left then says little.
+    """
+    mean, variance = leave_groups_out(posterior, fit, groups, others_known=False)
+    counts = np.transpose([np.bincount(groups, seen) for seen in ~np.isnan(fit.Z.T)])
+    return np.where(2 * counts[groups] > counts.sum(axis=0), np.nan, (fit.Z - mean) / variance**0.5)
 
 
 def common_matrices(B: Floats) -> tuple[Floats, Floats]:
-    """The fewest matrices E, and shares u, such that B_q = Σ_r u_qr E_r."""
-    flat = B.reshape(len(B), -1)
-    sizes = np.linalg.norm(flat, axis=1, keepdims=True)
-    _, values, E = np.linalg.svd(flat / np.where(sizes > 0, sizes, 1), full_matrices=False)
-    E = E[values >= 1e-13 * values[0]]
-    return flat @ E.T, E.reshape(-1, *B.shape[1:])
+    """Shares u ≥ 0 and few matrices E, such that B_q = Σ_r u_qr E_r.
 
-
-def times_lower(L: Floats, vectors: Floats) -> Floats:
-    """A lower triangular L times each vector along the last axis. They are overwritten."""
-    # Panels skip most of the zeros. SciPy's dtrmm would skip all, but keeps other threads waiting.
-    flat = vectors.reshape(math.prod(vectors.shape[:-1]), len(L))
-    width = max(96, len(L) // 12)
-    for start in reversed(range(0, len(L), width)):
-        stop = start + width
-        flat[:, start:stop] = flat[:, :stop] @ L[start:stop, :stop].T
-    return flat.reshape(vectors.shape)
+    Tasks that mix independent processes need one matrix, of rank one, for each. The processes are
+    the axes that make every B_q diagonal, and two unrelated sums of the B_q give them.
+    """
+    if len(B) > B.shape[1]:
+        unit = B / np.maximum(np.linalg.norm(B, axis=(1, 2), keepdims=True), 1e-300)
+        sums = np.tensordot(np.sin(np.arange(len(B)) + 1), unit, 1), unit.sum(axis=0)
+        with suppress(LinAlgError):
+            W = eigh(*sums)[1]
+            A, shares = sums[1] @ W, np.abs(np.sum(B @ W * W, axis=1))
+            rest = W.T @ unit @ W * (1 - np.eye(len(W)))
+            if np.abs(rest).max() < 1e-9:
+                return shares, A.T[:, :, None] * A.T[:, None]
+    return np.eye(len(B)), B
 
 
 def among(matrices: Floats, chosen: Bools) -> Floats:

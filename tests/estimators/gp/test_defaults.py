@@ -169,3 +169,26 @@ def test_a_trait_of_pure_noise_does_no_harm(mixtures):
         )
         ratios.append(paired / alone)
     assert np.mean(ratios) < 1.05
+
+
+def test_more_traits_than_samples_inform_each_other_honestly(mixtures):
+    X, Y = mixtures(225)
+    normal = np.random.default_rng(0).normal
+    Y = Y / Y.std(axis=0) @ normal(size=(3, 30)) + normal(0, 0.4, (225, 30))
+    gp, known = MultitaskGPRegressor().fit(X[:25], Y[:25]), Y[25:].copy()
+    known[:, :15] = np.nan
+    lower, upper = gp.predict_interval(X[25:], y_known=known)
+    assert 0.85 < ((lower < Y[25:]) & (Y[25:] < upper))[:, :15].mean() < 0.96
+    alone, helped = (gp.predict(X[25:], y_known=given)[:, :15] for given in (None, known))
+    assert rmse(Y[25:, :15], helped) < rmse(Y[25:, :15], alone)
+
+
+@pytest.mark.parametrize("others_known", [False, True])
+def test_replicate_scans_do_not_give_each_other_away(mixtures, others_known):
+    X, Y = mixtures(40)
+    scans = np.repeat(X, 3, axis=0) + np.random.default_rng(0).normal(0, 1e-3, (120, X.shape[1]))
+    Y = np.column_stack([Y[:, 0], np.random.default_rng(1).normal(size=40)]).repeat(3, axis=0)
+    gp = MultitaskGPRegressor().fit(scans, Y)
+    errors = rmse(Y, gp.predict_loo(others_known=others_known), multioutput="raw_values")
+    assert 0.15 < errors[0] < 0.4  # Its noise is 0.2.
+    assert errors[1] > 0.8 * Y[:, 1].std()

@@ -10,6 +10,7 @@ from sklearn.gaussian_process.kernels import RBF, WhiteKernel
 from skhsi import MultitaskGPRegressor
 from skhsi._compose.tuning import TunableKernels
 from skhsi._solvers.gp.objective import Objective
+from skhsi._solvers.gp.task_models import Mixing
 from skhsi._solvers.gp.warp import Warp
 from skhsi._solvers.term_prior import TermPrior
 from skhsi._spectral.pairs import Pairs
@@ -89,6 +90,15 @@ def test_gradient_matches_finite_differences(gappy, rank, noise, inference):
     x = x + np.random.default_rng(0).normal(size=len(x))
     expected = [(objective(x + h)[0] - objective(x - h)[0]) / 2e-5 for h in 1e-5 * np.eye(len(x))]
     assert_allclose(objective(x)[1], expected, rtol=1e-5, atol=1e-6)
+
+
+def test_the_prior_of_many_tasks_matches_finite_differences():
+    prior = TermPrior.of(-np.ones(2), np.array([0, 1]), np.full(2, np.nan))
+    tasks = Mixing(prior, (12, 7), True, np.array([0.1, 0.6]))
+    x = np.random.default_rng(0).normal(size=len(tasks.limit))
+    steps = 1e-5 * np.eye(len(x))
+    expected = [(tasks.penalty(x + h)[0] - tasks.penalty(x - h)[0]) / 2e-5 for h in steps]
+    assert_allclose(tasks.penalty(x)[1], expected, rtol=1e-5, atol=1e-6)
 
 
 class Dense:

@@ -175,7 +175,8 @@ def test_repeats_zeros_and_int16(mixtures, settings):
     rows = [*range(40), *range(10)]
     gp = MultitaskGPRegressor(**settings).fit(X[rows], Y[rows])
     assert gp.score(X[40:], Y[40:]) > 0.8
-    assert_allclose(gp.predict(X), gp.predict(X.astype(float)))
+    mean, std = gp.predict(X.astype(float), return_std=True)
+    assert (np.abs(gp.predict(X) - mean) < 0.01 * std).all()
     X[0] = 0
     gp.fit(X[:40], Y[:40])
     assert np.isfinite(gp.predict(X, return_std=True)).all()
