@@ -140,13 +140,15 @@ def _calibrate(
     """The scale and degrees of freedom of a t that fits one task's standardised residuals.
 
     The hyperparameters have seen these residuals, and the more so the more tasks there are to
-    couple with. That is charged as lost degrees of freedom, as in a regression's variance.
+    couple with and samples to move them. That is charged as lost degrees of freedom, as in a
+    regression's variance.
     """
     seen = ~np.isnan(residuals.table[:, task])
     own, n = residuals.table[seen, task], seen.sum()
     squares, alike = own**2, _design_effect(own, residuals.groups[seen])
     dof = max(1 / (1 / _TAIL_DOF + 1 / (n / alike + 2)), 4.0)
-    free = max(n - alike * (2 + np.log2(residuals.table.shape[1])), n / 3)
+    lost = alike * (2 + np.log2(residuals.table.shape[1])) + min(n / 15, 10)
+    free = max(n - lost, n / 3)
     # The posterior's own variance, as that of a t. Alike residuals cannot vouch for so little.
     variance = own_scale = 1 - 2 / dof / alike**2
     for _ in range(50):  # Expectation-maximisation.
