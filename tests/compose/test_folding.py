@@ -103,3 +103,14 @@ def test_draws_have_a_singular_covariance():
     rng = np.random.RandomState(0)
     F = rng.normal(size=(5, 2))
     assert_allclose(np.cov(correlated(F @ F.T, 40_000, rng).T), F @ F.T, atol=0.1)
+
+
+@pytest.mark.parametrize("noise", [1e-5, 3e-4, 3e-3])
+def test_single_precision_gives_way_where_deviations_are_tiny(noise):
+    rng = np.random.default_rng(0)
+    Y = rng.uniform(1, 3, (300, 2))
+    dips = np.exp(-(((np.arange(60) - np.array([[15], [40]])) / 5) ** 2))
+    X = np.float32(0.4 - 0.05 * Y @ dips + rng.normal(0, noise, (300, 60)))
+    gp = MultitaskGPRegressor().fit(X[:100], Y[:100])
+    mean, std = plain(gp, X)
+    assert (np.abs(np.subtract(gp.predict(X, return_std=True), [mean, std])) < 0.01 * std).all()

@@ -23,6 +23,8 @@ class FoldedPosterior:
         From spectra to the mean on the Gaussian scale.
     posterior : Posterior
         Of the mixed kernels.
+    least_sd : ndarray of shape (M,)
+        A row with a smaller deviation needs more precision.
     """
 
     def __init__(
@@ -34,7 +36,7 @@ class FoldedPosterior:
         )
         self._shares, E = common_matrices(posterior.B[:-1])
         B, root = np.concatenate([E, posterior.B[-1:]]), posterior.root.astype(dtype, copy=False)
-        self.posterior = replace(posterior, B=B, root=root)
+        self.posterior, self.least_sd = replace(posterior, B=B, root=root), np.zeros(B.shape[1])
 
     def at(self, X: Floats) -> tuple[Floats, Floats, Floats]:
         """The mean, and the mixed kernels from these rows to the basis and to themselves."""

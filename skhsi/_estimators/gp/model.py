@@ -73,9 +73,8 @@ class Model:
 
     def moments(self, X: Floats, known: Floats) -> tuple[Floats, Floats]:
         """The prediction and its standard deviation."""
-        folded = self._folded_for(X)
         parts = [
-            self._in_trait_units(self._condition(folded, X[rows], known[rows])[0], known[rows])
+            self._in_trait_units(self._marginals(X[rows], known[rows]), known[rows])
             for rows in self._batches(X)
         ]
         means, deviations = zip(*parts, strict=True)
@@ -175,7 +174,7 @@ class Model:
         return self._folded.get_or(precision_for(X), self._fold)
 
     def _fold(self, dtype: Any) -> FoldedPosterior:
-        """In single precision only if that keeps enough digits on the training spectra."""
+        """In single precision only if its rounding, measured on training spectra, is slight."""
         folded = FoldedPosterior(self.basis, self.kernels, self.posterior, dtype)
         if dtype == np.float64:
             return folded
@@ -185,13 +184,20 @@ class Model:
         nothing = np.full((len(X), self.Y.shape[1]), np.nan)
         with np.errstate(all="ignore"):
             rough, true = (self._condition(own, X, nothing)[0] for own in (folded, exact))
-        error = np.abs([rough.mean - true.mean, rough.sd - true.sd])
-        return folded if (error < _ROUNDING * true.sd).all() else exact
+        by_mean = np.abs(rough.mean - true.mean) / _ROUNDING
+        by_variance = np.sqrt(np.abs(rough.sd**2 - true.sd**2) / (2 * _ROUNDING))
+        folded.least_sd = np.maximum(by_mean, by_variance).max(axis=0)
+        usual = np.maximum(self.errors.usual_sd, true.sd.min(axis=0))
+        return folded if (folded.least_sd < usual).all() else exact
 
     def _marginals(self, X: Floats, known: Floats) -> Marginals:
         folded = self._folded_for(X)
         parts = [self._condition(folded, X[rows], known[rows])[0] for rows in self._batches(X)]
-        return Marginals(*map(np.vstack, zip(*parts, strict=True)))
+        found = np.concatenate(parts, axis=1)
+        rough = ((found[1] < folded.least_sd) & np.isnan(known)).any(axis=1)
+        if rough.any():
+            found[:, rough] = self._marginals(X[rough].astype(np.float64), known[rough])
+        return Marginals(*found)
 
     def _batches(self, X: Floats) -> Iterator[slice]:
         width = max(self.Y.shape[1] * len(self.posterior.cells), X.shape[1])
