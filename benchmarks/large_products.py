@@ -11,11 +11,8 @@ from pathlib import Path
 
 import h5py
 import numpy as np
-from large_scene import NM, ROWS, WIDTH, leaves, measure, write_scene
+from large_scene import NM, ROWS, WIDTH, fit, leaves, measure, write_scene
 from rasterio.crs import CRS
-from sklearn.cross_decomposition import PLSRegression
-
-import skhsi
 
 TILE = 256
 
@@ -100,15 +97,14 @@ def main() -> None:
     options = parser.parse_args()
     rng = np.random.default_rng(0)
     rows = np.rint(1e4 * leaves(ROWS * WIDTH, rng)[0]).astype("<i2").reshape(ROWS, WIDTH, -1)
-    model = skhsi.SpectralModel(PLSRegression(3), wavelengths=NM).fit(*leaves(50, rng))
     tiles = round(options.gigabytes * 1e9 / rows[0].nbytes / TILE)
     print("product      GB  seconds  CPU seconds  peak MB")
     for product in options.products:
         for height in (max(tiles // 5, 1) * TILE, tiles * TILE):
             with tempfile.TemporaryDirectory() as name:
                 folder = Path(name)
-                skhsi.save(model, folder / "m.skhsi")
-                seconds, cpu, peak = measure(folder, writers[product](folder, height, rows), 1)
+                scene = writers[product](folder, height, rows)
+                seconds, cpu, peak = measure(fit(folder, "pls"), scene, 1)
             size = height * rows[0].nbytes / 1e9
             print(f"{product:7} {size:7.2f} {seconds:8.1f} {cpu:12.1f} {peak:8.0f}", flush=True)
 

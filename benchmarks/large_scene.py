@@ -1,7 +1,9 @@
 """Peak memory and time of ``skhsi predict`` on a 0.4 GB and a 4 GB scene of made-up leaves.
 
     python benchmarks/large_scene.py [--layout bsq|bil|bip|tiff] [--model pls|gp] [--gigabytes 4]
+        [--beside CHECKOUT]
 
+With --beside, a checkout of another release fits its own model and maps the same scenes.
 The scenes go to a temporary folder and are deleted afterwards.
 """
 
@@ -17,13 +19,21 @@ import numpy as np
 import pandas as pd
 import rasterio
 from rasterio.windows import Window
-from sklearn.cross_decomposition import PLSRegression
-
-import skhsi
 
 NM = np.arange(450, 2450, 10)
 WIDTH = 2000
 ROWS = 16
+HERE = Path(__file__).resolve().parents[1]
+FIT = """
+import sys, numpy, skhsi
+from sklearn.cross_decomposition import PLSRegression
+benchmarks, kind, path = sys.argv[1:]
+sys.path.append(benchmarks)
+from large_scene import NM, leaves
+estimator = skhsi.MultitaskGPRegressor(random_state=0) if kind == "gp" else PLSRegression(3)
+model = skhsi.SpectralModel(estimator, wavelengths=NM)
+skhsi.save(model.fit(*leaves(200, numpy.random.default_rng(1))), path)
+"""
 
 
 def leaves(n: int, rng: np.random.Generator) -> tuple[np.ndarray, pd.DataFrame]:
@@ -60,20 +70,42 @@ def write_scene(folder: Path, layout: str, height: int, rows: np.ndarray) -> Pat
     return folder / "s.hdr"
 
 
-def measure(folder: Path, scene: Path, jobs: int) -> tuple[float, float, float]:
+def python(checkout: Path, program: str, *arguments: object) -> bytes:
+    """Run a program on the skhsi of a checkout, with one thread for linear algebra."""
+    settings = {"PYTHONPATH": str(checkout), "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    command = [sys.executable, "-c", program, *map(str, arguments)]
+    return subprocess.check_output(command, cwd=checkout, env=os.environ | settings)
+
+
+def fit(folder: Path, kind: str, checkout: Path = HERE) -> Path:
+    """A model file, fitted by that checkout."""
+    path = folder / f"{'own' if checkout == HERE else 'other'}.skhsi"
+    python(checkout, FIT, Path(__file__).resolve().parent, kind, path)
+    return path
+
+
+def measure(model: Path, scene: Path, jobs: int, checkout: Path = HERE) -> tuple[float, ...]:
     """Seconds on the clock, seconds of CPU, and peak resident megabytes."""
     # Linux carries a parent's peak over into a child's rusage, so the child reports its own.
     program = (
-        "import sys; from skhsi.cli import main; assert main(sys.argv[1:]) == 0;"
+        "import logging, sys; from skhsi.cli import main; logging.disable();"
+        "assert main(sys.argv[1:]) == 0;"
         "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
     )
-    command = ["predict", folder / "m.skhsi", scene, "-o", folder / "map.tif", "-j", str(jobs)]
+    command = [
+        "predict",
+        model,
+        scene,
+        "-o",
+        model.with_suffix(".tif"),
+        "-j",
+        jobs,
+        "--no-progress",
+    ]
     start, cpu = time.perf_counter(), sum(os.times()[2:4])
-    done = subprocess.run(
-        [sys.executable, "-c", program, *command], capture_output=True, check=True
-    )
+    printed = python(checkout, program, *command)
     seconds, cpu = time.perf_counter() - start, sum(os.times()[2:4]) - cpu
-    return seconds, cpu, int(done.stdout.split()[-1]) / 1024
+    return seconds, cpu, int(printed.split()[-1]) / 1024
 
 
 def main() -> None:
@@ -82,23 +114,23 @@ def main() -> None:
     parser.add_argument("--model", default="pls", choices=["pls", "gp"])
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--gigabytes", type=float, default=4)
+    parser.add_argument("--beside", type=Path, metavar="CHECKOUT")
     options = parser.parse_args()
     rng = np.random.default_rng(0)
     rows = np.rint(1e4 * leaves(ROWS * WIDTH, rng)[0]).astype("<i2").reshape(ROWS, WIDTH, -1)
     tenth = int(np.ceil(options.gigabytes * 1e8 / rows.nbytes)) * ROWS
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        gp = skhsi.MultitaskGPRegressor(random_state=0)
-        model = skhsi.SpectralModel(
-            gp if options.model == "gp" else PLSRegression(3), wavelengths=NM
-        )
-        skhsi.save(model.fit(*leaves(50, rng)), folder / "m.skhsi")
-        print("      GB      pixels  seconds  CPU seconds  peak MB")
+        checkouts = [HERE, *([options.beside.resolve()] if options.beside else [])]
+        models = {checkout: fit(folder, options.model, checkout) for checkout in checkouts}
+        print("      GB      pixels  seconds  CPU seconds  peak MB  checkout")
         for height in (ROWS, tenth, 10 * tenth):  # The first shows the cost of starting.
             scene = write_scene(folder, options.layout, height, rows)
-            seconds, cpu, peak = measure(folder, scene, options.jobs)
             size, pixels = height / ROWS * rows.nbytes / 1e9, height * WIDTH
-            print(f"{size:8.2f} {pixels:11,} {seconds:8.1f} {cpu:12.1f} {peak:8.0f}", flush=True)
+            for checkout, model in models.items():
+                seconds, cpu, peak = measure(model, scene, options.jobs, checkout)
+                figures = f"{size:8.2f} {pixels:11,} {seconds:8.1f} {cpu:12.1f} {peak:8.0f}"
+                print(f"{figures}  {checkout}", flush=True)
 
 
 if __name__ == "__main__":

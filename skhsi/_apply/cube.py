@@ -167,10 +167,10 @@ class _Job:
             return layers
         match, green, encoding, signed = settled
 
-        def read(bands: Any) -> Floats:
-            return encoding.decode(block[:, :, bands], bands, lambda: signed)
+        def read(bands: Any, dtype: Any = float) -> Floats:
+            return encoding.decode(block.take(bands, axis=2), bands, lambda: signed, dtype)
 
-        patch = Patch.of(read(match.bands), inner)
+        patch = Patch.of(read(match.bands, self.predictor.dtype), inner)
         wanted = wanted & patch.has_data[inner]
         if green:
             wanted &= green(read(green.bands)[inner])
@@ -188,7 +188,8 @@ def _lazily(job: _Job, stored: da.Array, wanted: Any, size: int | None) -> da.Ar
     settled = dask.delayed(_Job.settle)(shared, patches)
     stored = stored.rechunk({2: -1} if size is None else (size, size, -1))
     if halo:
-        stored = da.overlap.overlap(stored.astype(float), (halo, halo, 0), (np.nan, np.nan, "none"))
+        stored = stored.astype(np.promote_types(stored.dtype, np.float32))
+        stored = da.overlap.overlap(stored, (halo, halo, 0), (np.nan, np.nan, "none"))
     chunks = tuple(tuple(side - 2 * halo for side in sides) for sides in stored.chunks[:2])
     inner = slice(halo, -halo or None)
     return da.blockwise(

@@ -173,7 +173,7 @@ def predict_image(
         legend = Legend(predictor, predictor.n_columns(len(match.bands)))
         batch = PixelBatch(grid.width, len(match.bands))
         read_beside = stack.enter_context(beside.on(grid, name))
-        reader = _Reader(image, match, predictor.halo, masking, green, beside.names, read_beside)
+        reader = _Reader(image, match, predictor, masking, green, beside.names, read_beside)
         windows = _windows(image, predictor, match, window_size)
         jobs = (reader.job(w.intersection(region), batch) for w in windows if intersect(w, region))
         counts = reader.counts
@@ -242,7 +242,7 @@ class _Reader:
 
     image: Scene
     match: Match
-    halo: int
+    predictor: Predictor
     mask: Mask | None
     green: Greenness | None
     covariates: list[str]
@@ -260,7 +260,8 @@ class _Reader:
             keep("masked", self.mask.kept(window))
         if not wanted.any():
             return _Job(window, wanted)
-        patch = read_patch(self.image, window, self.match.bands, self.halo)
+        model = self.predictor
+        patch = read_patch(self.image, window, self.match.bands, model.halo, model.dtype)
         keep("no data", patch.has_data[patch.inner])
         if wanted.any():
             beside = self.read_covariates(window)

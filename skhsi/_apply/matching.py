@@ -35,14 +35,17 @@ class Match:
 
     def observed(self, spectra: Floats) -> Floats:
         """The spectra at the model's bands and scale, with nothing of the training set in them."""
-        scaled = spectra if self.factor == 1 else spectra * self.factor
-        return scaled if self.weights is None else scaled @ self.weights.T
+        scaled = self._scaled(spectra)
+        return scaled if self.weights is None else scaled @ self.weights.T.astype(scaled.dtype)
 
     def for_model(self, spectra: Floats) -> Floats:
         """The best estimate of what the model's instrument would have measured."""
         if self.reconstruction is None:
             return self.observed(spectra)
-        return self.reconstruction(spectra * self.factor)
+        return self.reconstruction(self._scaled(spectra))
+
+    def _scaled(self, spectra: Floats) -> Floats:
+        return spectra if self.factor == 1 else spectra * float(self.factor)
 
 
 def match_source(
@@ -76,7 +79,8 @@ def match_source(
 
 def has_data(spectra: Floats) -> Bools:
     """Which spectra, along the last axis, have a value in every band and are no fill."""
-    return np.isfinite(spectra).all(axis=-1) & spectra.any(axis=-1) & ~is_flat(spectra)
+    varied = ~is_flat(spectra) if spectra.shape[-1] > 2 else spectra.any(axis=-1)
+    return np.asarray(np.isfinite(spectra).all(axis=-1) & varied)
 
 
 def match_bands(model: Predictor, source: Source, max_gap: float | None) -> Match:
@@ -84,7 +88,7 @@ def match_bands(model: Predictor, source: Source, max_gap: float | None) -> Matc
     if model.covariates and not source.has_covariates:
         raise ValueError(
             f"Beside the spectrum, the model takes {listed(model.covariates)}, which {source.name} "
-            "does not hold. A scene takes images of them as `covariates`, and a table has columns."
+            "does not hold. For a scene, give their images with `covariates`."
         )
     if model.wavelengths is None:
         match = Match(_by_count(model, source))

@@ -35,14 +35,16 @@ class Patch(NamedTuple):
 
     def features(self, wanted: Bools, match: Match, spatial: Any) -> tuple[Floats, Floats]:
         """What the model takes at the wanted pixels of the window, and what was observed there."""
-        spectra = self.cube[self.inner][wanted]
+        inner = self.cube[self.inner]
+        spectra = inner.reshape(wanted.size, -1) if wanted.all() else inner[wanted]
         observed = match.observed(spectra)
         if spatial is None:
             return observed if match.reconstruction is None else match.for_model(spectra), observed
         # Masked pixels still count as neighbours, as they did in training.
         height, width, n_bands = self.cube.shape
         cube = match.for_model(self.cube.reshape(-1, n_bands)).reshape(height, width, -1)
-        return spatial.transform(cube, self.has_data)[self.inner][wanted], observed
+        features = spatial.transform(cube, self.has_data)[self.inner][wanted]
+        return features.astype(cube.dtype, copy=False), observed
 
 
 def with_halo(
@@ -56,10 +58,10 @@ def with_halo(
     return Window(left, top, right - left, bottom - top), inner
 
 
-def read_patch(scene: Scene, window: Window, bands: Ints, halo: int) -> Patch:
+def read_patch(scene: Scene, window: Window, bands: Ints, halo: int, dtype: Any = float) -> Patch:
     """Read a window and its halo."""
     outer, inner = with_halo(window, halo, scene.grid.height, scene.grid.width)
-    return Patch.of(scene.read(outer, bands), inner)
+    return Patch.of(scene.read(outer, bands, dtype), inner)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skhsi._compose.covariates import covariates_of
 from skhsi._estimators.mkl.classifier import LpMKLClassifier
-from skhsi._estimators.spectral_model import axis_in, band_names, declared_spatial
+from skhsi._estimators.spectral_model import axis_in, band_names, declared_spatial, takes_float32
 from skhsi._estimators.wrappers import entry_summary, unwrap
 from skhsi._spectral.band_weights import SAME
 from skhsi._spectral.summary import TrainingSummary
@@ -60,6 +60,8 @@ class Predictor:
     spatial : LocalMeans
     classes : ndarray
     class_names, class_colours : dict
+    dtype : type
+        The precision to read a scene in.
     probabilities : bool
         Whether a prediction ends with the probability of each class.
     """
@@ -116,6 +118,7 @@ class Predictor:
         self.target_range = getattr(known or self.final, "target_range_", None)
         self._covariate_range = getattr(known, "covariate_range_", None)
         last = unwrap(self.final)[1]
+        self.dtype = np.float32 if takes_float32(first) else np.float64
         self.probabilities = False
         self._has_std = "return_std" in inspect.signature(last.predict).parameters
 
@@ -256,7 +259,7 @@ class Predictor:
         """The features as the last estimator takes them. Covariates not given are typical ones."""
         X: Any = features
         if self._present is not None:
-            X = np.full((len(features), len(self._present) * self.n_blocks), np.nan)
+            X = np.full((len(features), len(self._present) * self.n_blocks), np.nan, X.dtype)
             X[:, np.tile(self._present, self.n_blocks)] = features
         if self._columns is not None:
             X = pd.DataFrame(X, columns=self._columns, copy=False)

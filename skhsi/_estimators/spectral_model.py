@@ -14,6 +14,8 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from skhsi._compose.covariates import Covariates, covariates_of
+from skhsi._estimators.gp.regressor import MultitaskGPRegressor
+from skhsi._estimators.mkl.classifier import LpMKLClassifier
 from skhsi._spectral.summary import TrainingSummary
 from skhsi._spectral.units import NM, Axis, axis_of
 from skhsi._spectral.wavelengths import named_bands
@@ -210,13 +212,14 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
         tags.input_tags.allow_nan = inner.input_tags.allow_nan
         return tags
 
-    def _features(self, X: ArrayLike) -> Floats:
+    def _features(self, X: ArrayLike, dtype: Any = np.float64) -> Floats:
         check_is_fitted(self, "estimator_")
         covariates = covariates_of(self)
-        return covariates.spectra(covariates.encoded(self, X, False, **_WITH_GAPS))
+        return covariates.spectra(covariates.encoded(self, X, False, dtype=dtype, **_WITH_GAPS))
 
     def _spectra(self, X: ArrayLike) -> Any:
-        return self._passed_on(X, self._features(X))
+        dtype = "numeric" if takes_float32(self.estimator) else np.float64
+        return self._passed_on(X, self._features(X, dtype))
 
     def _passed_on(self, X: ArrayLike, features: Floats) -> Any:
         # A view or a resampler inside may need the column names.
@@ -235,6 +238,11 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
         if self.wavelengths is None:
             return axis_in(band_names(self)[:n_bands], self.unit)
         return axis_of(self.wavelengths, self.unit)
+
+
+def takes_float32(estimator: Any) -> bool:
+    """Whether single precision is known to be safe. Other estimators get what they learned from."""
+    return isinstance(estimator, MultitaskGPRegressor | LpMKLClassifier)
 
 
 def declared_spatial(model: Any) -> Any:

@@ -13,6 +13,7 @@ _QUANTILE = 0.99
 _LEAST_BATCH = 10  # Fewer spectra can depart alike by chance.
 _ALIKE = 0.2  # A cosine. Samples of the training population have about 0.
 _SEVERAL = 3
+_BLOCK = 512  # Rows that stay in the processor's cache.
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,15 @@ class Novelty:
 
     def score(self, X: Floats) -> Floats:
         """The distance of each row, of shape (n,). Above 1 means unlike the training spectra."""
-        Z = (X - self.mean) / self.scale
-        return np.sqrt(np.maximum(row_squares(Z) - row_squares(Z @ self.axes), 0) / self.limit)
+        dtype = np.promote_types(X.dtype, np.float32)
+        mean, inverse, axes = (a.astype(dtype) for a in (self.mean, 1 / self.scale, self.axes))
+        squares = np.empty(len(X))
+        for start in range(0, len(X), _BLOCK):
+            Z = X[start : start + _BLOCK] - mean
+            Z *= inverse
+            squares[start : start + _BLOCK] = row_squares(Z) - row_squares(Z @ axes)
+        # Squares that overflow leave NaN, and belong to a row that is far out.
+        return np.sqrt(np.maximum(np.nan_to_num(squares, nan=np.inf), 0) / self.limit)
 
     def is_shifted(self, batch: Floats, training: Floats, sources: Floats) -> bool:
         """Whether a batch departs from the training mean in one direction, which is new.

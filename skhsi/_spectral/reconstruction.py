@@ -31,7 +31,10 @@ class Reconstruction:
     mean: Floats  # (n_fine,)
 
     def __call__(self, coarse: Floats) -> Floats:
-        return (coarse - self.centre) @ self.slope + self.mean
+        centre, slope, mean = (a.astype(coarse.dtype) for a in (self.centre, self.slope, self.mean))
+        fine = (coarse - centre) @ slope
+        fine += mean
+        return fine
 
 
 def fit_reconstruction(

@@ -35,21 +35,26 @@ class Encoding:
     valid_range: tuple[float, float] = (-np.inf, np.inf)
     stored_scale: float = 1.0
 
-    def decode(self, stored: NDArray[Any], bands: Ints, signed: Callable[[], bool]) -> Floats:
+    def decode(
+        self, stored: NDArray[Any], bands: Ints, signed: Callable[[], bool], dtype: Any = np.float64
+    ) -> Floats:
         """The values of these bands, which lie along the last axis, with NaN for no data.
 
         ``signed`` says whether the source has real spectra without a positive value. It is asked
-        only if there is such a spectrum.
+        only if there is such a spectrum. ``dtype`` is widened if it cannot hold the stored values.
         """
-        values, (low, high) = stored.astype(np.float64), self.valid_range
-        values[is_nodata(stored, self.nodata)] = np.nan
+        values = stored.astype(np.promote_types(stored.dtype, dtype), order="C")
+        if (missing := is_nodata(stored, self.nodata)).any():
+            values[missing] = np.nan
+        low, high = self.valid_range
         if np.isfinite(self.valid_range).any():
             values[(values < low) | (values > high)] = np.nan
         good = self.good[bands]
         counted: Any = slice(None) if good.all() else good
         values[is_flat(values[..., counted])] = np.nan
-        if (self.gain != 1).any() or self.offset.any():
-            values *= self.gain[bands]
+        if (self.gain != 1).any():
+            values *= self.gain[bands].astype(values.dtype)
+        if self.offset.any():
             values += self.offset[bands]
         if (
             good.sum() > 2
@@ -109,9 +114,13 @@ def is_flat(spectra: Floats) -> Bools:
     """Fill or saturation: one value in every band. With few bands, it must also be an extreme."""
     if spectra.shape[-1] <= 2:
         return np.zeros(spectra.shape[:-1], bool)
-    low, high = np.fmin.reduce(spectra, axis=-1), np.fmax.reduce(spectra, axis=-1)
-    many = spectra.shape[-1] >= _NEVER_BY_CHANCE
-    return (low == high) & (many | (high <= 0) | np.isin(high, _SATURATED))
+    # Two bands rule out most spectra, and only the rest are searched.
+    first, middle = spectra[..., 0], spectra[..., spectra.shape[-1] // 2]
+    flat = np.asarray(~((first < middle) | (first > middle)))
+    rest, many = spectra[flat], spectra.shape[-1] >= _NEVER_BY_CHANCE
+    low, high = np.fmin.reduce(rest, axis=-1), np.fmax.reduce(rest, axis=-1)
+    flat[flat] = (low == high) & (many | (high <= 0) | np.isin(high, _SATURATED))
+    return flat
 
 
 def without_blank_bands(bands: Bands, sample: Floats) -> Bands:
@@ -131,4 +140,7 @@ def without_blank_bands(bands: Bands, sample: Floats) -> Bands:
 
 
 def _is_negative(spectra: Floats) -> Bools:
-    return np.fmax.reduce(spectra, axis=-1, initial=np.nan) <= 0
+    middle = spectra.shape[-1] // 2
+    negative = np.asarray(~(spectra[..., middle : middle + 1] > 0).any(axis=-1))
+    negative[negative] = np.fmax.reduce(spectra[negative], axis=-1, initial=np.nan) <= 0
+    return negative

@@ -12,6 +12,7 @@ import xarray as xr
 from distributed import Client, LocalCluster
 from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.cluster import KMeans
 from sklearn.model_selection import GridSearchCV
 
 from skhsi import LpMKLClassifier, MultitaskGPRegressor, predict_cube, predict_image
@@ -249,3 +250,45 @@ def test_the_options_of_an_image(leaves, envi, read_map, capsys):
 def test_a_box_of_a_cube_with_x_first(gp, expected):
     part = predict_cube(gp, cube_of(VALUES).transpose("x", "y", "band"), bbox=(4.6, 6.6, 8.4, 9.4))
     assert_allclose(part.N.T, expected[7:10, 5:9], rtol=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["traits", "classes", "spatial"])
+def test_single_precision_gives_one_map_on_threads_and_on_the_cluster(
+    client, gp, envi, read_map, monkeypatch, kind
+):
+    counts = np.nan_to_num(1e4 * VALUES, nan=-9999).round().astype(np.int16)
+    scene = envi(counts, wavelength=NM, reflectance_scale_factor=1e4)
+    spatial = LocalMeans([3]) if kind == "spatial" else None
+    rows, y, _ = cube_to_samples(counts / 1e4, 1 + (DEPTH[:, :, 0] > 2), spatial, valid=HAS_DATA)
+    if kind == "traits":
+        model, rows = gp, pd.DataFrame(rows, columns=NM.astype(str))
+        exact = np.stack(gp.predict(rows, return_std=True), axis=2).reshape(-1, 4)
+        tolerance = 0.01 * exact[:, 1::2].min()
+    else:
+        model = LpMKLClassifier(spatial=spatial, C=10).fit(rows[::3], y[::3])
+        exact = np.column_stack([model.predict(rows), 100 * model.predict_proba(rows).max(axis=1)])
+        tolerance = 0.51
+    cube = cube_of(counts, _FillValue=-9999, scale_factor=1e-4).chunk(y=4, x=4)
+    lazy = predict_cube(model, cube).compute(scheduler=client).drop_vars("unlike_training")
+
+    seen, method = set(), "predict" if kind == "traits" else "predict_proba"
+    plain = getattr(type(model), method)
+
+    def watched(self, X, return_std=False):
+        seen.add(np.asarray(X).dtype.name if len(X) > 1 else "float32")  # One row is a trial.
+        return plain(self, X, return_std) if return_std else plain(self, X)
+
+    monkeypatch.setattr(type(model), method, watched)
+    for name, jobs in (("one.tif", 1), ("many.tif", 3)):
+        predict_image(model, scene, name, window_size=4, n_jobs=jobs)
+    assert seen == {"float32"}
+    assert_array_equal(read_map("many.tif"), read_map("one.tif"))
+    assert_array_equal(lazy.to_array().values[:, HAS_DATA].T, read_map("one.tif")[HAS_DATA])
+    assert_allclose(read_map("one.tif")[HAS_DATA], exact, rtol=0, atol=tolerance)
+
+
+def test_another_librarys_estimator_is_given_double_precision(envi, read_map):
+    clusters = KMeans(2, random_state=0).fit(X)  # It refuses rows of another type than these.
+    values = X.astype("f4").reshape(VALUES.shape)
+    predict_image(clusters, envi(values), "map.tif", model_scale=1)
+    assert_array_equal(read_map().ravel(), clusters.labels_)

@@ -109,9 +109,9 @@ def test_only_the_windows_of_the_plots_are_read(geotiff, monkeypatch):
     geotiff(np.random.default_rng(0).uniform(1, 2, (600, 600, 2)).astype("f4"))
     read, sizes = Scene.read, []
 
-    def counted(scene, window, bands=None):
+    def counted(scene, window, bands=None, dtype=float):
         sizes.append(window.height * window.width * (bands is not None))
-        return read(scene, window, bands)
+        return read(scene, window, bands, dtype)
 
     monkeypatch.setattr(Scene, "read", counted)
     from_scene("scene.tif", plots_of([cells(2, 2), cells(590, 500)], crop=["a", "b"]), "crop")

@@ -156,7 +156,11 @@ def test_a_percent_table_against_a_model_from_a_scene(run, table, envi, geotiff)
     geotiff((1 + (table.N > 2)).to_numpy("u1").reshape(5, 6), "truth.tif")
     run("fit scene.hdr --labels truth.tif -o m.skhsi")
     run("predict m.skhsi leaves.csv -o p.csv")
-    assert (pd.read_csv("p.csv")["class"] == 1 + (table.N > 2)).sum() >= 29
+    chances = skhsi.load("m.skhsi").predict_proba(stored.reshape(30, -1) / 1e4)
+    found = pd.read_csv("p.csv")
+    assert found["class"].tolist() == (1 + chances.argmax(axis=1)).tolist()
+    assert found["class"].nunique() == 2
+    assert_allclose(found["confidence"], chances.max(axis=1), atol=0.01)
 
 
 def test_evaluate_holds_out(run, table, fields):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import filterfalse
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -53,17 +53,20 @@ class Scene:
         self.gain, self.offset = self.encoding.gain, self.encoding.offset
         self.nodata = next(iter(self.encoding.nodata), None)
 
-    def read(self, window: Window | None = None, bands: ArrayLike | None = None) -> Floats:
+    def read(
+        self, window: Window | None = None, bands: ArrayLike | None = None, dtype: Any = np.float64
+    ) -> Floats:
         """The values in a window, of shape (height, width, n_bands), with NaN for no data.
 
         ``bands`` are positions from 0. By default the whole image is read, bad bands too.
+        ``dtype`` may be float32, which is kept to unless the stored values need more.
         """
         window = window or Window(0, 0, self.grid.width, self.grid.height)
         chosen = np.arange(len(self.bands))[slice(None) if bands is None else np.asarray(bands)]
         if self.is_gap(window):
-            return np.full((window.height, window.width, len(chosen)), np.nan)
+            return np.full((window.height, window.width, len(chosen)), np.nan, dtype)
         stored, shown = self._raster.read(window, chosen)
-        values = self.encoding.decode(stored, chosen, lambda: self._sampled[1])
+        values = self.encoding.decode(stored, chosen, lambda: self._sampled[1], dtype)
         values[~shown] = np.nan
         return values
 
