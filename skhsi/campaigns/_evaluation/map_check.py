@@ -186,6 +186,9 @@ def _against_image(
         result = replace(result, predictions=result.predictions.drop(columns="id"))
     remark = f"These figures describe the pixels that {image.path} labels."
     if trained.any():
-        remark += " Some lie beside training pixels, so the figures are optimistic for new ground."
+        remark = (
+            f"These figures describe the pixels of {image.path} that the model was not trained on. "
+            "Some lie beside training pixels, so the figures are optimistic for new ground."
+        )
     method = {"test": f"{maps.title} against {image.path}", "left out": left_out}
     return replace(result, remark=remark, method=method)

@@ -30,7 +30,7 @@ def usable_bands(data: Scene | SpectralTable, drop_water_bands: bool) -> Bands:
 def trained_bands(usable: Bands, n_blank: int, name: str, drop_water_bands: bool) -> Bands:
     """Likewise, from bands whose blank ones are marked already."""
     if n_blank:
-        note(f"Left out {n_blank} bands of {name} that are blank.")
+        note(f"Left out {n_blank} of the bands of {name} as blank.")
     return _without_water_bands(usable, name) if drop_water_bands else usable
 
 
