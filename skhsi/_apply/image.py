@@ -258,6 +258,8 @@ class _Reader:
 
         if self.mask:
             keep("masked", self.mask.kept(window))
+        if self.image.is_gap(window):
+            keep("no data", np.zeros_like(wanted))
         if not wanted.any():
             return _Job(window, wanted)
         model = self.predictor

@@ -148,3 +148,9 @@ def test_each_plot_is_tested_or_left_out_for_one_reason(geotiff):
         "2 that share all pixels with other classes",
         "1 that only repeat the pixels of other plots",
     ]
+
+
+def test_a_sample_is_known_after_its_classes_were_saved_as_floats(geotiff):
+    points = sample_map(geotiff(MAPPED, "map.tif"), 40)
+    saved = points.assign(stratum=points.stratum.astype(float).astype(str), seen=at(TRUTH, points))
+    assert check_map("map.tif", saved, "seen").report.areas.sum() == pytest.approx(1200 * 0.04)

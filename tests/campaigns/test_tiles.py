@@ -241,3 +241,16 @@ def test_a_library_is_foreign_to_a_scene_whose_own_plots_are_not(shared_data):
         model = training.fit(DummyClassifier())
         reports = skhsi.predict_images(model, tiles[-5::2], "maps")
         assert [report.shifted for report in reports] == [shifted] * 3
+
+
+def test_unusual_pixels_are_no_suspects_unless_the_fit_left_them_out(geotiff, leaves):
+    X, traits = leaves(60, np.arange(500, 900, 20))
+    X[5:11] *= 0.2  # Shade.
+    X[31] = 1 + 0.001 * X[31]  # A white panel.
+    geotiff(X.reshape(6, 10, -1))
+    geotiff(traits.N.to_numpy().reshape(6, 10), "N.tif")
+    training = from_scene("scene.tif", "N.tif")
+    with pytest.warns(UserWarning, match="row 3, column 1"):
+        model = training.fit()
+    assert {7, 31} <= {own.row for own in model.estimator_.suspects() if own.kind == "scan"}
+    assert training.suspects(model).query("kind == 'scan'").index.tolist() == [31]

@@ -81,9 +81,12 @@ def has_strata(plots: Plots) -> bool:
 
 def is_sample_of(plots: Plots, rows: Ints, mapped: Sequence[str], sizes: Mapping[str, int]) -> bool:
     """Whether these rows lie in their strata, and those have as many pixels as when drawn."""
-    strata = [plain(cell) for cell in plots.column(STRATUM).iloc[rows]]
+    strata, own = (
+        [plain(name).removesuffix(".0") for name in names]  # Some programs save 4 as 4.0.
+        for names in (plots.column(STRATUM).iloc[rows], mapped)
+    )
     counts = plots.traits([SIZE])[SIZE].iloc[rows].tolist()
-    return strata == [plain(name) for name in mapped] and counts == [sizes[n] for n in mapped]
+    return strata == own and counts == [sizes[n] for n in mapped]
 
 
 def _allocation(totals: Ints, n_points: int) -> Ints:

@@ -200,8 +200,8 @@ class TrainingSet:
         """The scans and lab values that a model of these samples doubts, by identifier.
 
         The columns are those of :attr:`names` and of :class:`~skhsi.Suspect`; ``gross`` marks what
-        the fit left out. The index holds the samples' positions. Of a scene's classified pixels,
-        only those that were left out are listed.
+        the fit left out. The index holds the samples' positions. Of a scene's spectra, only
+        those that were left out are listed.
         """
         found: list[Suspect] = getattr(unwrap(model)[1], "suspects", list)()
         if self.has_traits:  # A pipeline may have lost their names.
@@ -209,8 +209,8 @@ class TrainingSet:
             found = [
                 suspect._replace(trait=named.get(suspect.trait, suspect.trait)) for suspect in found
             ]
-        elif self.grid is not None:  # Shade and water are unusual, and no pixel is scanned again.
-            found = [suspect for suspect in found if suspect.left_out]
+        if self.grid is not None:  # Shade and water are unusual, and no pixel is scanned again.
+            found = [suspect for suspect in found if suspect.left_out or suspect.kind != "scan"]
         return suspect_table(found, self.names)
 
     def screened(self, model: Any) -> "TrainingSet":
