@@ -213,7 +213,7 @@ class Predictor:
         if self._judges_itself:
             unlike = self.final.novelty_score(X) > 1
         elif self.summary is not None:
-            unlike = self.summary.novelty_score(observed) > 1
+            unlike = self.summary.is_unlike(observed)
         values = self._values(X)
         if unlike is not None and self.target_range is not None:
             unlike |= _far_outside(values[:, :: 1 + self._has_std], *self.target_range)

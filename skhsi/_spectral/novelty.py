@@ -1,18 +1,19 @@
 """How far a spectrum, or a batch of them, lies outside a training set."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from skhsi._spectral.pairs import row_squares
 from skhsi._spectral.scaling import band_scales, principal_axes
-from skhsi._utils.typing import Floats
+from skhsi._utils.typing import Bools, Floats
 
 _RIDGE = 1e-3  # As a share of the total variance: smaller directions all count as residual.
 _QUANTILE = 0.99
 _LEAST_BATCH = 10  # Fewer spectra can depart alike by chance.
 _ALIKE = 0.2  # A cosine. Samples of the training population have about 0.
 _SEVERAL = 3
+_WEAK = 0.05  # An axis of less weight lowers a squared distance by less than this share.
 _BLOCK = 512  # Rows that stay in the processor's cache.
 
 
@@ -57,6 +58,12 @@ class Novelty:
             squares[start : start + _BLOCK] = row_squares(Z) - row_squares(Z @ axes)
         # Squares that overflow leave NaN, and belong to a row that is far out.
         return np.sqrt(np.maximum(np.nan_to_num(squares, nan=np.inf), 0) / self.limit)
+
+    def is_unlike(self, X: Floats) -> Bools:
+        """Which scores exceed 1. The few strong axes give an upper bound that clears most rows."""
+        unlike = replace(self, axes=self.axes[:, row_squares(self.axes.T) > _WEAK]).score(X) > 1
+        unlike[unlike] = self.score(X[unlike]) > 1
+        return unlike
 
     def is_shifted(self, batch: Floats, training: Floats, sources: Floats) -> bool:
         """Whether a batch departs from the training mean in one direction, which is new.

@@ -70,6 +70,10 @@ class TrainingSummary:
         """How far each row lies outside the training set. Columns past the bands do not count."""
         return self._novelty.score(self._judged(X))
 
+    def is_unlike(self, X: Floats) -> Bools:
+        """Which rows have a novelty score above 1, without working out every score."""
+        return self._novelty.is_unlike(self._judged(X))
+
     def is_shifted(
         self, X: Floats, sources: Floats | None = None, scene: "TrainingSummary | None" = None
     ) -> bool:

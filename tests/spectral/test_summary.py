@@ -34,3 +34,14 @@ def test_flags_few_ordinary_spectra_and_all_strange_ones():
     new_absorber = ordinary - 3 * np.exp(-(((np.arange(200) - 80) / 8) ** 2))
     for strange in (new_absorber, ordinary / 100, 0 * ordinary):
         assert (gp.novelty_score(strange) > 1).all()
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_the_quick_marks_are_those_of_the_full_score(dtype):
+    novelty, new = Novelty.fit(spectra(200, 60, 0)), spectra(3000, 60, 1)
+    new += 0.1 * np.random.default_rng(2).normal(size=new.shape)  # Many lie near the limit.
+    scores = novelty.score(new)
+    assert 0.2 < np.mean(scores > 1) < 0.8
+    assert_allclose(novelty.score(new.astype(dtype)), scores, rtol=2e-3)
+    assert np.array_equal(novelty.is_unlike(new), scores > 1)
+    assert novelty.is_unlike(np.full((1, 60), 1e29, dtype)).all()
