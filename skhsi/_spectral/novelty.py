@@ -47,6 +47,7 @@ class Novelty:
             mean, scale, axes * np.sqrt(values / (values + ridge)), limit or np.finfo(float).eps
         )
 
+    @np.errstate(over="ignore", invalid="ignore")
     def score(self, X: Floats) -> Floats:
         """The distance of each row, of shape (n,). Above 1 means unlike the training spectra."""
         dtype = np.promote_types(X.dtype, np.float32)
@@ -57,7 +58,7 @@ class Novelty:
             Z *= inverse
             squares[start : start + _BLOCK] = row_squares(Z) - row_squares(Z @ axes)
         # Squares that overflow leave NaN, and belong to a row that is far out.
-        return np.sqrt(np.maximum(np.nan_to_num(squares, nan=np.inf), 0) / self.limit)
+        return np.sqrt(np.maximum(np.nan_to_num(squares, nan=np.inf, posinf=np.inf), 0) / self.limit)
 
     def is_unlike(self, X: Floats) -> Bools:
         """Which scores exceed 1. The few strong axes give an upper bound that clears most rows."""
