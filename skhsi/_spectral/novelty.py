@@ -58,7 +58,9 @@ class Novelty:
             Z *= inverse
             squares[start : start + _BLOCK] = row_squares(Z) - row_squares(Z @ axes)
         # Squares that overflow leave NaN, and belong to a row that is far out.
-        return np.sqrt(np.maximum(np.nan_to_num(squares, nan=np.inf, posinf=np.inf), 0) / self.limit)
+        return np.sqrt(
+            np.maximum(np.nan_to_num(squares, nan=np.inf, posinf=np.inf), 0) / self.limit
+        )
 
     def is_unlike(self, X: Floats) -> Bools:
         """Which scores exceed 1. The few strong axes give an upper bound that clears most rows."""
