@@ -1,18 +1,20 @@
 """How far a spectrum, or a batch of them, lies outside a training set."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from skhsi._spectral.pairs import row_squares
 from skhsi._spectral.scaling import band_scales, principal_axes
-from skhsi._utils.typing import Floats
+from skhsi._utils.typing import Bools, Floats
 
 _RIDGE = 1e-3  # As a share of the total variance: smaller directions all count as residual.
 _QUANTILE = 0.99
 _LEAST_BATCH = 10  # Fewer spectra can depart alike by chance.
 _ALIKE = 0.2  # A cosine. Samples of the training population have about 0.
 _SEVERAL = 3
+_WEAK = 0.05  # An axis of less weight lowers a squared distance by less than this share.
+_BLOCK = 512  # Rows that stay in the processor's cache.
 
 
 @dataclass(frozen=True)
@@ -45,10 +47,26 @@ class Novelty:
             mean, scale, axes * np.sqrt(values / (values + ridge)), limit or np.finfo(float).eps
         )
 
+    @np.errstate(over="ignore", invalid="ignore")
     def score(self, X: Floats) -> Floats:
         """The distance of each row, of shape (n,). Above 1 means unlike the training spectra."""
-        Z = (X - self.mean) / self.scale
-        return np.sqrt(np.maximum(row_squares(Z) - row_squares(Z @ self.axes), 0) / self.limit)
+        dtype = np.promote_types(X.dtype, np.float32)
+        mean, inverse, axes = (a.astype(dtype) for a in (self.mean, 1 / self.scale, self.axes))
+        squares = np.empty(len(X))
+        for start in range(0, len(X), _BLOCK):
+            Z = X[start : start + _BLOCK] - mean
+            Z *= inverse
+            squares[start : start + _BLOCK] = row_squares(Z) - row_squares(Z @ axes)
+        # Squares that overflow leave NaN, and belong to a row that is far out.
+        return np.sqrt(
+            np.maximum(np.nan_to_num(squares, nan=np.inf, posinf=np.inf), 0) / self.limit
+        )
+
+    def is_unlike(self, X: Floats) -> Bools:
+        """Which scores exceed 1. The few strong axes give an upper bound that clears most rows."""
+        unlike = replace(self, axes=self.axes[:, row_squares(self.axes.T) > _WEAK]).score(X) > 1
+        unlike[unlike] = self.score(X[unlike]) > 1
+        return unlike
 
     def is_shifted(self, batch: Floats, training: Floats, sources: Floats) -> bool:
         """Whether a batch departs from the training mean in one direction, which is new.
