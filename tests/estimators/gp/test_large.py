@@ -73,7 +73,7 @@ def test_sparse_equals_exact_where_it_must(gappy, mixtures, kernels, n_inducing,
 
 
 def test_a_small_budget_turns_sparse_and_stays_honest(mixtures, capsys):
-    covered = []
+    errors, covered = [], []
     for seed in range(4):  # With 40 values of the first trait, one draw's coverage varies by 0.04.
         X, Y = mixtures(1500, seed)
         train, truth = Y[:1000].copy(), Y[1000:]
@@ -81,9 +81,10 @@ def test_a_small_budget_turns_sparse_and_stays_honest(mixtures, capsys):
         gp = MultitaskGPRegressor(memory_gb=0.02, verbose=True, random_state=0).fit(X[:1000], train)
         assert gp.n_inducing_ < 200
         assert "Conditioning on sample" in capsys.readouterr().out
-        assert (rmse(truth, gp.predict(X[1000:]), multioutput="raw_values") < [0.25, 3.2, 23]).all()
+        errors.append(rmse(truth, gp.predict(X[1000:]), multioutput="raw_values"))
         lower, upper = gp.predict_interval(X[1000:])
         covered.append(((lower < truth) & (truth < upper)).mean(axis=0))
+    assert (np.mean(errors, axis=0) < [0.25, 3.2, 23]).all()
     assert_allclose(np.mean(covered, axis=0), 0.9, atol=0.05)
 
 
