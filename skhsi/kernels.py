@@ -30,6 +30,8 @@ __all__ = [
     "SquaredExponential",
 ]
 
+_LN2 = math.log(2)  # Powers of two take half the time of those of e.
+
 
 class IsotropicKernel(Kernel):
     """Base of the kernels that have one length scale and see spectra only through pairs."""
@@ -98,12 +100,17 @@ class IsotropicKernel(Kernel):
 class RadialKernel(IsotropicKernel):
     """Base of the kernels that depend on the Euclidean distance alone."""
 
+    @property
     @abstractmethod
-    def of_squares(self, squared_distance: Floats) -> Floats:
-        """The kernel's value at each squared distance, as a new array."""
+    def rate(self) -> float:
+        """The factor on a squared distance that :meth:`profile` expects."""
+
+    @abstractmethod
+    def profile(self, scaled: Floats) -> Floats:
+        """The kernel's value at each squared distance times :attr:`rate`, written over those."""
 
     def gram(self, pairs: Pairs) -> Floats:
-        return self.of_squares(pairs.squared_distance)
+        return self.profile(pairs.squared_distance * self.rate)
 
     def typical_length_scale(self, pairs: Pairs) -> float:
         return _typical(pairs.squared_distance) ** 0.5
@@ -121,8 +128,12 @@ class SquaredExponential(RadialKernel):
     array([[0.607]])
     """
 
-    def of_squares(self, squared_distance: Floats) -> Floats:
-        return _decay(squared_distance, 2 * self._scale**2)
+    @property
+    def rate(self) -> float:
+        return -1 / (2 * self._scale**2 * _LN2)
+
+    def profile(self, scaled: Floats) -> Floats:
+        return _power_of_two(scaled)
 
     def gram_gradient(self, pairs: Pairs, gram: Floats) -> Floats:
         return gram * pairs.squared_distance / self._scale**2
@@ -134,20 +145,21 @@ class Matern32(RadialKernel):
     It equals scikit-learn's ``Matern(nu=1.5)``, and is faster on many bands.
     """
 
-    def of_squares(self, squared_distance: Floats) -> Floats:
-        r = self._radius(squared_distance)
-        gram = _decay(r, 1)
+    @property
+    def rate(self) -> float:
+        return 3 / (self._scale * _LN2) ** 2
+
+    def profile(self, scaled: Floats) -> Floats:
+        r = np.sqrt(np.clip(scaled, 0, _most_halvings(scaled) ** 2, out=scaled), out=scaled)
+        growth = np.exp2(r)
+        r *= _LN2
         r += 1
-        gram *= r
-        return gram
+        r /= growth
+        return r
 
     def gram_gradient(self, pairs: Pairs, gram: Floats) -> Floats:
-        r = self._radius(pairs.squared_distance)
-        return gram * r**2 / (1 + r)
-
-    def _radius(self, squared_distance: Floats) -> Floats:
-        squares = squared_distance * (3 / self._scale**2)
-        return np.sqrt(squares, out=squares)
+        squares = pairs.squared_distance * (3 / self._scale**2)
+        return gram * squares / (1 + np.sqrt(squares))
 
 
 class Correlation(IsotropicKernel):
@@ -230,10 +242,16 @@ class Linear(IsotropicKernel):
 
 
 def _decay(distance: Floats, width: float) -> Floats:
-    exponent = distance * (-1 / (width * math.log(2)))  # Powers of two take half the time.
-    # Values that underflow are many times slower to compute, and to multiply later.
-    least = -300 if exponent.itemsize == 8 else -60
-    return np.exp2(np.clip(exponent, least, np.inf, out=exponent), out=exponent)
+    return _power_of_two(distance * (-1 / (width * _LN2)))
+
+
+def _power_of_two(exponent: Floats) -> Floats:
+    return np.exp2(np.clip(exponent, -_most_halvings(exponent), 0, out=exponent), out=exponent)
+
+
+def _most_halvings(values: Floats) -> int:
+    """Values that underflow are many times slower to compute, and to multiply later."""
+    return 300 if values.itemsize == 8 else 60
 
 
 def _typical(values: Floats) -> float:

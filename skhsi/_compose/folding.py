@@ -7,7 +7,7 @@ terms on one stem fold into one matrix, and another term needs one product for i
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, reduce
-from itertools import chain, groupby
+from itertools import chain, groupby, repeat
 from typing import Any
 
 import numpy as np
@@ -87,7 +87,7 @@ class FoldedKernels:
         self._input = dtype if all(isinstance(stem, Chain) for stem in stems) else np.float64
         self._centres = [centre.astype(self._input) for centre in self._centres]
         self._distances = {
-            q: Distances(self._own[q], dtype)
+            q: Distances(self._own[q], dtype, kernels[q].rate)
             for q in self.curved
             if isinstance(kernels[q], RadialKernel)
         }
@@ -113,14 +113,15 @@ class FoldedKernels:
         cast = {stem: matrix.astype(self.dtype) for stem, matrix in matrices.items()}
         return Folded(cast, offset.astype(self.dtype))
 
-    def grams(self, stems: Sequence[Floats]) -> Iterator[Floats]:
-        """The kernel matrix of each curved term in turn."""
+    def grams(self, stems: Sequence[Floats], places: Iterable[Floats]) -> Iterator[Floats]:
+        """The kernel matrix of each curved term in turn, written into the next of ``places``."""
         features = self._features(stems, self.curved)
-        for q, F in zip(self.curved, features, strict=True):
+        for q, F, K in zip(self.curved, features, places, strict=False):
             if distances := self._distances.get(q):
-                yield self.kernels[q].of_squares(distances.squares(distances.extended(F)))
+                self.kernels[q].profile(distances.squares(distances.extended(F), out=K))
             else:
-                yield gram(self.kernels[q], Pairs(F, self._own[q]))
+                K[:] = gram(self.kernels[q], Pairs(F, self._own[q]))
+            yield K
 
     def diagonals(self, shares: Floats) -> Callable[[Sequence[Floats]], Floats]:
         """Σ_q shares[q] · k_q(x, x) as a function of the stems, of shape (n_sums, n_rows)."""
@@ -200,9 +201,10 @@ class KernelExpansion:
 
     def __call__(self, X: Floats) -> Floats:
         result = np.empty((len(X), len(self._folded.offset)))
-        for rows in blocks(len(X), max(len(self._kernels.basis.features[0]), X.shape[1])):
-            stems = self._kernels.stems(X[rows])
-            result[rows] = self.of(stems, self._kernels.grams(stems))
+        kernels, n = self._kernels, len(self._kernels.basis.features[0])
+        for rows in blocks(len(X), max(n, X.shape[1])):
+            stems, K = kernels.stems(X[rows]), np.empty((len(result[rows]), n), kernels.dtype)
+            result[rows] = self.of(stems, kernels.grams(stems, repeat(K)))
         return result
 
     def of(self, stems: Sequence[Floats], grams: Iterable[Floats]) -> Floats:

@@ -1,13 +1,14 @@
 """Factors and inverses of covariance matrices."""
 
 import math
+from itertools import pairwise
 
 import numpy as np
 from scipy.linalg import LinAlgError, blas, lapack
 
 from skhsi._utils.typing import Floats
 
-_PANEL = 64
+_PANEL = 48
 
 
 def cholesky(sigma: Floats) -> Floats:
@@ -45,14 +46,17 @@ def correlated(covariance: Floats, count: int, rng: np.random.RandomState) -> Fl
 
 
 def times_lower(L: Floats, vectors: Floats) -> Floats:
-    """A lower triangular L times each vector along the last axis."""
+    """L times each vector along the last axis. L is zero above its diagonal, and may be tall."""
     # Panels skip most of the zeros. SciPy's dtrmm would skip all, but keeps other threads waiting.
-    flat = vectors.reshape(math.prod(vectors.shape[:-1]), len(L))
-    product, width = np.empty_like(flat), max(_PANEL, len(L) // 12)
-    for stop in range(len(L), 0, -width):
-        panel = slice(max(stop - width, 0), stop)
-        np.matmul(flat[:, :stop], L[panel, :stop].T, out=product[:, panel])
-    return product.reshape(vectors.shape)
+    (height, n), shape = L.shape, vectors.shape[:-1]
+    flat, width = vectors.reshape(math.prod(shape), n), max(_PANEL, n // 12)
+    product, starts = (
+        np.empty((len(flat), height), flat.dtype),
+        range(0, max(n - width // 2, 1), width),
+    )
+    for start, stop in pairwise([*starts, height]):
+        np.matmul(flat[:, :stop], L[start:stop, :stop].T, out=product[:, start:stop])
+    return product.reshape(*shape, height)
 
 
 def lower_root(F: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """Distances and inner products between spectra: all that an isotropic kernel needs of them."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -75,18 +76,19 @@ def row_squares(X: Floats) -> Floats:
 
 
 class Distances:
-    """Squared distances from any rows to fixed ones, ``Z``, as one matrix product.
+    """``factor`` times the squared distances from any rows to fixed ones, as one matrix product.
 
     Two more columns make that of the whole of −2 x·z + ‖x‖² + ‖z‖². Spectra lie far from the origin
     and close together, so the square is expanded about their mean, which avoids the cancellation.
     """
 
-    def __init__(self, Z: Floats, dtype: DTypeLike = np.float64) -> None:
+    def __init__(self, Z: Floats, dtype: DTypeLike = np.float64, factor: float = 1.0) -> None:
         self.origin = Z.mean(axis=0).astype(dtype)
         self.right = np.empty((len(Z), Z.shape[1] + 2), dtype)
         centred = np.subtract(Z, self.origin, out=self.right[:, :-2])
         self.right[:, -2], self.right[:, -1] = 1, row_squares(centred)
         centred *= -2
+        self.right *= factor
 
     def extended(self, X: Floats) -> Floats:
         """Rows in the form that :meth:`squares` takes."""
@@ -94,16 +96,16 @@ class Distances:
         left[:, -2], left[:, -1] = row_squares(np.subtract(X, self.origin, out=left[:, :-2])), 1
         return left
 
-    def squares(self, left: Floats, columns: slice = slice(None)) -> Floats:
-        """From extended rows to some of the fixed ones."""
-        squares = left @ self.right[columns].T
-        return np.abs(squares, out=squares)  # Only rounding makes one negative.
+    def squares(self, left: Floats, columns: slice = slice(None), out: Any = None) -> Floats:
+        """From extended rows to some of the fixed ones. Rounding may take one just past zero."""
+        return np.matmul(left, self.right[columns].T, out=out)
 
 
 def _squared_distance(X: Floats, Z: Floats | None) -> Floats:
     if Z is not None:
         distances = Distances(Z)
-        return distances.squares(distances.extended(X))
+        squares = distances.squares(distances.extended(X))
+        return np.abs(squares, out=squares)
     centred = X - X.mean(axis=0)
     distance, squares = centred @ centred.T, row_squares(centred)
     distance *= -2

@@ -11,7 +11,7 @@ from sklearn.gaussian_process.kernels import RBF
 from skhsi import LpMKLClassifier, MultitaskGPRegressor
 from skhsi._compose.maps import Affine, Bins, Slope
 from skhsi._compose.steps import Whiten
-from skhsi._solvers.gp.posterior import common_matrices
+from skhsi._solvers.gp.processes import independent_processes
 from skhsi._solvers.linalg import correlated, lower_root, times_lower
 from skhsi.kernels import Linear, NeuralNetwork
 
@@ -82,13 +82,12 @@ def test_pulling_back_is_the_jacobian(step):
     assert_allclose(fitted.pull_back(np.eye(jacobian.shape[1])), jacobian, atol=1e-12)
 
 
-@pytest.mark.parametrize("shared", [True, False])
-def test_common_matrices_give_back_the_task_matrices(shared):
+def test_processes_are_found_where_there_are_some():
     rng = np.random.default_rng(0)
-    A, v = rng.normal(size=(1 if shared else 6, 3, 3)), rng.lognormal(0, 3, (6, 1, 3))
-    shares, E = common_matrices(B := A * v @ A.transpose(0, 2, 1))
-    assert len(E) == (3 if shared else 6)
-    assert_allclose(np.tensordot(shares, E, 1), B, atol=1e-9)
+    mixing, v = rng.normal(size=(6, 3, 3)), rng.lognormal(0, 3, (6, 1, 3))
+    assert independent_processes(mixing * v @ mixing.transpose(0, 2, 1)) is None
+    shares, A = independent_processes(B := mixing[0] * v @ mixing[0].T)
+    assert_allclose(A * shares[:, None] @ A.T, B, atol=1e-9)
 
 
 @pytest.mark.parametrize("n_rows", [20, 300])

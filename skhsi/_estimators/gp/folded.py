@@ -10,7 +10,8 @@ from sklearn.gaussian_process.kernels import Kernel
 
 from skhsi._compose.folding import Folded, FoldedKernels, KernelExpansion
 from skhsi._compose.views import Basis
-from skhsi._solvers.gp.posterior import Posterior, common_matrices
+from skhsi._solvers.gp.posterior import Posterior
+from skhsi._solvers.gp.processes import ProcessCovariances, independent_processes
 from skhsi._utils.typing import Floats
 
 
@@ -34,7 +35,12 @@ class FoldedPosterior:
         self.mean = KernelExpansion(
             self.kernels, lambda q: posterior.alpha @ posterior.B[q], posterior.intercept()
         )
-        self._shares, E = common_matrices(posterior.B[:-1])
+        E, self._exact = posterior.B[:-1], posterior
+        self._shares: Floats = np.eye(len(E))
+        self._A: Floats | None = None
+        if found := independent_processes(E):
+            self._shares, self._A = found
+            E = self._A.T[:, :, None] * self._A.T[:, None]
         B, root = np.concatenate([E, posterior.B[-1:]]), posterior.root.astype(dtype, copy=False)
         self.posterior, self.least_sd = replace(posterior, B=B, root=root), np.zeros(B.shape[1])
 
@@ -42,13 +48,24 @@ class FoldedPosterior:
         """The mean, and the mixed kernels from these rows to the basis and to themselves."""
         stems, curved = self.kernels.stems(X), self.kernels.curved
         grams = np.empty((len(curved), len(X), len(self.posterior.alpha)), self.kernels.dtype)
-        for place, K in zip(grams, self.kernels.grams(stems), strict=True):
-            place[:] = K
+        mean = self.mean.of(stems, self.kernels.grams(stems, grams))
         cross = np.tensordot(self._shares[curved].T.astype(grams.dtype), grams, 1)
         if self.kernels.linear:
             for K, linear in zip(cross, self._linear, strict=True):
                 K += linear(stems)
-        return self.mean.of(stems, grams), cross, self._diagonals(stems)
+        return mean, cross, self._diagonals(stems)
+
+    def row_covariances(self, cross: Floats, diagonals: Floats) -> Floats:
+        """As :meth:`Posterior.row_covariances`, of what :meth:`at` gives."""
+        if self._by_process is None or len(cross) > len(diagonals):
+            return self.posterior.row_covariances(cross, diagonals)
+        return self.posterior.prior(diagonals) - self._by_process(cross)
+
+    @cached_property
+    def _by_process(self) -> ProcessCovariances | None:
+        if self._A is None or not ProcessCovariances.pays(self._exact):
+            return None
+        return ProcessCovariances(self._exact, self._A, self.kernels.dtype)
 
     @cached_property
     def _diagonals(self) -> Callable[[Sequence[Floats]], Floats]:

@@ -242,7 +242,7 @@ class Model:
             cross = np.concatenate([cross, same[None]])
             mean += same @ self.posterior.alpha @ self.posterior.B[-1]
             Z[same.any(axis=1)] = np.nan  # The fit has seen these values already.
-        before = after = folded.posterior.row_covariances(cross, diagonals)
+        before = after = folded.row_covariances(cross, diagonals)
         sd = np.sqrt(np.maximum(np.einsum("bii->bi", before), 1e-30))
         # A value like those that a fit leaves out must not drag the other traits along.
         Z[np.abs(Z - mean) > np.maximum(_INCREDIBLE * sd, _INCREDIBLE / 2)] = np.nan

@@ -45,7 +45,7 @@ class KernelSum:
                 for view, kernels in self.radial.items():
                     squares = self.distances[view].squares(left[view][rows], columns)
                     for kernel in kernels:
-                        values = kernel.kernel.of_squares(squares)
+                        values = kernel.kernel.profile(squares * kernel.kernel.rate)
                         total += np.multiply(values, kernel.factor, out=values)
                 K[rows, columns] += total
             for view, kernels in self.others.items():

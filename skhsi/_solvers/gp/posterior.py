@@ -1,13 +1,12 @@
 """The posterior of new measurements, on the Gaussian scale."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
 import numpy as np
-from scipy.linalg import LinAlgError, eigh, lapack
+from scipy.linalg import lapack
 
 from skhsi._solvers.gp.likelihood import Cells, Dense, in_stacks
 from skhsi._solvers.linalg import inverted, times_lower
@@ -171,24 +170,6 @@ def group_residuals(posterior: Posterior, fit: TrainingFit, groups: Ints) -> Flo
     mean, variance = leave_groups_out(posterior, fit, groups, others_known=False)
     counts = np.transpose([np.bincount(groups, seen) for seen in ~np.isnan(fit.Z.T)])
     return np.where(2 * counts[groups] > counts.sum(axis=0), np.nan, (fit.Z - mean) / variance**0.5)
-
-
-def common_matrices(B: Floats) -> tuple[Floats, Floats]:
-    """Shares u ≥ 0 and few matrices E, such that B_q = Σ_r u_qr E_r.
-
-    Tasks that mix independent processes need one matrix, of rank one, for each. The processes are
-    the axes that make every B_q diagonal, and two unrelated sums of the B_q give them.
-    """
-    if len(B) > B.shape[1]:
-        unit = B / np.maximum(np.linalg.norm(B, axis=(1, 2), keepdims=True), 1e-300)
-        sums = np.tensordot(np.sin(np.arange(len(B)) + 1), unit, 1), unit.sum(axis=0)
-        with suppress(LinAlgError):
-            W = eigh(*sums)[1]
-            A, shares = sums[1] @ W, np.abs(np.sum(B @ W * W, axis=1))
-            rest = W.T @ unit @ W * (1 - np.eye(len(W)))
-            if np.abs(rest).max() < 1e-9:
-                return shares, A.T[:, :, None] * A.T[:, None]
-    return np.eye(len(B)), B
 
 
 def among(matrices: Floats, chosen: Bools) -> Floats:
