@@ -14,6 +14,7 @@ from sklearn.model_selection import train_test_split
 from skhsi import LpMKLClassifier
 from skhsi.datasets import load_indian_pines
 from skhsi.kernels import Matern32
+from skhsi.plots import KernelWeightsDisplay
 
 scene = load_indian_pines()
 pixels, labels = scene.cube[scene.labels > 0], scene.labels[scene.labels > 0]
@@ -38,7 +39,8 @@ accuracies = {
     "both": model.score(X_test, y_test),
 }
 
-_, ax = plt.subplots(figsize=(6, 3), layout="constrained")
-ax.bar_label(ax.barh(list(accuracies), list(accuracies.values())), fmt="{:.0%}", padding=3)
-ax.set(xlabel="overall accuracy on a random split", xlim=(0, 1))
+_, (left, right) = plt.subplots(1, 2, figsize=(9, 3.5), layout="constrained")
+left.bar_label(left.barh(list(accuracies), list(accuracies.values())), fmt="{:.0%}", padding=3)
+left.set(xlabel="overall accuracy on a random split", xlim=(0, 1))
+KernelWeightsDisplay.from_estimator(model, ax=right)
 plt.show()

@@ -1,5 +1,6 @@
 """Displays of what a model has learned."""
 
+import re
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -27,9 +28,16 @@ class KernelWeightsDisplay(Display):
 
     @classmethod
     def from_estimator(cls, model: Any, *, ax: Axes | None = None) -> Self:
-        """Show the weights of an :class:`~skhsi.LpMKLClassifier`."""
+        """Show the weights of an :class:`~skhsi.LpMKLClassifier`.
+
+        The windows of a term, such as ``slope_linear[3]``, are summed into one bar.
+        """
         _, classifier = unwrap(model, LpMKLClassifier)
-        return cls(classifier.weights_, list(classifier.kernel_names_)).plot(ax)
+        sums: dict[str, float] = {}
+        for name, weight in zip(classifier.kernel_names_, classifier.weights_, strict=True):
+            term = re.sub(r"\[\d+\]$", "", name)
+            sums[term] = sums.get(term, 0.0) + weight
+        return cls(np.array(list(sums.values())), list(sums)).plot(ax)
 
     def _draw(self, ax: Axes) -> None:
         ax.barh(range(len(self.names)), self.weights, tick_label=self.names)

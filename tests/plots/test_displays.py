@@ -71,6 +71,17 @@ def test_kernel_weights_through_wrappers(gp):
         plots.KernelWeightsDisplay.from_estimator(gp)
 
 
+def test_the_windows_of_a_term_share_a_bar(leaves):
+    spectra, traits = leaves(60, np.arange(600, 1000, 2))
+    model = LpMKLClassifier().fit(spectra, traits.N > 2)
+    terms = [name.partition("[")[0] for name in model.kernel_names_]
+    sums = pd.Series(model.weights_).groupby(terms, sort=False).sum()
+    assert len(sums) < len(terms)
+    ax = plots.KernelWeightsDisplay.from_estimator(model).ax_
+    assert texts(ax.get_yticklabels()) == list(sums.index)
+    assert_allclose([bar.get_width() for bar in ax.patches], sums)
+
+
 def test_predictions_skip_what_was_not_measured(gp):
     held = Y[30:].iloc[:, ::-1].copy()
     held.loc[30, "_N"] = np.nan
