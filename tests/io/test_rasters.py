@@ -332,3 +332,14 @@ def test_a_layer_that_cannot_be_aligned_is_refused(geotiff, shape, profile, mess
     geotiff(np.ones(shape, "u1"), "l.tif", **profile)
     with open_scene(geotiff(CUBE)) as scene, pytest.raises(ValueError, match=message):
         open_layer("l.tif", scene)
+
+
+@pytest.mark.parametrize("kind", ["bsq", "bil", "bip", "tif"])
+def test_a_window_must_be_whole_pixels_of_the_image(envi, geotiff, kind):
+    with open_scene(geotiff(CUBE) if kind == "tif" else envi(CUBE, layout=kind)) as scene:
+        assert_array_equal(scene.read(Window(7.0, 6.0, 5.0, 4.0)), CUBE[6:, 7:])
+        for window in (Window(7, 6, 5, 5), Window(7, 6, 6, 4), Window(-1, 0, 2, 2)):
+            with pytest.raises(ValueError, match="12 pixels wide and 10 high"):
+                scene.read(window)
+        with pytest.raises(ValueError, match="cuts through pixels"):
+            scene.read(Window(0.5, 0, 2, 2))

@@ -58,10 +58,11 @@ class Scene:
     ) -> Floats:
         """The values in a window, of shape (height, width, n_bands), with NaN for no data.
 
-        ``bands`` are positions from 0. By default the whole image is read, bad bands too.
+        The window must lie within the image, and ``bands`` are positions from 0. By default the
+        whole image is read, bad bands too.
         ``dtype`` may be float32, which is kept to unless the stored values need more.
         """
-        window = window or Window(0, 0, self.grid.width, self.grid.height)
+        window = self._checked(window or Window(0, 0, self.grid.width, self.grid.height))
         chosen = np.arange(len(self.bands))[slice(None) if bands is None else np.asarray(bands)]
         if self.is_gap(window):
             return np.full((window.height, window.width, len(chosen)), np.nan, dtype)
@@ -122,6 +123,18 @@ class Scene:
 
     def __exit__(self, *error: object) -> None:
         self.close()
+
+    def _checked(self, window: Window) -> Window:
+        left, top, width, height = sides = window.flatten()
+        rows, columns = self.grid.height, self.grid.width
+        if not (0 <= left < left + width <= columns and 0 <= top < top + height <= rows):
+            raise ValueError(
+                f"{window} does not lie within {self.path}, which is {columns} pixels wide and "
+                f"{rows} high."
+            )
+        if any(side % 1 for side in sides):
+            raise ValueError(f"{window} cuts through pixels. Round its offsets and lengths.")
+        return Window(*map(int, sides))
 
     @cached_property
     def _sampled(self) -> tuple[Floats, bool]:
