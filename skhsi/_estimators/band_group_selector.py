@@ -10,7 +10,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from skhsi._estimators.band_groups import BandGroupTransformer
+from skhsi._estimators.band_groups import BandGroupTransformer, group_names, named_wavelengths
 from skhsi._estimators.mkl.classifier import LpMKLClassifier
 from skhsi._estimators.mkl.samples import Samples, distinct_samples
 from skhsi._solvers.bands.ranking import backward_ranking
@@ -38,7 +38,8 @@ class BandGroupSelector(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         Makes the candidates. By default, up to 25 groups by correlation, of a third to one and a
         half times the mean size, or ``n_kept`` groups if that is more.
     wavelengths : array-like of shape (n_bands,), optional
-        Passed on to ``band_groups``, and gives ``wavelength_ranges_``.
+        Passed on to ``band_groups``, and gives ``wavelength_ranges_``. By default, the numbers in
+        a data frame's column names.
     estimator : classifier, optional
         Judges each number of groups for "auto". By default, ``LpMKLClassifier`` with equal weights
         and a fixed C.
@@ -133,7 +134,9 @@ class BandGroupSelector(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """Name each kept group by its wavelengths, or else by its first and last column."""
         check_is_fitted(self, "support_")
         columns = super().get_feature_names_out(input_features)  # The input's names, checked.
-        return self.band_groups_.get_feature_names_out(columns)[self.support_]
+        given = self.wavelengths, getattr(self.band_groups, "wavelengths", None)
+        by_wavelength = any(own is not None for own in given)
+        return group_names(self.band_groups_, columns, by_wavelength)[self.support_]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -154,6 +157,8 @@ class BandGroupSelector(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             )
         if self.wavelengths is not None:
             candidates.set_params(wavelengths=self.wavelengths)
+        elif candidates.wavelengths is None:
+            candidates.set_params(wavelengths=named_wavelengths(self))
         return candidates
 
     def _count(self, samples: Samples) -> tuple[int, dict[int, float]]:

@@ -20,6 +20,7 @@ from skhsi._solvers.bands.partition import partition, stretches
 from skhsi._solvers.bands.proximities import Proximity, dissimilarity
 from skhsi._spectral.scaling import band_scales
 from skhsi._spectral.summary import TrainingSummary
+from skhsi._spectral.wavelengths import families
 from skhsi._utils.typing import Floats, Ints
 from skhsi._utils.validation import validated
 
@@ -54,7 +55,8 @@ class BandGroupTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator
     max_size : int, optional
         The most bands in a group.
     wavelengths : array-like of shape (n_bands,), optional
-        In any unit, in the order of the columns. No group crosses a gap in them.
+        In any unit, in the order of the columns. No group crosses a gap in them. By default, the
+        numbers in a data frame's column names, if all are named like ``500`` or ``X500``.
     max_gap : float, optional
         The longest step within a group, in the unit of ``wavelengths``. By default, 2.5 times the
         usual step nearby.
@@ -152,17 +154,10 @@ class BandGroupTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator
         return (spectra @ self.components_.T - self.mean_) / self.scale_
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[Any]:
-        """Name each group by its range of wavelengths, or else by its first and last column."""
+        """Name each group by its range of ``wavelengths``, or else by its first and last column."""
         check_is_fitted(self, "components_")
         columns = super().get_feature_names_out(input_features)  # The input's names, checked.
-        if self.wavelength_ranges_ is None:
-            ends = [columns[bands][[0, -1]] for bands in self._groups()]
-        else:
-            ends = [(f"{low:g}", f"{high:g}") for low, high in self.wavelength_ranges_]
-        names = [str(first) if first == last else f"{first}-{last}" for first, last in ends]
-        uses = Counter(names)  # Overlapping detectors can repeat a wavelength.
-        unique = [name if uses[name] == 1 else f"{name}_group{i}" for i, name in enumerate(names)]
-        return np.array(unique, dtype=object)
+        return group_names(self, columns, by_wavelength=self.wavelengths is not None)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -187,9 +182,9 @@ class BandGroupTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator
         if self.max_gap is not None and not (isinstance(self.max_gap, Real) and self.max_gap > 0):
             raise ValueError(f"max_gap must be a positive number or None; got {self.max_gap!r}.")
         if self.wavelengths is None:
-            if self.max_gap is not None:
+            if (named := named_wavelengths(self)) is None and self.max_gap is not None:
                 raise ValueError("max_gap needs wavelengths.")
-            return None
+            return named
         wavelengths = np.asarray(self.wavelengths, dtype=np.float64)
         if wavelengths.shape != (n_bands,):
             raise ValueError(
@@ -199,6 +194,25 @@ class BandGroupTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator
         if not np.isfinite(wavelengths).all():
             raise ValueError("wavelengths contains NaN or infinity.")
         return wavelengths
+
+
+def named_wavelengths(estimator: Any) -> Floats | None:
+    """The numbers in the names of the columns that it is fitted on, if all are on one axis."""
+    names = getattr(estimator, "feature_names_in_", [])
+    whole = (own for own in families(names) if own.axis and len(own.positions) == len(names))
+    return next((own.numbers for own in whole), None)
+
+
+def group_names(groups: BandGroupTransformer, columns: Any, by_wavelength: bool) -> NDArray[Any]:
+    """Each group's range of wavelengths, or its first and last of ``columns``."""
+    if by_wavelength and groups.wavelength_ranges_ is not None:
+        ends = [(f"{low:g}", f"{high:g}") for low, high in groups.wavelength_ranges_]
+    else:
+        ends = [columns[groups.labels_ == group][[0, -1]] for group in range(groups.n_groups_)]
+    names = [str(first) if first == last else f"{first}-{last}" for first, last in ends]
+    uses = Counter(names)  # Overlapping detectors can repeat a wavelength.
+    unique = [name if uses[name] == 1 else f"{name}_group{i}" for i, name in enumerate(names)]
+    return np.array(unique, dtype=object)
 
 
 def _count(name: str, value: Any, unset: str | None) -> int | None:

@@ -71,3 +71,11 @@ def test_bad_input_names_the_cause():
     ]:
         with pytest.raises(ValueError, match=message):
             selector.fit(X, labels)
+
+
+def test_column_names_show_the_gaps():
+    X, y = make_classification(60, 12, random_state=0)
+    frame = pd.DataFrame(X, columns=[f"X{w}" for w in np.r_[500:530:10, 800:890:10]])
+    selector = BandGroupSelector(2, BandGroupTransformer(2)).fit(frame, y)
+    assert_array_equal(selector.wavelength_ranges_, [[500, 520], [800, 880]])
+    assert selector.get_feature_names_out().tolist() == ["X500-X520", "X800-X880"]

@@ -197,3 +197,13 @@ def test_int16_with_dead_bands_and_pixels(proximity, feature):
 def test_bad_parameters_name_the_cause(options, message):
     with pytest.raises(ValueError, match=message):
         BandGroupTransformer(**options).fit(spectra(10), np.zeros(30))
+
+
+def test_column_names_show_the_gaps():
+    nm = np.r_[500:530:10, 800:890:10]
+    frame = pd.DataFrame(blocks([6, 6])[0], columns=[f"X{w}" for w in nm])
+    groups = BandGroupTransformer(2).fit(frame)
+    assert_array_equal(groups.wavelength_ranges_, [[500, 520], [800, 880]])
+    assert groups.get_feature_names_out().tolist() == ["X500-X520", "X800-X880"]
+    for across in (groups.fit(frame.to_numpy()), BandGroupTransformer(2, max_gap=300).fit(frame)):
+        assert np.bincount(across.labels_).tolist() == [6, 6]
