@@ -9,7 +9,7 @@ from skhsi._apply.batch import is_shifted
 from skhsi._apply.matching import has_data, match_source
 from skhsi._apply.predictor import Prediction, Predictor
 from skhsi._apply.source import Source
-from skhsi._utils.log import listed, note
+from skhsi._utils.log import how_many, listed, note
 from skhsi._utils.sampling import thinned
 from skhsi._utils.text import spelled_as
 from skhsi._utils.typing import Floats, Ints
@@ -17,6 +17,7 @@ from skhsi.io import SpectralTable
 from skhsi.io._tables.join import Join
 
 _ROWS_AT_ONCE = 2048
+_FEWER_SCANS = 1.5  # One scan for two counts, but not the odd rescan.
 
 
 class MatchedTable:
@@ -45,13 +46,15 @@ class MatchedTable:
                 "has them with `traits`."
             )
         self.table = table = join.averaged(scans)
+        _note_fewer_scans(predictor, len(scans.spectra) / len(table.spectra), str(scans.path))
         self.predictor = predictor.for_bands(table.usable)
         self.match = match_source(self.predictor, Source.of(table), max_gap)
         self._spectra = table.spectra[:, self.match.bands]
         self.whole = has_data(self._spectra)
         if len(gappy := np.flatnonzero(~self.whole)):
             places = listed(map(table.place, gappy))
-            note(f"No prediction for {len(gappy)} spectra with gaps or only fill: {places}.")
+            spectra = how_many(len(gappy), "spectrum", "spectra")
+            note(f"No prediction for {spectra} with gaps or only fill: {places}.")
         columns = {name: _covariate(join, name, own) for name, own in predictor.covariates.items()}
         self.covariates = pd.DataFrame(columns, range(len(self.whole)))
 
@@ -91,6 +94,18 @@ class MatchedTable:
         )
         spectra = self._spectra[thinned(rows, _ROWS_AT_ONCE)]
         return is_shifted(self.predictor, self.match, spectra, str(self.table.path), remedy)
+
+
+def _note_fewer_scans(predictor: Predictor, per_sample: float, name: str) -> None:
+    if (record := predictor.training_samples) is None:
+        return
+    trained = len(record["digests"]) / len(record["ids"])
+    if trained >= _FEWER_SCANS * per_sample:
+        note(
+            f"The model was fitted on means of {trained:.2g} scans a sample, and {name} gives "
+            f"{per_sample:.2g}. Unless its spectra are means already, they are noisier than the "
+            "intervals allow for. `id` or `id_pattern` averages the scans of a sample."
+        )
 
 
 def _covariate(join: Join, name: str, levels: list[str] | None) -> "pd.Series[Any]":

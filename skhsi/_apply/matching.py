@@ -242,7 +242,7 @@ def _by_count(model: Predictor, source: Source) -> Ints:
     real = _as_in_training(model, source, bands[blank], blank).sum() if len(blank) else 0
     if (bad := (chosen & ~usable.good).sum() - real) and model.n_bands:
         raise ValueError(
-            f"The model takes {bad} bands that are blank or marked as bad in {name}. Fit it "
-            "without them or, if they are real, say so with `bad_bands=[]`."
+            f"The model takes bands that are blank or marked as bad in {name} ({bad} in all). Fit "
+            "it without them or, if they are real, say so with `bad_bands=[]`."
         )
     return bands

@@ -71,7 +71,8 @@ def scale_factor(
             f"of {new}{applied}. Give the value that means 100% reflectance in {source.name} with "
             "`scale` (such as 1, 100, 255 or 10000), and in the training data with `model_scale`."
         )
-    return _converted(scales, source.name, "the model's scale")
+    guessed = "as the training values suggest. If they are on another scale, give `model_scale`"
+    return _converted(scales, source.name, "the model's scale" if trained_scale else guessed)
 
 
 def common_scale(first: Source, other: Source) -> float:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from skhsi._apply.matched_table import MatchedTable
 from skhsi._apply.models import predictor_for
-from skhsi._utils.log import note
+from skhsi._utils.log import how_many, note
 from skhsi._utils.outputs import PathLike, check_output
 from skhsi._utils.text import plain
 from skhsi.io import Sheet, read_table, write_table
@@ -46,6 +46,7 @@ def predict_table(
         Replace a file that is not an earlier table of skhsi.
     id, id_pattern : str, optional
         Average the scans of each identifier first, as in :func:`skhsi.campaigns.from_table`.
+        For instrument files, ``id_pattern`` is enough.
     traits, traits_id : optional
         Likewise a sheet that holds the model's covariates, if the table does not.
     probabilities : bool, default=False
@@ -83,7 +84,9 @@ def predict_table(
         result["class"] = predictor.labels(values)
     if unlike is not None:
         result["unlike_training"] = pd.array(unlike, dtype="Int64")
-        note(f"{unlike.sum()} of {len(unlike)} spectra are unlike the training set.")
+        verb = "is" if 1 in (unlike.sum(), len(unlike)) else "are"
+        spectra = how_many(len(unlike), "spectrum", "spectra")
+        note(f"{unlike.sum():,} of {spectra} {verb} unlike the training set.")
     if isinstance(table, pd.DataFrame) and id is None and reading.get("bands_in") != "rows":
         columns = [str(name) in data.columns for name in table.columns]
         others = table.iloc[-len(data.spectra) :, columns]  # Less any second header.

@@ -9,7 +9,7 @@ from skhsi._apply.matched_table import MatchedTable
 from skhsi._apply.models import predictor_for
 from skhsi._apply.table import beside
 from skhsi._estimators.gp.regressor import MultitaskGPRegressor
-from skhsi._utils.log import listed, note
+from skhsi._utils.log import how_many, listed, note
 from skhsi._utils.outputs import PathLike
 from skhsi._utils.text import plain
 from skhsi._utils.typing import Floats
@@ -71,7 +71,7 @@ def suggest(
     if not len(rows):
         raise ValueError(f"Every sample of {table.path} has its {names[task]} already.")
     if len(rows) < n_samples:
-        note(f"Only {len(rows)} samples lack {names[task]}.")
+        note(f"{names[task]} is unknown for only {how_many(len(rows), 'sample')}.")
     X = matched.inputs(rows)
     picks = gp.suggest_samples(X, min(n_samples, len(rows)), task, known[rows])
     mean, std = (

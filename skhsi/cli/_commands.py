@@ -13,6 +13,7 @@ from skhsi._apply.image import predict_image
 from skhsi._apply.table import predict_table
 from skhsi._persistence import save
 from skhsi._persistence.archive import is_model_file
+from skhsi._utils.log import how_many, kept_notes
 from skhsi._utils.outputs import check_output, check_replaceable
 from skhsi.campaigns import Evaluation
 from skhsi.campaigns._evaluation.maps import Maps, model_of
@@ -64,6 +65,8 @@ def skhsi() -> None:
     ENVI spectral libraries, or folders of instrument files. Images are ENVI, GeoTIFF, VRT mosaics,
     or the reflectance products of NEON, EMIT and EnMAP.
     """
+    run = click.get_current_context()
+    run.meta["notes"] = run.with_resource(kept_notes())
 
 
 @skhsi.command()
@@ -321,7 +324,7 @@ def predict(model: Path, data: tuple[Path, ...], output: Path, **options: Any) -
     if is_table(data[0]):
         refuse("a table", for_images)
         rows = predict_table(model, first, output, **for_tables, **shared)
-        click.echo(f"Wrote {len(rows):,} rows to {output}.")
+        click.echo(f"Wrote {how_many(len(rows), 'row')} to {output}.")
         return
     refuse("an image", for_tables)
     shared |= for_images | {"n_jobs": options["jobs"], "progress": options["progress"]}
@@ -330,14 +333,8 @@ def predict(model: Path, data: tuple[Path, ...], output: Path, **options: Any) -
         reports = predict_images(model, data, output, **shared)
     else:
         reports = [predict_image(model, first, output, **shared)]
-    for report in reports:
-        click.echo(f"Wrote {report.path}, with the bands {', '.join(report.band_names)}.")
-        if report.probabilities_path:
-            click.echo(f"Wrote {report.probabilities_path}, with a band for each class.")
-        click.echo(
-            f"Mapped {report.n_mapped:,} pixels. Left out: {report.n_no_data:,} without data, "
-            f"{report.n_masked:,} masked, {report.n_not_green:,} by NDVI."
-        )
+    if reports:
+        click.echo(_describe.maps(reports))
 
 
 @skhsi.command()

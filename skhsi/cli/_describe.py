@@ -1,14 +1,17 @@
-"""The facts that ``skhsi info`` prints."""
+"""The facts that the commands print about files."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from skhsi._apply.image import MapReport
 from skhsi._apply.predictor import Predictor
 from skhsi._apply.scale import Levels
 from skhsi._persistence import load, read_manifest
 from skhsi._spectral.units import amount, describe, in_unit
+from skhsi._utils.log import how_many
 from skhsi._utils.typing import Floats
 from skhsi.io import Bands, Plots, Sheet, is_table, open_scene, read_table
 from skhsi.io._rasters.header import header_of
@@ -18,7 +21,8 @@ def file(path: Path, options: dict[str, Any]) -> dict[str, Any]:
     """The facts about a table, an image or a model, whichever the file is."""
     if is_table(path):
         table = read_table(path, **options)
-        facts = {"table": f"{len(table.spectra):,} samples"} | _bands(table.usable, table.spectra)
+        facts = {"table": how_many(len(table.spectra), "sample")}
+        facts |= _bands(table.usable, table.spectra)
         if table.quantity:
             facts["quantity"] = table.quantity
         return facts | {"columns": _filled(table) or "none beside the spectra"}
@@ -33,7 +37,7 @@ def file(path: Path, options: dict[str, Any]) -> dict[str, Any]:
         placed = ", ".join(f"{value:.10g}" for value in tuple(grid.transform)[:6])
         otherwise = f"{len(grid.gcps)} control points" if grid.gcps else "RPCs" if grid.rpcs else ""
         return {
-            "image": f"{grid.height} rows, {grid.width} columns",
+            "image": f"{how_many(grid.height, 'row')}, {how_many(grid.width, 'column')}",
             **_bands(scene.usable, scene.sample),
             "no-data": "not declared" if scene.nodata is None else f"{scene.nodata:g}",
             "CRS": grid.crs or "none",
@@ -79,6 +83,22 @@ def model(fitted: Any) -> dict[str, Any]:
     if known.summary:
         facts["values"] = Levels.of(known.summary.complete)
     return facts | {"scale": _scale(known.reflectance_scale)}
+
+
+def maps(reports: Sequence[MapReport]) -> str:
+    """What ``predict`` wrote, with the pixels of all its maps together."""
+    first, counts = reports[0], ("n_mapped", "n_no_data", "n_masked", "n_not_green")
+    written = first.path if len(reports) == 1 else f"{len(reports):,} maps to {first.path.parent}"
+    lines = [f"Wrote {written}, with the bands {', '.join(first.band_names)}."]
+    if first.probabilities_path:
+        beside = first.probabilities_path if len(reports) == 1 else "a file beside each map"
+        lines.append(f"Wrote {beside}, with a band for each class.")
+    mapped, no_data, masked, not_green = (sum(getattr(r, n) for r in reports) for n in counts)
+    lines.append(
+        f"Mapped {how_many(mapped, 'pixel')}. Left out: {no_data:,} without data, "
+        f"{masked:,} masked, {not_green:,} by NDVI."
+    )
+    return "\n".join(lines)
 
 
 def _filled(sheet: Sheet) -> str:

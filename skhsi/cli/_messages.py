@@ -6,8 +6,10 @@ The library names an option by its keyword in backticks, as in `bad_bands` or `e
 import logging
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+
+from skhsi._utils.log import watching
 
 _KEYWORD = re.compile(r"`([a-z_]+)(?:=([^`]+))?`")
 _OTHERWISE_NAMED = {
@@ -32,20 +34,13 @@ def with_flags(message: str) -> str:
     return _KEYWORD.sub(flag, message)
 
 
-@contextmanager
-def notes_with_flags() -> Iterator[None]:
+def notes_with_flags() -> AbstractContextManager[None]:
     """Have the logger's notes name flags too."""
 
-    def reword(record: logging.LogRecord) -> bool:
+    def reword(record: logging.LogRecord) -> None:
         record.msg = with_flags(str(record.msg))
-        return True
 
-    logger = logging.getLogger("skhsi")
-    logger.addFilter(reword)
-    try:
-        yield
-    finally:
-        logger.removeFilter(reword)
+    return watching(reword)
 
 
 @contextmanager

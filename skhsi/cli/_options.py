@@ -249,8 +249,8 @@ training_options = _together(
         "--max-samples",
         type=click.IntRange(4),
         metavar="N",
-        help="Train on a random part of this size.  [default: 3000 for classes or a label "
-        "image, else all]",
+        help="Train on a random part of this size.  [default: 3000 pixels, 10000 rows of "
+        "classes, or all samples of traits]",
     ),
     seed_option,
     click.option("--verbose", "-v", is_flag=True, help="Show the progress of a long fit."),

@@ -1,5 +1,6 @@
 """Print an evaluation, and write the files that were asked for."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -51,5 +52,6 @@ def write_results(options: dict[str, Any], evaluation: Evaluation) -> None:
     if options["report"]:
         from skhsi.plots import save_report
 
-        command = click.get_current_context().obj
-        save_report(evaluation, options["report"], command=command, overwrite=options["overwrite"])
+        run = click.get_current_context()
+        noted = replace(evaluation, notes=tuple(run.meta["notes"]))  # Those of the readers too.
+        save_report(noted, options["report"], command=run.obj, overwrite=options["overwrite"])

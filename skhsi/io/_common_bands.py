@@ -8,7 +8,7 @@ import numpy as np
 
 from skhsi._spectral.band_weights import SAME, band_weights, spacing
 from skhsi._spectral.units import Axis, check_comparable
-from skhsi._utils.log import listed, note
+from skhsi._utils.log import how_many, listed, note
 from skhsi._utils.typing import Bools, Floats
 from skhsi.io._bands import Bands
 
@@ -45,7 +45,7 @@ def on_common_bands(
         note(f"Interpolated {listed(interpolated)} to the bands of {first.name}.")
     if (lost := first.bands.good & ~good).any():
         where = "" if first.bands.wavelengths is None else f": {first.bands.describe(lost)}"
-        note(f"Left out {lost.sum()} bands that not every file has{where}.")
+        note(f"Left out {how_many(lost.sum(), 'band')} that not every file has{where}.")
     return replace(first.bands, good=good), matched
 
 

@@ -53,7 +53,7 @@ def check_report_output(path: PathLike, inputs: Iterable[PathLike], overwrite: b
 def save_report(
     evaluation: Any, path: PathLike, *, command: str | None = None, overwrite: bool = False
 ) -> None:
-    """Write a page of the data, the scores, the suspects, the bands that matter and the method.
+    """Write the scores, notes and suspects, the bands that matter, the data and the method.
 
     Parameters
     ----------
@@ -77,6 +77,7 @@ def save_report(
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         f"<title>{title}</title>\n<style>\n{style}</style>\n<main>\n<h1>{title}</h1>",
         *_scores(evaluation),
+        *_notes(evaluation),
         *_suspects(evaluation.suspects),
         *_data(evaluation),
         *_method(evaluation.method, command),
@@ -127,12 +128,19 @@ def _by_class(report: Any) -> dict[str, Any]:
     return columns
 
 
+def _notes(evaluation: Any) -> Iterator[str]:
+    earlier = () if evaluation.samples is None else evaluation.samples.notes
+    if notes := dict.fromkeys([*earlier, *evaluation.notes]):
+        yield "<h2>What the run decided or left out</h2>"
+        yield f"<ul>{''.join(f'<li>{escape(text)}</li>' for text in notes)}</ul>"
+
+
 def _suspects(suspects: Any) -> Iterator[str]:
     if suspects is None:
         return
     yield "<h2>Suspects</h2>"
     if not len(suspects):
-        yield "<p>No scan and no lab value stands out.</p>"
+        yield "<p>Among the samples that were scored, no scan and no lab value stands out.</p>"
         return
     shown = f" These are the first {_MOST_SUSPECTS}." if len(suspects) > _MOST_SUSPECTS else ""
     yield (

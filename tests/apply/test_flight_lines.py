@@ -47,6 +47,13 @@ def test_a_box_outside_names_the_extent(run, cube):
     assert "500000 4499200 512000 4500000" in error
 
 
+def test_several_maps_are_counted_together(run, cube, geotiff):
+    geotiff(cube[:2], "short.tif")
+    wrote, mapped = run("predict m.skhsi scene.tif short.tif -o maps").splitlines()
+    assert wrote.startswith("Wrote 2 maps to maps,")
+    assert mapped.startswith("Mapped 25,200 pixels.")
+
+
 def test_several_lines_and_one_that_fails(run, cube, geotiff, envi, read_map):
     envi(cube[::-1], "north")
     geotiff(cube[:, :, :2], "odd.tif")

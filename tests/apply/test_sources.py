@@ -90,7 +90,7 @@ def test_blank_bands_are_found_in_a_single_spectrum(predict, fit, cube):
 
 def test_a_blank_band_is_refused_without_wavelengths_too(predict, leaves, cube):
     X, traits = leaves(60, NM)
-    with pytest.raises(ValueError, match="takes 1 bands that are blank"):
+    with pytest.raises(ValueError, match=r"takes bands that are blank .*\(1 in all\)"):
         predict(SpectralModel(Ridge()).fit(X, traits.N), cube * (NM != 800))
 
 
@@ -194,3 +194,10 @@ def test_a_data_frame_keeps_its_index_and_its_columns(fit, cube):
     )
     assert_allclose(result.N, np.where(frame.index == "c", np.nan, model.predict(cube[0])))
     assert_array_equal(pd.read_csv("p.csv").leaf, frame.index)
+
+
+@pytest.mark.parametrize(("stated", "whose"), [(100, "the model's scale"), (None, "as the train")])
+def test_a_scale_that_was_inferred_is_not_called_the_models(fit, leaves, caplog, stated, whose):
+    model = fit(lambda X: 100 * X, reflectance_scale=stated)
+    skhsi.predict_table(model, pd.DataFrame(leaves(5, NM)[0], columns=NM), scale=1)
+    assert f"from a fraction to percent, {whose}" in caplog.text

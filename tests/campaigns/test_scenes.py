@@ -101,7 +101,7 @@ def test_classes_leave_out_disputed_pixels_and_report_no_data(cube, caplog):
     assert [3, 3] not in training.coordinates.tolist()
     assert np.bincount(training.groups).tolist() == [3, 3, 7]
     assert_allclose(training.X, cube[tuple(training.coordinates.T)])
-    assert "1 pixels that lie in plots of different classes" in caplog.text
+    assert "1 pixel in plots of different classes" in caplog.text
     assert "1 of 5 plots that lie on no-data" in caplog.text
 
 

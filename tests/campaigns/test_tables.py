@@ -286,4 +286,4 @@ def test_fill_and_constant_bands_are_not_trained_on(campaign, caplog):
     table[800], table.iloc[4, 1:] = -0.01, -9999
     training = from_table(table, "N")
     assert training.X.shape == (71, len(NM) - 1)
-    assert "no spectrum: row 4" in caplog.text
+    assert "without a spectrum: row 4" in caplog.text

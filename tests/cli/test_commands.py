@@ -219,6 +219,8 @@ def test_the_limits_of_a_fit(run, geotiff):
     line = f"fit t.csv -t {' -t '.join(traits)} -o m"
     assert "limit for one fit is 200,000" in run(line, fails=True)
     assert from_table("t.csv", traits, max_samples=20_000).y.shape == (20_000, 10)
+    kinds = table[[500, 510]].assign(kind=np.where(table.a > 0.5, "x", "y"))
+    assert 9998 <= len(from_table(kinds, "kind").X) <= 10_000
 
     geotiff(rng.random((250, 250, 2)))
     geotiff(np.ones((250, 250), "u1") + (np.arange(250) > 99), "truth.tif")

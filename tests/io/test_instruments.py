@@ -233,6 +233,12 @@ def test_commands_take_a_folder_and_keep_the_white_panel_out_of_a_mean(run, leav
     assert skhsi.load("m.skhsi").reflectance_scale == 1
     run(f"predict m.skhsi scans {joined} -o p.csv")
     assert_allclose(pd.read_csv("p.csv").N, traits.N, atol=0.1)
+    assert "means of" not in caplog.text
+    run("predict m.skhsi scans --id-pattern (.*)_ -o unnamed.csv")
+    assert pd.read_csv("unnamed.csv").rename(columns={"name": "leaf"}).equals(pd.read_csv("p.csv"))
+    assert "Wrote 1 row to" in run("predict m.skhsi scans/leaf0_1.sig -o one.csv")
+    assert "means of 2.1 scans a sample, and scans/leaf0_1.sig gives 1." in caplog.text
+    assert "1 sample\n" in run("info scans/leaf0_1.sig")
     assert "leaf15" in run(f"suggest m.skhsi scans {joined} -o next.csv")
     run(f"suggest m.skhsi {files} {joined} -o next.csv")
     assert "reflectance" in run("info scans")

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import Ridge
 
-from skhsi.campaigns import check_model, from_table
+from skhsi.campaigns import check_model, evaluate, from_table
 from skhsi.plots import save_report
 
 NM = np.arange(600, 1000, 40)
@@ -45,6 +45,21 @@ def test_a_report_holds_all_that_it_shows_and_text_stays_text(run, table, target
     assert {MARKUP, "t.csv", *(f"{score:.4g}" for score in scores.values.flat)} <= set(page.texts)
     assert (f"{MARKUP}35" in page.texts) == (target == MARKUP)
     assert any(text.startswith("skhsi evaluate t.csv -t") for text in page.texts)
+
+
+def test_a_report_says_what_the_run_left_out(run, table):
+    table[["id", MARKUP]][1:].to_csv("lab.csv", index=False)
+    table.drop(columns=MARKUP).to_csv("scans.csv", index=False)
+    lone = f"In scans.csv but not in lab.csv (1): {MARKUP}0."
+    samples = from_table("scans.csv", MARKUP, traits="lab.csv", id="id", max_samples=20)
+    save_report(evaluate(samples, n_folds=2), "report.html")
+    assert lone in Page("report.html").texts
+    joined = "--traits lab.csv --id id --max-samples 20"
+    run(f"evaluate scans.csv {joined} -t {MARKUP} --folds 2 --report report.html")
+    page = Page("report.html")
+    assert page.texts.count(lone) == 1
+    assert "Left out 1 sample of scans.csv without a target value." in page.texts
+    assert "script" not in page.tags
 
 
 def test_any_model_is_reported_and_only_a_report_is_replaced(table):

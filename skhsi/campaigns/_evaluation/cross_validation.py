@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from skhsi._compose.replicates import linked
 from skhsi._estimators.suspects import SuspectWarning
-from skhsi._utils.log import note
+from skhsi._utils.log import note, with_notes
 from skhsi._utils.typing import Ints
 from skhsi.campaigns._evaluation.folds import Folds, grouped_folds, split
 from skhsi.campaigns._evaluation.predictions import class_predictions, trait_predictions
@@ -22,6 +22,7 @@ from skhsi.campaigns._training.samples import TrainingSet
 _Fit = Callable[[TrainingSet], Any]
 
 
+@with_notes
 def evaluate(
     training: TrainingSet,
     *,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skhsi._utils.log import note
+from skhsi._utils.log import note, with_notes
 from skhsi._utils.outputs import PathLike
 from skhsi._utils.sampling import stratified_counts
 from skhsi._utils.text import plain
@@ -29,6 +29,7 @@ from skhsi.io._tables.join import Join
 _MOST_PIXELS = 10**6  # Of a reference image. A sample of this size leaves no error to speak of.
 
 
+@with_notes
 def check_map(
     map: PathLike | Sequence[PathLike],
     plots: Any,

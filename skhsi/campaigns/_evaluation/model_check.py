@@ -13,7 +13,7 @@ from skhsi._apply.models import checksum, predictor_for
 from skhsi._apply.predictor import Predictor
 from skhsi._estimators.suspects import Suspect, suspect_scans
 from skhsi._spectral.junk import screen_scans
-from skhsi._utils.log import listed, note
+from skhsi._utils.log import how_many, listed, note, with_notes
 from skhsi._utils.outputs import PathLike
 from skhsi._utils.text import plain, spelled_as
 from skhsi._utils.typing import Floats, Ints
@@ -32,6 +32,7 @@ _DOUBTFUL, _GROSS = 3.5, 8.0  # Standard deviations, as in a fit.
 _LEAST_VALUES = 8  # Fewer errors do not show what is usual.
 
 
+@with_notes
 def check_model(
     model: Any,
     scans: Any,
@@ -106,7 +107,7 @@ def check_model(
         predictions["unlike_training"] = unlike[predictions.index].astype(int)
     method = {
         "test": "validation on samples that the model was not trained on",
-        "left out": f"{seen.sum()} samples of its training set",
+        "left out": f"{how_many(seen.sum(), 'sample')} of its training set",
         "model": predictor.description,
     }
     for file in files:

@@ -44,6 +44,8 @@ class Evaluation:
         How the scores came about.
     remark : str
         What the scores describe, where that is not plain.
+    notes : tuple of str
+        What the evaluation decided or left out.
     """
 
     scores: pd.DataFrame
@@ -55,6 +57,7 @@ class Evaluation:
     model: Any = None
     method: dict[str, str] = field(default_factory=dict)
     remark: str = ""
+    notes: tuple[str, ...] = ()
 
     @property
     def gross(self) -> Bools:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from skhsi._utils.log import note
+from skhsi._utils.log import how_many, note
 from skhsi._utils.sampling import stratified_counts
 from skhsi._utils.typing import Floats, Ints
 from skhsi.campaigns._training.samples import TrainingSet
@@ -15,7 +15,8 @@ from skhsi.campaigns._training.samples import TrainingSet
 # At these sizes a fit through inducing samples takes minutes, within the estimators' memory budget.
 MAX_TRAIT_VALUES = 200_000
 MAX_CLASS_SAMPLES = 50_000
-DEFAULT_SAMPLES = 3000  # Of classes, or of the pixels of an image of values.
+# Neighbouring pixels repeat each other, but each row of a table was measured for its own sake.
+DEFAULT_PIXELS, DEFAULT_ROWS = 3000, 10_000
 MAX_CLASSES = 250
 
 
@@ -30,7 +31,8 @@ def limited(training: TrainingSet, max_samples: int | None, seed: int, source: P
         training = training.take(np.sort(rng.choice(count, max_samples, replace=False)))
     counts = training.y.count()
     if counts.min() < 3:
-        raise ValueError(f"{counts.idxmin()} has {counts.min()} values; a fit needs three.")
+        values = how_many(counts.min(), "value")
+        raise ValueError(f"{counts.idxmin()} has {values}; a fit needs three.")
     if counts.sum() > MAX_TRAIT_VALUES:
         raise ValueError(
             f"{source} has {counts.sum():,} values of these targets, and the limit for one fit is "
@@ -55,7 +57,7 @@ def class_sizes(totals: Mapping[Any, int], max_samples: int | None, source: Path
         found = f"over {MAX_CLASSES}" if len(totals) > MAX_CLASSES else len(totals)
         raise ValueError(f"{source} has {found} classes; a classifier takes 2 to {MAX_CLASSES}.")
     counts = np.array(list(totals.values()))
-    most = min(max_samples or DEFAULT_SAMPLES, counts.sum())
+    most = min(max_samples or DEFAULT_PIXELS, counts.sum())
     if most > MAX_CLASS_SAMPLES:
         raise ValueError(f"`max_samples` may be at most {MAX_CLASS_SAMPLES:,} for classes.")
     kept = stratified_counts(counts, most)

@@ -9,7 +9,7 @@ from rasterio.windows import Window
 
 from skhsi._apply.covariate_images import CovariateImages
 from skhsi._apply.pixels import read_patch
-from skhsi._utils.log import listed, note
+from skhsi._utils.log import how_many, listed, note
 from skhsi._utils.typing import Bools, Floats, Ints
 from skhsi.campaigns._training.plots import PlacedPlots
 from skhsi.campaigns._training.scene_tiles import SceneTiles
@@ -52,7 +52,7 @@ class FeatureReader(ExitStack):
             parts.append((position[wanted], np.hstack([X, beside[wanted]])))
         kept, values = map(np.concatenate, zip(*parts, strict=True))
         if len(kept) and (lost := len(pixels) - len(kept)):
-            note(f"Left out {lost:,} labelled pixels that have no data in {self.name}.")
+            note(f"Left out {how_many(lost, 'labelled pixel')} without data in {self.name}.")
         order = np.lexsort(self.tiles.centres(pixels[kept]).round(2).T[::-1])
         return kept[order], self._features(pixels[kept[order]], values[order])
 

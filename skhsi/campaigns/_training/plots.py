@@ -8,7 +8,7 @@ import pandas as pd
 from rasterio.windows import Window
 
 from skhsi._compose.replicates import connected
-from skhsi._utils.log import listed, note
+from skhsi._utils.log import how_many, listed, note
 from skhsi._utils.typing import Bools, Floats, Ints
 from skhsi.campaigns._training.label_image import SIDE
 from skhsi.campaigns._training.tiles import Tiles, by_tile
@@ -84,8 +84,8 @@ class PlacedPlots:
             disputed = np.isin(pixel, pixel[again & (label[plot] != label[before])])
             if disputed.any():
                 note(
-                    f"Left out {(disputed & ~again).sum():,} pixels that lie in plots of different "
-                    f"classes: {self._names(self.among(plot[disputed]))}."
+                    f"Left out {how_many((disputed & ~again).sum(), 'pixel')} in plots of "
+                    f"different classes: {self._names(self.among(plot[disputed]))}."
                 )
             shared = again & ~disputed
             self._keep(~again & ~disputed)

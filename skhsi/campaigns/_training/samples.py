@@ -71,6 +71,8 @@ class TrainingSet:
         For each sample of a table, a list of numbers by which its scans are known again.
     class_column : str or None
         The name of the column of a table that held the classes.
+    notes : tuple of str
+        What was decided or left out in gathering the samples.
     """
 
     X: Floats
@@ -94,6 +96,7 @@ class TrainingSet:
     centres: Floats | None = None
     weights: Floats | None = None
     scene_sample: Floats | None = None
+    notes: tuple[str, ...] = ()
 
     @property
     def has_traits(self) -> bool:

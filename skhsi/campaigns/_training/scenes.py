@@ -11,13 +11,13 @@ import pandas as pd
 
 from skhsi._apply.covariate_images import CovariateImages
 from skhsi._compose.replicates import distinct_rows, linked
-from skhsi._utils.log import note
+from skhsi._utils.log import note, with_notes
 from skhsi._utils.outputs import PathLike
 from skhsi.campaigns._training.bands import seen_like
 from skhsi.campaigns._training.groups import block_side
 from skhsi.campaigns._training.label_image import Census, census_of
 from skhsi.campaigns._training.limits import (
-    DEFAULT_SAMPLES,
+    DEFAULT_PIXELS,
     MAX_CLASSES,
     chosen_rows,
     class_sizes,
@@ -37,6 +37,7 @@ from skhsi.io._tables.join import Join
 _USUAL_CLASSES = 30  # More whole numbers without names or colours may be a quantity.
 
 
+@with_notes
 def from_scene(
     scene: Any,
     labels: Any,
@@ -84,7 +85,8 @@ def from_scene(
     spatial : LocalMeans, optional
         For classes: add the features of each pixel's surroundings.
     like, drop_water_bands, max_samples, random_state : optional
-        As in :func:`from_table`. Of an image of values, 3,000 pixels are taken by default.
+        As in :func:`from_table`. Of classes or an image of values, 3,000 pixels are taken by
+        default.
     """
     names, seed = [targets] if isinstance(targets, str) else list(targets), random_state
     check_cover(min_cover)
@@ -215,7 +217,7 @@ def _under_values(
     max_samples: int | None,
     seed: int,
 ) -> TrainingSet:
-    size = min(max_samples or DEFAULT_SAMPLES, census.totals[0])
+    size = min(max_samples or DEFAULT_PIXELS, census.totals[0])
     note_part(size, census.totals[0])
     found = census.draw({0: size}, seed)
     kept, features = reader.at(found.pixels)

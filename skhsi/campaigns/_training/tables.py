@@ -10,13 +10,13 @@ import pandas as pd
 
 from skhsi._compose.replicates import distinct_rows, linked
 from skhsi._spectral.units import describe
-from skhsi._utils.log import listed, note
+from skhsi._utils.log import how_many, listed, note, with_notes
 from skhsi._utils.outputs import PathLike
 from skhsi._utils.text import plain
 from skhsi._utils.typing import Bools, Ints
 from skhsi.campaigns._training.bands import seen_like, usable_bands
 from skhsi.campaigns._training.groups import replicates
-from skhsi.campaigns._training.limits import limited
+from skhsi.campaigns._training.limits import DEFAULT_ROWS, limited
 from skhsi.campaigns._training.samples import TrainingSet
 from skhsi.campaigns._training.sources import source_names, spelled_alike, stacked
 from skhsi.io import Sheet, SpectralTable
@@ -25,6 +25,7 @@ from skhsi.io._tables.reader import as_table, table_sources
 from skhsi.io._tables.targets import Targets
 
 
+@with_notes
 def from_table(
     scans: Any,
     targets: str | Sequence[str],
@@ -71,7 +72,7 @@ def from_table(
         Train on its good bands, through their Gaussian response and with its noise added.
     drop_water_bands : bool, default=False
     max_samples : int, optional
-        Keep a random part. By default 3,000 for classes, and all for traits.
+        Keep a random part. By default 10,000 for classes, and all for traits.
     random_state : int, default=0
     """
     given = table_sources(scans) if isinstance(scans, list | tuple) else [scans]
@@ -108,7 +109,8 @@ def from_table(
         training = replace(training, groups=None, grouped_by=None)
     else:
         training = replace(training, groups=groups, grouped_by=grouped_by or "spectrum")
-    training = limited(training, max_samples, random_state, Path(" and ".join(sources)))
+    most = max_samples or (None if training.has_traits else DEFAULT_ROWS)
+    training = limited(training, most, random_state, Path(" and ".join(sources)))
     return training if like is None else seen_like(training, like, drop_water_bands, random_state)
 
 
@@ -137,15 +139,15 @@ def _samples(
         note(f"Like no other scan of {table.path}, as a white reference is, and unused: {places}.")
     table = join.averaged(table)
     if count := (~found.labelled).sum():
-        note(f"Left out {count} samples of {table.path} that have no target value.")
+        note(f"Left out {how_many(count, 'sample')} of {table.path} without a target value.")
     if len(empty := np.flatnonzero(found.labelled & ~table.scanned)):
-        places = listed(map(table.place, empty))
-        note(f"Left out {len(empty)} samples of {table.path} that have no spectrum: {places}.")
+        unscanned, places = how_many(len(empty), "sample"), listed(map(table.place, empty))
+        note(f"Left out {unscanned} of {table.path} without a spectrum: {places}.")
     rows = np.flatnonzero(found.labelled & table.scanned)
     if not len(rows):
         raise ValueError(f"No sample of {table.path} has both a spectrum and a target value.")
     if counted.sum() > len(rows):
-        note(f"Averaged {counted.sum():,} scans into {len(rows):,} samples.")
+        note(f"Averaged {counted.sum():,} scans into {how_many(len(rows), 'sample')}.")
     X, y = table.spectra[rows], found.y(rows)
     own = [table.column(name).name for name in found.values if table.has(name)]
     others = table.columns.drop(columns=own).iloc[rows]

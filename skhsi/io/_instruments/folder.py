@@ -61,7 +61,8 @@ def _files_in(folder: Path) -> list[Path]:
     others = listed(path.name for path in sorted(set(shown) - set(files), key=order))
     if not files:
         raise ValueError(
-            f"{folder} holds no instrument file ({INSTRUMENT_KINDS}), only: {others or 'nothing'}."
+            f"{folder} holds no instrument file ({INSTRUMENT_KINDS}), only: {others or 'nothing'}. "
+            f"Name tables or images themselves, as in {folder / '*.tif'}."
         )
     if others:
         note(f"Passed over what is no instrument file in {folder}: {others}.")

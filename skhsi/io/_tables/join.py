@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from skhsi._utils.log import listed, note
+from skhsi._utils.log import how_many, listed, note
 from skhsi._utils.outputs import PathLike
 from skhsi._utils.text import plain
 from skhsi._utils.typing import Ints
 from skhsi.io._tables.sheet import Sheet, read_sheet, samples_of
-from skhsi.io._tables.spectral_table import SpectralTable
+from skhsi.io._tables.spectral_table import NAMES, SpectralTable
 from skhsi.io._tables.targets import Targets, merged, read_targets
 
 _NAMED = 50
@@ -40,6 +40,9 @@ class Join:
         lab_id: str | None = None,
         pattern: str | None = None,
     ) -> None:
+        unheaded = isinstance(table, SpectralTable) and table.is_unheaded
+        if id is None and lab is None and pattern and unheaded:
+            id = NAMES
         if id is None and (lab is not None or pattern):
             raise ValueError(
                 f"Name the column that identifies the samples of {table.path} with `id`."
@@ -139,7 +142,7 @@ def _partners(source: Path, ids: Any, lab: Sheet, lab_ids: Any) -> Ints:
         )
     if loose:
         spelled = listed((f"{a} = {b}" for a, b in loose.items()), 5)
-        note(f"Joined {len(loose)} identifiers that differ only in case or zeros: {spelled}.")
+        note(f"Joined {how_many(len(loose), 'identifier')} despite case or zeros: {spelled}.")
     joined = set(pairs.values())
     for here, there, lone in (
         (source, lab.path, [name for name in ours if name not in pairs]),

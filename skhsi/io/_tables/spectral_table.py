@@ -74,9 +74,14 @@ class SpectralTable(Sheet):
             b"".join(blake2b(row.tobytes(), digest_size=8).digest() for row in rows), "<u8"
         )
 
+    @property
+    def is_unheaded(self) -> bool:
+        """Whether the scans have names without a heading, as files and columns do."""
+        return self.columns.index.name not in ("line", "row")
+
     def identifiers(self, name: str, pattern: str | None = None) -> NDArray[Any]:
         """As for a sheet. Where the file gives the scans' names no heading, any name finds them."""
-        unheaded = self.columns.index.name not in ("line", "row") and not self.has(name)
+        unheaded = self.is_unheaded and not self.has(name)
         return super().identifiers(NAMES if unheaded else name, pattern)
 
     def _without(self, rows: list[int]) -> str:
