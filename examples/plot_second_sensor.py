@@ -41,6 +41,6 @@ accuracies = {
 
 _, (left, right) = plt.subplots(1, 2, figsize=(9, 3.5), layout="constrained")
 left.bar_label(left.barh(list(accuracies), list(accuracies.values())), fmt="{:.0%}", padding=3)
-left.set(xlabel="overall accuracy on a random split", xlim=(0, 1))
+left.set(xlabel="overall accuracy on a random split", xlim=(0, 1.1))
 KernelWeightsDisplay.from_estimator(model, ax=right)
 plt.show()
