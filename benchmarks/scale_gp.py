@@ -35,6 +35,13 @@ def sparse() -> None:
         print(f"{m} inducing: RMSE {mean:.3f} of exact (worst {worst:.3f}), coverage {covered:.1%}")
 
 
+def draws() -> None:
+    """sample_y at its limit of 10,000 cells"""
+    X, Y = simulated(5200)
+    gp = MultitaskGPRegressor().fit(X[:200], Y[:200, :2])
+    print(f"{timed(partial(gp.sample_y, X[200:], 10))[0]:.0f} s, {peak_gb():.1f} GB")
+
+
 def simulated(n: int) -> tuple[np.ndarray, np.ndarray]:
     """Reflectance of twelve absorbers at 200 bands; ten traits with a noise of 0.1."""
     rng = np.random.default_rng(0)
@@ -59,4 +66,4 @@ def library() -> None:
 
 
 if __name__ == "__main__":
-    run(__doc__, diesel, sparse, library)
+    run(__doc__, diesel, sparse, draws, library)

@@ -25,7 +25,7 @@ def show(title: str, model: LpMKLClassifier, X, X_test, y, y_test) -> None:
     probabilities = model.predict_proba(X_test)
     right = model.classes_[probabilities.argmax(axis=1)] == y_test
     print(
-        f"{title}: {seconds:.0f} s, peak so far {peak_gb():.1f} GB, {len(model.support_):,} "
+        f"{title}: {seconds:.1f} s, peak so far {peak_gb():.1f} GB, {len(model.support_):,} "
         f"vectors, accuracy {right.mean():.1%}, ECE {calibration_error(probabilities, right):.3f}",
         flush=True,
     )
@@ -37,15 +37,8 @@ def forced() -> None:
         show(f"n_inducing={m}", LpMKLClassifier(n_inducing=m), *paper_split(0))
 
 
-def scene() -> None:
-    """The default fit beside the exact one, on 7,249 pixels of all classes"""
-    data = labelled_pixels(3000)
-    show("default", LpMKLClassifier(), *data)
-    show("exact", LpMKLClassifier(memory_gb=8), *data)
-
-
 def pixels() -> None:
-    """50,000 pixels and 20 kernels: noisy blends of two pixels of one class, tested on others"""
+    """50,000 noisy blends of two pixels of one class, tested on others"""
     # The test pixels are not blends, and are harder than the rows that calibrate: hence the ECE.
     X, X_test, y, y_test = labelled_pixels(3000)
     rng = np.random.default_rng(0)
@@ -55,16 +48,19 @@ def pixels() -> None:
     share = rng.uniform(0, 0.3, (len(first), 1))
     blends = (1 - share) * X[first] + share * X[second]
     X, X_test = (A + rng.normal(0, 30, A.shape) for A in (blends, X_test))
-    show("50,000 pixels", LpMKLClassifier(terms(20), verbose=True), X, X_test, y[first], y_test)
-    show(
-        "2,000 of them, exact",
-        LpMKLClassifier(terms(20)),
-        X[:2000],
-        X_test,
-        y[first[:2000]],
-        y_test,
-    )
+    show("50,000 pixels, default", LpMKLClassifier(), X, X_test, y[first], y_test)
+    show("50,000 pixels, 20 kernels", LpMKLClassifier(terms(20)), X, X_test, y[first], y_test)
+
+
+def bands() -> None:
+    """100 samples of ever more bands"""
+    rng = np.random.default_rng(0)
+    y = np.arange(200) % 4
+    LpMKLClassifier().fit(np.eye(8), y[:8])  # Keeps the import of cvxpy out of the timings.
+    for n_bands in 1000, 10_000:
+        X = rng.normal(size=(200, n_bands)).cumsum(axis=1) + rng.normal(size=(4, n_bands))[y]
+        show(f"{n_bands:,} bands", LpMKLClassifier(), X[:100], X[100:], y[:100], y[100:])
 
 
 if __name__ == "__main__":
-    run(__doc__, forced, scene, pixels)
+    run(__doc__, bands, forced, pixels)

@@ -14,7 +14,7 @@ from unittest.mock import patch
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import KFold
+from sklearn.model_selection import KFold, StratifiedShuffleSplit, cross_val_score
 from timing import run
 from trait_tables import DATA
 
@@ -94,6 +94,16 @@ def equal_weights() -> None:
             print(name, yardstick.summary(scored(yardstick.classes, trials)), flush=True)
 
 
+def lidar() -> None:
+    """Houston's pixels at 15 labels a class, without and with the lidar as covariates"""
+    table = np.load(DATA / "tables" / "pixels_houston.npz")
+    y, spectra = table["labels"], pd.DataFrame(table["X"], columns=table["wavelengths"].astype(str))
+    for X in spectra, spectra.join(pd.DataFrame(table["lidar"]).add_prefix("lidar_")):
+        splits = StratifiedShuffleSplit(20, train_size=15 * len(set(y)), random_state=1)
+        scores = cross_val_score(skhsi.LpMKLClassifier(), X, y, cv=splits)
+        print(f"{X.shape[1]} columns: {scores.mean():.2%} ± {scores.std():.2%}")
+
+
 def beside_peers(name: str, table: dict, rng: np.random.Generator) -> Iterator[dict]:
     groups, pool, test = yardstick.split(name, table, rng)
     X, train = table["X"].astype(float), pool[:150]
@@ -134,4 +144,4 @@ def peers() -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    run(__doc__, traits, classes, shift, picture, equal_weights, peers)
+    run(__doc__, traits, classes, shift, picture, equal_weights, lidar, peers)

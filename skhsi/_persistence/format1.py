@@ -95,6 +95,7 @@ def _basis(views: State) -> State:
 def _regressor(model: State) -> State:
     errors, posterior, fit = model["errors"], model["posterior"], model["fit"]
     warp = errors["warp"] | {"constant": errors["warp"]["spread"] == 0}
+    ones = np.ones(len(warp["spread"]))
     state = {
         "spectra": model["X"],
         "traits": model["Y"],
@@ -102,7 +103,7 @@ def _regressor(model: State) -> State:
         "basis": _basis(model["views"]),
         "mean_variance": posterior["mean_variance"],
         "warp": warp | {"mean": warp["bent_mean"], "sd": warp["bent_sd"]},
-        "errors": errors | {"bounds": np.outer([-np.inf, np.inf], np.ones(len(warp["spread"])))},
+        "errors": errors | {"bounds": np.outer([-np.inf, np.inf], ones), "doubt": 0 * ones},
     }
     if model["exact"]:
         state["basis"]["spectra"] = model["X"]

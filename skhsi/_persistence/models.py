@@ -39,6 +39,7 @@ def write_regressor(gp: Any) -> State:
             "dof": errors.dof,
             "usual_sd": errors.usual_sd,
             "bounds": errors.bounds,
+            "doubt": errors.doubt,
         },
         "added_noise": fit.added_noise,
         "held_out": model.held_out,
@@ -58,7 +59,9 @@ def read_regressor(gp: Any, state: State) -> None:
     warp = Warp(
         *(state["warp"][key] for key in ("centre", "spread", "skew", "mean", "sd", "constant"))
     )
-    errors = Errors(warp, *(state["errors"][key] for key in ("scale", "dof", "usual_sd", "bounds")))
+    errors = Errors(
+        warp, *(state["errors"][key] for key in ("scale", "dof", "usual_sd", "bounds", "doubt"))
+    )
     basis, Y, mean_variance = _read_basis(state["basis"]), state["traits"], state["mean_variance"]
     B, Z = np.concatenate([gp.task_covariances_, gp.noise_covariance_[None]]), warp.forward(Y)
     added = state.get("added_noise")

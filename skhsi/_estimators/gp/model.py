@@ -120,7 +120,7 @@ class Model:
             narrowing = np.sqrt(variance / without(False)[1]) if others_known else np.ones(1)
             # A constant task has no cells in the posterior, and predicts itself.
             constant = np.where(self.errors.warp.constant, self.Y, np.nan)
-            marginals = Marginals(mean, variance**0.5, narrowing)
+            marginals = Marginals(mean, variance**0.5 / narrowing**self.errors.doubt, narrowing)
             tables = np.array(self._in_trait_units(marginals, constant))
         else:
             tables = self.held_out[int(others_known)].copy()
@@ -242,18 +242,19 @@ class Model:
             cross = np.concatenate([cross, same[None]])
             mean += same @ self.posterior.alpha @ self.posterior.B[-1]
             Z[same.any(axis=1)] = np.nan  # The fit has seen these values already.
-        before = after = folded.row_covariances(cross, diagonals)
+        before = folded.row_covariances(cross, diagonals)
         sd = np.sqrt(np.maximum(np.einsum("bii->bi", before), 1e-30))
         # A value like those that a fit leaves out must not drag the other traits along.
         Z[np.abs(Z - mean) > np.maximum(_INCREDIBLE * sd, _INCREDIBLE / 2)] = np.nan
         mix = np.broadcast_to(np.eye(Z.shape[1]), before.shape)
-        if not np.isnan(Z).all():
-            gain = conditioning_gain(before, ~np.isnan(Z))
-            mean += np.einsum("bst,bt->bs", gain, np.nan_to_num(Z - mean))
-            mix = mix - gain
-            after = mix @ before
-        left = np.sqrt(np.maximum(np.einsum("bii->bi", after), 1e-30))
-        return Marginals(mean, left, left / sd), cross, mix
+        if np.isnan(Z).all():
+            return Marginals(mean, sd, np.ones_like(sd)), cross, mix
+        gain = conditioning_gain(before, ~np.isnan(Z))
+        mean += np.einsum("bst,bt->bs", gain, np.nan_to_num(Z - mean))
+        mix = mix - gain
+        left = np.sqrt(np.maximum(np.einsum("bst,bts->bs", mix, before), 1e-30))
+        widening = np.where(np.isnan(Z), (sd / left) ** self.errors.doubt, 1)
+        return Marginals(mean, left * widening, left / sd), cross, mix * widening[:, :, None]
 
     def _same_samples(self, X: Floats, known: Floats) -> Floats:
         """1 where a row repeats a training row in spectrum and traits, of shape (b, n).

@@ -37,6 +37,9 @@ class Errors:
         The posterior's typical standard deviation for a new sample.
     bounds : ndarray of shape (2, M)
         The least and the most that a trait can be. They move a prediction, and not its deviation.
+    doubt : ndarray of shape (M,)
+        The share, on a log scale, that is not believed of what known traits take off a deviation.
+        The traits' relations were fitted to the same few samples.
     """
 
     warp: Warp
@@ -44,6 +47,7 @@ class Errors:
     dof: Floats
     usual_sd: Floats
     bounds: Floats
+    doubt: Floats
 
     @classmethod
     def fit(
@@ -70,7 +74,9 @@ class Errors:
             for task in range(len(counts)):
                 own = _calibrate(refitted, task, prior_weight=1.0)
                 scale[task], dof[task] = max(own, (scale[task], dof[task]))
-        return cls(warp, scale, dof, usual_sd, np.outer([-np.inf, np.inf], np.ones(len(counts))))
+        doubt = np.minimum(2 / np.sqrt(counts + 2), 0.5) if residuals else np.zeros(len(counts))
+        unbounded = np.outer([-np.inf, np.inf], np.ones(len(counts)))
+        return cls(warp, scale, dof, usual_sd, unbounded, doubt)
 
     @property
     def nodes(self) -> Floats:
@@ -147,7 +153,7 @@ def _calibrate(
     own, n = residuals.table[seen, task], seen.sum()
     squares, alike = own**2, _design_effect(own, residuals.groups[seen])
     dof = max(1 / (1 / _TAIL_DOF + 1 / (n / alike + 2)), 4.0)
-    lost = alike * (2 + np.log2(residuals.table.shape[1])) + min(n / 15, 10)
+    lost = alike * (2 + 2 * np.log2(residuals.table.shape[1])) + min(n / 15, 10)
     free = max(n - lost, n / 3)
     # The posterior's own variance, as that of a t. Alike residuals cannot vouch for so little.
     variance = own_scale = 1 - 2 / dof / alike**2

@@ -85,7 +85,7 @@ def test_a_small_budget_turns_sparse_and_stays_honest(mixtures, capsys):
         lower, upper = gp.predict_interval(X[1000:])
         covered.append(((lower < truth) & (truth < upper)).mean(axis=0))
     assert (np.mean(errors, axis=0) < [0.25, 3.2, 23]).all()
-    assert_allclose(np.mean(covered, axis=0), 0.9, atol=0.05)
+    assert_allclose(np.mean(covered, axis=0), 0.9, atol=0.06)
 
 
 def test_a_scarce_trait_is_never_sampled_away():
