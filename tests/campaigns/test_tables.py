@@ -181,7 +181,7 @@ def test_replicates_that_nothing_declares_stay_in_one_fold(campaign, columns):
     result = evaluate(from_table("t.csv", "luck"), n_folds=3, compare_random=True)
     assert (result.predictions.groupby(table["sample"].to_numpy()).fold.nunique() == 1).all()
     honest, leaky = result.scores.R2
-    assert honest < 0.2 < 0.5 < leaky
+    assert honest < 0.2 < 0.4 < leaky
 
 
 def test_values_that_recur_by_rounding_are_no_replicates(leaves):

@@ -8,7 +8,7 @@ from sklearn.utils import gen_batches
 
 from skhsi._compose.folds import inner_folds
 from skhsi._compose.gram import warn_if_useless
-from skhsi._compose.replicates import distinct_rows, replicate_groups
+from skhsi._compose.replicates import distinct_rows, linked, replicate_groups
 from skhsi._compose.terms import Term
 from skhsi._compose.tuning import n_hyperparameters
 from skhsi._compose.views import Basis, fit_views
@@ -55,7 +55,10 @@ def fit_model(
     first, own = plan.rows[within], [F[within] for F in features]
     samples = replicate_groups(X[first], Y[first], own)
     units = samples if groups is None else np.unique(groups[first], return_inverse=True)[1]
-    search = Search(terms, views, features, plan, Y, settings)
+    scans = np.arange(len(plan.rows))
+    if settings.bayesian:
+        scans[within] = len(scans) + distinct_rows(samples, Y[first])[1]
+    search = Search(terms, views, features, plan, Y, settings, linked(scans))
     if settings.rank == "auto":
         settings = search.with_rank(
             units[np.searchsorted(within, plan.parts[0])] if exact else units, rng

@@ -20,7 +20,10 @@ from skhsi._utils.typing import Floats, Ints
 
 
 class Search:
-    """``features`` are those of the plan's rows, and ``Y`` holds the traits of all rows."""
+    """``Y`` holds the traits of all rows.
+
+    ``features`` are those of the plan's rows, and ``scans`` numbers the samples behind those.
+    """
 
     def __init__(
         self,
@@ -30,7 +33,15 @@ class Search:
         plan: Plan,
         Y: Floats,
         settings: Settings,
+        scans: Ints,
     ) -> None:
+        # Replicates share one lab value. Taken for several, they would prove the noise zero.
+        self.scans, self.stands_for = scans, _one_of_each(scans)
+        if settings.rank != "auto" and len(self.stands_for) < len(scans):
+            rows = np.concatenate(plan.parts)
+            rows = rows[np.isin(rows, self.stands_for)]
+            n_parts = -(-len(rows) // max(map(len, plan.parts)))
+            plan = plan._replace(parts=np.array_split(rows, n_parts))
         pairs = [views.pairs([F[rows] for F in features]) for rows in plan.parts]
         for term, own in zip(terms, pairs[0], strict=True):
             if term.log_variance is None:
@@ -57,4 +68,13 @@ class Search:
         if added.any():
             objective.add_noise(added[np.concatenate(self.plan.parts)])
             found = refine(objective, found)
-        return found, added
+        # Together, a sample's k scans count as one measurement.
+        k = np.bincount(self.scans)[self.scans, None]
+        return found, k * added[self.stands_for[self.scans]] + (k - 1) * found.B[-1].diagonal()
+
+
+def _one_of_each(codes: Ints) -> Ints:
+    """A row for each code. Rows come sorted by spectrum, so it is not always the first."""
+    sizes = np.bincount(codes)
+    places = np.cumsum(sizes) - sizes + np.arange(len(sizes)) % sizes
+    return np.argsort(codes, kind="stable")[places]
