@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
+from scipy.sparse import csr_array
 
 from skhsi._solvers.linalg import inverse
 from skhsi._utils.typing import Bools, Floats
@@ -46,7 +47,8 @@ class Decoupled:
         self.E = np.column_stack([np.arange(n)[:, None] == self.rows, np.ones(n)])
         self.column = np.append(place, np.full(M, len(self.rows)))
         self.task = np.append(tasks, np.arange(M))
-        self.columns, self.tasks = np.eye(self.E.shape[1])[self.column], np.eye(M)[self.task]
+        self.by_column = csr_array(np.arange(self.E.shape[1])[:, None] == self.column, dtype=float)
+        self.tasks = np.eye(M)[self.task]
 
     def use(self, grams: Sequence[Floats], further: Sequence[Floats] = ()) -> None:
         """Take the Q kernel matrices, and further ones for which only sums are wanted."""
@@ -68,13 +70,16 @@ class Decoupled:
         # The offsets have the precision S and the mean β.
         PE = np.concatenate([P[:, :, self.rows], P.sum(axis=2, keepdims=True)], axis=2)
         G = np.concatenate([PE[:, self.rows], PE.sum(axis=1, keepdims=True)], axis=1)
-        w, pairs = W[:, self.task], np.ix_(self.column, self.column)
+        w, G = W[:, self.task], G[:, self.column]
         prior = np.append(self.precision, np.full(M, 1 / mean_variance))
-        S = sum((np.outer(w[r], w[r]) * G[r][pairs] for r in range(M)), np.diag(prior))
+        S = np.diag(prior)
+        for r in range(M):
+            part = (G[r].T * w[r])[self.column]
+            S += np.multiply(part, w[r][:, None], out=part)
         covariance, log_determinant = inverse(S)
         Z = np.nan_to_num(Z)
         beta = covariance @ np.sum(w * ((W @ Z.T)[:, None] @ PE)[:, 0, self.column], axis=0)
-        R = Z - E @ (self.columns.T @ (beta[:, None] * self.tasks))
+        R = Z - E @ (self.by_column @ (beta[:, None] * self.tasks))
         F = W @ R.T
         alpha = (P @ F[:, :, None])[:, :, 0]
         value -= (np.sum(F * alpha) + prior @ beta**2 + log_determinant) / 2
@@ -83,9 +88,9 @@ class Decoupled:
         by_W, noise = n * A.T - alpha @ R, np.empty(M)
         weights = np.empty((M, self.packed.shape[1]))
         for r in range(M):
-            by_W[r] -= (covariance * G[r][pairs]) @ w[r] @ self.tasks
-            J = self.columns * w[r][:, None]
-            by_sigma = PE[r] @ (J.T @ covariance @ J) @ PE[r].T
+            summed = (self.by_column @ (covariance * w[r][:, None])).T
+            by_W[r] -= np.vecdot(summed, G[r]) @ self.tasks
+            by_sigma = PE[r] @ (self.by_column @ (summed * w[r][:, None])) @ PE[r].T
             by_sigma += np.outer(alpha[r], alpha[r])
             by_sigma -= P[r]
             by_sigma.flat[:: n + 1] /= 2  # Packed, each other entry stands for two.

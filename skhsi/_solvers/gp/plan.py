@@ -13,7 +13,7 @@ _INDUCING_CELLS = 3000  # Inducing rows times tasks.
 _LEAST_INDUCING = 20
 _PART_CELLS = 1500
 _ROW_CELLS = 4  # A row of a decoupled fit takes about the time of this many cells.
-_MOST_PARTS = 8
+_MOST_PARTS, _MOST_DECOUPLED_PARTS = 8, 5  # The latter hold more rows each.
 _MOST_ROWS = 3000
 
 
@@ -67,7 +67,8 @@ def make_plan(
         # A split costs accuracy, and saves little until there are three parts.
         n_parts = 1 if ends[-1] <= 2 * size else int(np.ceil(ends[-1] / size))
         part = (ends - 1) * n_parts // ends[-1]
-        parts = [np.flatnonzero(part == number) for number in range(min(n_parts, _MOST_PARTS))]
+        most = _MOST_DECOUPLED_PARTS if settings.decouples and share == 1 else _MOST_PARTS
+        parts = [np.flatnonzero(part == number) for number in range(min(n_parts, most))]
         return [own[np.argsort(rows[own])] for own in parts]
 
     everything, order = np.arange(len(counts)), _scarce_first(observed, rng)[: len(measured)]
