@@ -77,6 +77,10 @@ if __name__ == "__main__":
         sys.exit()
     for part in options.parts:
         print(f"## {parts[part].__doc__}")
-        old, new = (measured_in(root, part) for root in (options.first, Path(__file__).parents[1]))
-        for name in new:
-            print(f"{name}: {new[name]:.2f}, first {old[name]:.2f}, {old[name] / new[name]:.1f}×")
+        roots = options.first, Path(__file__).parents[1]
+        # Short timings take turns, so that a busy moment does not fall on one side alone.
+        turns = range(3 if part == "predictions" else 1)
+        runs = [[measured_in(root, part) for root in roots] for _ in turns]
+        for name in runs[0][0]:
+            old, new = np.min([[side[name] for side in run] for run in runs], axis=0)
+            print(f"{name}: {new:.2f}, first {old:.2f}, {old / new:.1f}×")
