@@ -14,9 +14,10 @@ def validated(estimator: Any, X: Any, *y: Any, reset: bool = True, **options: An
 
 
 def labelled(estimator: Any, X: Any, reset: bool) -> Any:
-    """``X`` with its numeric column labels as text, unless they only count the columns."""
+    """``X`` with its column labels as plain text, unless they only count the columns."""
     labels = list(X.columns) if hasattr(X, "set_axis") and hasattr(X, "columns") else []
-    if not any(isinstance(label, Real) for label in labels) or labels == [*range(len(labels))]:
+    is_plain = not any(isinstance(label, Real | np.str_) for label in labels)
+    if is_plain or labels == [*range(len(labels))]:
         return X
     if reset or hasattr(estimator, "feature_names_in_"):
         return X.set_axis([label_text(label) for label in labels], axis=1)

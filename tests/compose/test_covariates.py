@@ -121,3 +121,12 @@ def test_without_wavelengths_all_numbers_are_the_spectrum(table):
     model = MultitaskGPRegressor().fit(renamed.drop(columns="height"), y)
     assert model.training_summary_.n_bands == len(NM)
     assert model.kernel_names_[-1] == "species"
+
+
+def test_column_names_from_a_numpy_array_mix_with_others(mixtures):
+    X, Y = mixtures(20)
+    names = [*np.arange(400, 440).astype(str), "height"]
+    frame = pd.DataFrame(np.column_stack([X, Y[:, 1]]), columns=pd.Index(names, dtype=object))
+    gp = MultitaskGPRegressor().fit(frame, Y[:, 0])
+    assert gp.feature_names_in_.tolist() == names
+    assert gp.score(frame, Y[:, 0]) > 0.8
