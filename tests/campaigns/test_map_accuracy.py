@@ -26,7 +26,7 @@ TRUTH = np.where(RNG.random((30, 40)) < 0.8, MAPPED, RNG.integers(1, 4, (30, 40)
 
 def at(values, points):
     points = points.to_crs(UTM).geometry
-    return values[rasterio.transform.rowcol(PLACE, points.x, points.y)]
+    return values[tuple(np.array(rasterio.transform.rowcol(PLACE, points.x, points.y), int))]
 
 
 @pytest.fixture

@@ -34,7 +34,7 @@ def label_points(path):
     """Do the field work: fill in the true class of the points that `skhsi sample` drew."""
     points = geopandas.read_file(path)
     places = points.to_crs(CRS).geometry
-    rows, columns = rasterio.transform.rowcol(_transform(), places.x, places.y)
+    rows, columns = np.array(rasterio.transform.rowcol(_transform(), places.x, places.y), int)
     points["reference"] = CROPS[_crop_of(_field_of_pixel())[rows, columns]]
     points.to_file(path)
 
