@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from skhsi._compose.maps import Affine, Map, Whitening, window_ends
+from skhsi._compose.maps import Affine, Bins, Map, Whitening, window_ends
 from skhsi._solvers.bands.partition import partition
 from skhsi._solvers.bands.proximities import dissimilarity
 from skhsi._spectral.noise import noise_variance
@@ -87,9 +87,8 @@ class GroupMeans:
 
     def fit(self, F: Floats, y: Any, noise: Any) -> tuple[Map, Floats]:
         # Finer bands are averaged first: the partition takes time with their square.
-        ends = window_ends(F.shape[1], F.shape[1] if F.shape[1] <= _MOST_BINS else _BINS)
-        sizes = np.diff(ends)
-        F = np.add.reduceat(F, ends[:-1], axis=1) / sizes
+        bins = Bins(F.shape[1], F.shape[1] if F.shape[1] <= _MOST_BINS else _BINS)
+        F = bins(F)
         n_bands = F.shape[1]
         n_groups = min(n_bands, self.n_groups)
         size = max(1, round(0.8 * n_bands / n_groups - 0.25))
@@ -105,8 +104,7 @@ class GroupMeans:
         # Each group counts equally in the brightness, unless it is mostly noise.
         level = np.mean((F @ weights) ** 2, axis=0) + n_groups * noise
         level[level == 0] = 1
-        weights = np.repeat(weights / sizes[:, None], sizes, axis=0)
-        return Affine(0.0, weights / np.sqrt(level)), noise / level
+        return Affine(0.0, bins.pull_back(weights) / np.sqrt(level)), noise / level
 
 
 @dataclass(frozen=True)

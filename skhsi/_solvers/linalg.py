@@ -50,10 +50,8 @@ def times_lower(L: Floats, vectors: Floats) -> Floats:
     # Panels skip most of the zeros. SciPy's dtrmm would skip all, but keeps other threads waiting.
     (height, n), shape = L.shape, vectors.shape[:-1]
     flat, width = vectors.reshape(math.prod(shape), n), max(_PANEL, n // 12)
-    product, starts = (
-        np.empty((len(flat), height), flat.dtype),
-        range(0, max(n - width // 2, 1), width),
-    )
+    product = np.empty((len(flat), height), flat.dtype)
+    starts = range(0, max(n - width // 2, 1), width)
     for start, stop in pairwise([*starts, height]):
         np.matmul(flat[:, :stop], L[start:stop, :stop].T, out=product[:, start:stop])
     return product.reshape(*shape, height)

@@ -175,12 +175,13 @@ class Model:
 
     def _fold(self, dtype: Any) -> FoldedPosterior:
         """In single precision only if its rounding, measured on training spectra, is slight."""
-        folded = FoldedPosterior(self.basis, self.kernels, self.posterior, dtype)
         if dtype == np.float64:
-            return folded
+            return FoldedPosterior(self.basis, self.kernels, self.posterior, dtype)
+        exact = self._folded.get_or(np.float64, self._fold)
         if self.basis.spectra is None:
-            return self._folded.get_or(np.float64, self._fold)
-        X, exact = thinned(self.basis.spectra, 32), self._folded.get_or(np.float64, self._fold)
+            return exact
+        folded = FoldedPosterior(self.basis, self.kernels, self.posterior, dtype)
+        X = thinned(self.basis.spectra, 32)
         nothing = np.full((len(X), self.Y.shape[1]), np.nan)
         with np.errstate(all="ignore"):
             rough, true = (self._condition(own, X, nothing)[0] for own in (folded, exact))

@@ -19,8 +19,8 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from skhsi._solvers.gp.likelihood import Dense, in_stacks
-from skhsi._solvers.gp.posterior import Posterior, TrainingFit, among, times_lower
-from skhsi._solvers.linalg import cholesky, inverted
+from skhsi._solvers.gp.posterior import Posterior, TrainingFit, among
+from skhsi._solvers.linalg import cholesky, inverted, times_lower
 from skhsi._utils.typing import Floats, Ints
 
 #: Some training rows, each kernel between them and the inducing rows, and each one's diagonal.
