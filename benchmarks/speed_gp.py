@@ -64,7 +64,9 @@ def likelihood() -> None:
             terms = resolve_terms(model.kernels, regressor_terms, Table(X, Covariates(), X), 0)
             terms = in_windows(terms)
             views, _ = fit_views(terms, X, Y)
-            grams = TunableKernels([t.kernel for t in terms], [views.pairs(views.transform(X))])
+            grams = TunableKernels(
+                [t.kernel for t in terms], [views.pairs(views.transform(X))], np.ones(len(X), bool)
+            )
             rest = Warp.standardising(Y), model._settings(2, Progress(False))
             objective = Objective(grams, term_prior(terms), [Y], *rest)
             seconds, _ = timed(partial(objective, objective.starts()[0]), repeats)

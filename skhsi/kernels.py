@@ -107,7 +107,7 @@ class RadialKernel(IsotropicKernel):
 
     @abstractmethod
     def profile(self, scaled: Floats) -> Floats:
-        """The kernel's value at each squared distance times :attr:`rate`, written over those."""
+        """The kernel's value at each squared distance times :attr:`rate`. May overwrite them."""
 
     def gram(self, pairs: Pairs) -> Floats:
         return self.profile(pairs.squared_distance * self.rate)
@@ -115,8 +115,17 @@ class RadialKernel(IsotropicKernel):
     def typical_length_scale(self, pairs: Pairs) -> float:
         return _typical(pairs.squared_distance) ** 0.5
 
+    def diag(self, X: ArrayLike) -> Floats:
+        """Return k(x, x) for each row."""
+        return self.profile(np.zeros(len(Pairs(X).X)))
+
     def is_stationary(self) -> bool:
         return True
+
+
+def follows_profile(kernel: Kernel) -> bool:
+    """Whether a kernel's ``profile`` alone gives its values, with no ``gram`` of its own."""
+    return getattr(type(kernel), "gram", None) is RadialKernel.gram
 
 
 class SquaredExponential(RadialKernel):

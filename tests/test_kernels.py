@@ -6,6 +6,8 @@ from sklearn.gaussian_process.kernels import RBF, Matern, PairwiseKernel, WhiteK
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.svm import SVC
 
+import skhsi
+from skhsi import kernels
 from skhsi._compose.gram import checked_gram, gram, gram_and_gradients
 from skhsi._spectral.pairs import Pairs
 from skhsi.kernels import (
@@ -109,3 +111,42 @@ def test_repr_shows_the_length_scale_itself():
 def test_indefinite_kernel_is_refused(X):
     with pytest.raises(ValueError, match="'odd' is indefinite"):
         checked_gram("odd", PairwiseKernel(metric="additive_chi2"), Pairs(X))
+
+
+class Cauchy(kernels.RadialKernel):
+    """It returns new values, and is not 1 at a distance of zero."""
+
+    rate = 0.1
+
+    def profile(self, scaled):
+        return 2 / (1 + scaled)
+
+    def gram_gradient(self, pairs, gram):
+        raise NotImplementedError
+
+
+class Doubled(kernels.SquaredExponential):
+    """Its profile no longer gives its values."""
+
+    def gram(self, pairs):
+        return super().gram(pairs) ** 2
+
+
+@pytest.mark.parametrize("kernel", [Cauchy(1.0, "fixed"), Doubled(5.0, "fixed")])
+def test_a_radial_kernel_of_ones_own_predicts_as_it_trains(mixtures, kernel):
+    X, Y = mixtures(50)
+    plain = 1 * kernel  # A product is evaluated through the public call alone.
+    plain.k1.constant_value_bounds = "fixed"
+    found, expected = (
+        skhsi.MultitaskGPRegressor([k]).fit(X[:40], Y[:40, 0]).predict(X[40:], return_std=True)
+        for k in (kernel, plain)
+    )
+    assert_allclose(found, expected, rtol=1e-5)
+    for loss in ("hinge", "squared"):
+        found, expected = (
+            skhsi.LpMKLClassifier([k], loss=loss)
+            .fit(X[:40], Y[:40, 0] > 5)
+            .decision_function(X[40:])
+            for k in (kernel, plain)
+        )
+        assert_allclose(found, expected, atol=1e-3)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from skhsi._compose.maps import Columns, Map
+from skhsi._compose.maps import BoundedSNV, Columns, Map
 from skhsi._compose.steps import Whiten
 from skhsi._utils.typing import Floats
 
@@ -88,4 +88,6 @@ class Chain(TransformerMixin, BaseEstimator):
 
 
 def _key(fitted: Map) -> Any:
+    if isinstance(fitted, BoundedSNV):
+        return fitted.centre.tobytes(), fitted.radius
     return fitted.positions.tobytes() if isinstance(fitted, Columns) else fitted

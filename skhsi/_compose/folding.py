@@ -19,9 +19,9 @@ from skhsi._compose.gram import gram
 from skhsi._compose.maps import AffineMap
 from skhsi._compose.views import Basis, Views
 from skhsi._solvers.linalg import lower_root, times_lower
-from skhsi._spectral.pairs import Distances, Pairs, row_squares
+from skhsi._spectral.pairs import Distances, Pairs, robust_centre, row_squares
 from skhsi._utils.typing import Floats
-from skhsi.kernels import Linear, RadialKernel
+from skhsi.kernels import Linear, follows_profile
 
 _MOST_FOR_MATRIX = 600  # With more features, the maps themselves are quicker than their product.
 _CACHED_VALUES, _LEAST_ROWS = 2**17, 128
@@ -76,12 +76,12 @@ class FoldedKernels:
         self._stem_of = [distinct.index(key) for key in keys]
         firsts = [keys.index(key) for key in distinct]
         self._stems = Views([views.names[v] for v in firsts], [stems[v] for v in firsts], [])
-        # Spectra lie close together, far from the origin. Measured from their mean, they keep
+        # Spectra lie close together, far from the origin. Measured from their centre, they keep
         # enough digits in single precision.
         if basis.spectra is None:
             self._centres = [self._origin(view) for view in firsts]
         else:
-            self._centres = [F.mean(axis=0) for F in self._stems.transform(basis.spectra)]
+            self._centres = [robust_centre(F) for F in self._stems.transform(basis.spectra)]
         self._featuring = cache(self._featuring_of)
         # Another library's transformer may lose too much in single precision.
         self._input = dtype if all(isinstance(stem, Chain) for stem in stems) else np.float64
@@ -89,7 +89,7 @@ class FoldedKernels:
         self._distances = {
             q: Distances(self._own[q], dtype, kernels[q].rate)
             for q in self.curved
-            if isinstance(kernels[q], RadialKernel)
+            if follows_profile(kernels[q])
         }
 
     def stems(self, X: Floats) -> list[Floats]:
@@ -118,7 +118,9 @@ class FoldedKernels:
         features = self._features(stems, self.curved)
         for q, F, K in zip(self.curved, features, places, strict=False):
             if distances := self._distances.get(q):
-                self.kernels[q].profile(distances.squares(distances.extended(F), out=K))
+                values = self.kernels[q].profile(distances.squares(distances.extended(F), out=K))
+                if values is not K:
+                    K[:] = values
             else:
                 K[:] = gram(self.kernels[q], Pairs(F, self._own[q]))
             yield K
@@ -128,7 +130,8 @@ class FoldedKernels:
         forms = self._quadratic_forms(shares)
         folded = [*self._distances, *(self.linear if forms else [])]
         varying = [q for q in range(len(shares)) if q not in folded]
-        constant = shares[list(self._distances)].sum(axis=0)[:, None]
+        at_zero = [self.kernels[q].profile(np.zeros(1))[0] for q in self._distances]
+        constant = (at_zero @ shares[list(self._distances)])[:, None]
 
         def sums(stems: Sequence[Floats]) -> Floats:
             own = np.empty((len(varying), len(stems[0])))

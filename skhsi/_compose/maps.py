@@ -15,6 +15,8 @@ from skhsi._spectral.pairs import row_squares
 from skhsi._spectral.smoothing import gaussian_reach, smoothed
 from skhsi._utils.typing import Floats, Ints
 
+_LEAST_RADIUS = 0.45  # The distance between two shapes whose correlation is 0.9.
+
 
 @cache
 def window_ends(n_features: int, n_windows: int) -> list[int]:
@@ -76,6 +78,35 @@ class StandardNormalVariate(Map):
 
     def __call__(self, F: Floats) -> Floats:
         return standard_normal_variate(F)
+
+
+@dataclass(frozen=True, eq=False)
+class BoundedSNV(Map):
+    """The standard normal variate, drawn back to the usual shape where it is like no known one.
+
+    The SNV of a blank or a dark scan is noise blown up to unit variance, on which a linear term
+    would predict at random. So between one and two times ``radius`` from the ``centre``, in root
+    mean square, a shape's departure from the centre fades to zero.
+    """
+
+    centre: Floats
+    radius: float
+
+    @classmethod
+    def around(cls, spectra: Floats) -> "BoundedSNV":
+        """The map that is the plain SNV for these spectra, and for all that resemble them."""
+        shapes = standard_normal_variate(spectra)
+        centre = shapes.mean(axis=0)
+        farthest = np.sqrt(row_squares(shapes - centre).max() / len(centre))
+        return cls(centre, float(max(1.5 * farthest, _LEAST_RADIUS)))
+
+    def __call__(self, F: Floats) -> Floats:
+        shapes, centre = standard_normal_variate(F), self.centre.astype(F.dtype)
+        squares = row_squares(shapes) - 2 * (shapes @ centre) + centre @ centre
+        far = np.flatnonzero(squares > len(centre) * self.radius**2)
+        kept = np.maximum(2 - np.sqrt(squares[far] / len(centre)) / self.radius, 0)
+        shapes[far] = centre + kept[:, None] * (shapes[far] - centre)
+        return shapes
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,13 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from sklearn.utils import gen_batches
 
-from skhsi._spectral.pairs import Pairs, row_squares
-from skhsi._utils.typing import Bools, Floats, Ints
+from skhsi._spectral.pairs import Pairs
+from skhsi._utils.typing import Floats, Ints
 
 _DISTANCES_AT_ONCE = 2**22
-_ALIKE = 0.3  # Of the squared distance between samples: how far replicate scans may differ.
+_TIE = 1e-4  # Values this close, in standard deviations of their trait, count as equal.
+_MOST_LEVELS = 10  # A trait with no more distinct values is coarse, such as a grade or a dose.
+_FEWEST_REPLICATED = 5  # Samples. Fewer sets of alike rows are rare kinds of sample.
 
 
 def connected(count: int, left: Any, right: Any) -> Ints:
@@ -37,47 +39,69 @@ def distinct_rows(*tables: Any) -> tuple[Ints, Ints]:
     return first, inverse.ravel()
 
 
-def replicate_groups(X: Floats, Y: Floats, views: Sequence[Floats] = ()) -> Ints:
-    """Number the samples behind the rows.
+def split_by_value(codes: Ints, Y: Floats) -> Ints:
+    """Split the sets of rows that share a code, until the rows of each have equal values in Y."""
+    for y in Y.T:
+        measured = y[~np.isnan(y)]
+        tolerance = _TIE * measured.std() if len(measured) else 0.0
+        order = np.lexsort((y, codes))
+        differs = (np.diff(y[order]) > tolerance) | np.diff(np.isnan(y[order]))
+        starts = differs | (np.diff(codes[order]) != 0)
+        codes = np.append(0, np.cumsum(starts))[np.argsort(order)]
+    return codes
 
-    Rows are one sample if they share their spectrum and some lab value, or if they share all lab
-    values and are :func:`replicate_scans`.
+
+def without_copies(X: Floats, Y: Floats) -> tuple[Ints, Ints]:
+    """As :func:`distinct_rows`, for rows that repeat both a spectrum and its lab values."""
+    return distinct_rows(split_by_value(distinct_rows(X)[1], Y))
+
+
+def declared_samples(groups: Ints | None, Y: Floats) -> Ints:
+    """Number the samples behind the rows, as far as the caller's ``groups`` tell them.
+
+    The groups are samples if every group has a single lab result, and the results are too many to
+    be the levels of a coarse trait. Otherwise each row is a sample of its own.
     """
-    spectrum, own = distinct_rows(X)[1], np.arange(len(X))
-    values = distinct_rows(Y)[1]
-    groupings = [np.where(replicate_scans(values, [X, *views]), values, -1 - own)]
-    groupings += [np.where(np.isnan(y), -1 - own, distinct_rows(spectrum, y)[1]) for y in Y.T]
+    rows = np.arange(len(Y))
+    if groups is None or split_by_value(np.zeros_like(rows), Y).max() < _MOST_LEVELS:
+        return rows
+    for y in Y.T:
+        measured = ~np.isnan(y)
+        results = split_by_value(groups, y[:, None])[measured]
+        if len(np.unique(results)) > len(np.unique(groups[measured])):
+            return rows
+    return linked(split_by_value(groups, Y))
+
+
+def likely_replicates(X: Floats, Y: Floats, views: Sequence[Floats] = ()) -> Ints:
+    """Guess which rows are scans of one sample, and number those samples.
+
+    Rows look like replicates if they share their spectrum and some lab value, or if they share all
+    lab values and most of them are each other's nearest neighbours in some view. Being a guess,
+    this may decide what is held out together when errors are estimated, and nothing else.
+    """
+    rows, spectrum = np.arange(len(X)), distinct_rows(X)[1]
+    groupings = [
+        np.where(np.isnan(y), -1 - rows, split_by_value(spectrum, y[:, None])) for y in Y.T
+    ]
+    results = split_by_value(np.zeros_like(rows), Y)
+    sizes = np.bincount(results)
+    # A result that over a fifth of the rows share is a level of a coarse trait.
+    tied = np.flatnonzero(((sizes > 1) & (5 * sizes <= len(X)))[results])
+    has_tied_neighbour = np.zeros(len(X), dtype=bool)
+    for F in [X, *views] if len(tied) else []:
+        has_tied_neighbour[tied] |= results[_nearest_neighbours(F, tied)] == results[tied]
+    replicated = 2 * np.bincount(results, has_tied_neighbour) > sizes
+    if replicated.sum() >= _FEWEST_REPLICATED:
+        groupings.append(np.where(replicated[results], results, -1 - rows))
     return linked(*groupings)
 
 
-def replicate_scans(codes: Ints, views: Sequence[Floats]) -> Bools:
-    """Which rows are scans of one sample with the others of their code.
-
-    They are if most of them are nearest to each other in some view, or if most rows have such
-    partners and differ far less from them than from others. A code that over a fifth of all rows
-    share is a level of a coarse trait, and no such sign.
-    """
-    sizes = np.bincount(codes)
-    possible = (sizes > 1) & (5 * sizes <= len(codes))
-    rows, near = np.flatnonzero(possible[codes]), np.zeros(len(codes), dtype=bool)
-    if not len(rows):
-        return near
-    if 2 * len(rows) > len(codes) and _within_share(views[0][rows], codes[rows]) < _ALIKE:
-        return possible[codes]
-    for batch in gen_batches(len(rows), _DISTANCES_AT_ONCE // len(codes) + 1):
-        some = rows[batch]
-        for F in views:
-            squares = Pairs(F[some], F).squared_distance
-            squares[np.arange(len(some)), some] = np.inf
-            near[some] |= codes[squares.argmin(axis=1)] == codes[some]
-    return (2 * np.bincount(codes, near) > sizes)[codes]
-
-
-def _within_share(X: Floats, codes: Ints) -> float:
-    """How much rows of one code differ, as a share of how much those of the next code do.
-
-    Where a rounded trait shapes the spectra, its neighbouring values are as alike as equal ones.
-    """
-    order = np.argsort(codes, kind="stable")
-    squares, same = row_squares(np.diff(X[order], axis=0)), np.diff(codes[order]) == 0
-    return float(squares[same].mean() / (squares[~same].mean() or 1.0))
+def _nearest_neighbours(F: Floats, rows: Ints) -> Ints:
+    """The nearest other row to each of these."""
+    nearest = np.empty_like(rows)
+    for batch in gen_batches(len(rows), _DISTANCES_AT_ONCE // len(F) + 1):
+        squares = Pairs(F[rows[batch]], F).squared_distance
+        squares[np.arange(len(squares)), rows[batch]] = np.inf
+        nearest[batch] = squares.argmin(axis=1)
+    return nearest

@@ -16,7 +16,7 @@ from sklearn.utils import get_tags
 from skhsi._compose.chain import Chain
 from skhsi._compose.folds import Fold
 from skhsi._compose.maps import Columns
-from skhsi._utils.typing import Floats
+from skhsi._utils.typing import Bools, Floats
 
 
 def features_of(view: Any, X: Floats) -> Floats:
@@ -36,9 +36,10 @@ def fit_view(name: str, view: Any, X: Floats, y: Any) -> tuple[Any, bool]:
     """
     if isinstance(view, np.ndarray):
         return view, False
-    if isinstance(view, Chain):
-        return _fitted(view, X, y), view.supervised
     gaps = np.isnan(y) if y.dtype.kind == "f" else np.zeros(y.shape, dtype=bool)
+    if isinstance(view, Chain):  # It may keep its rows, so it sees only those of the support.
+        labelled = ~gaps.reshape(len(y), -1).all(axis=1)
+        return _fitted(view, X[labelled], y[labelled]), view.supervised
     if not _declares_supervision(view):
         filled = np.where(gaps, np.nanmean(y, axis=0), y) if gaps.any() else y
         draws = np.random.get_state()  # noqa: NPY002
@@ -63,14 +64,17 @@ def fold_features(view: Any, X: Floats, y: Any, folds: Sequence[Fold]) -> list[F
     return features
 
 
-def cross_fitted(final: Floats, by_fold: Sequence[Floats], folds: Sequence[Fold]) -> Floats:
+def cross_fitted(
+    final: Floats, by_fold: Sequence[Floats], folds: Sequence[Fold], regular: Bools
+) -> Floats:
     """``final``, with each held-out row's features taken from the fold that held it out.
 
     Each fold's features have axes of their own. They are shifted, turned and scaled to match
-    ``final`` on the fold's training rows (Procrustes' problem).
+    ``final`` on the fold's ``regular`` training rows (Procrustes' problem).
     """
     result = final.copy()
     for Z, (train, test) in zip(by_fold, folds, strict=True):
+        train = train[regular[train]]
         centre = final[train].mean(axis=0)
         source, target = Z - Z[train].mean(axis=0), final[train] - centre
         left, _, right = linalg.svd(source[train].T @ target, full_matrices=False)

@@ -10,15 +10,17 @@ from sklearn.gaussian_process.kernels import RBF, Hyperparameter, Kernel, Ration
 
 from skhsi._compose.gram import gram_and_gradients
 from skhsi._spectral.pairs import Pairs
-from skhsi._utils.typing import Floats
+from skhsi._utils.typing import Bools, Floats
 from skhsi.kernels import IsotropicKernel, SquaredExponential
 
 
 class TunableKernels:
     """The ``Grams`` of the GP's objective. Each of ``parts`` holds each term's pairs."""
 
-    def __init__(self, kernels: Sequence[Kernel], parts: Sequence[Sequence[Pairs]]) -> None:
-        self._parts, self._kernels = parts, list(kernels)
+    def __init__(
+        self, kernels: Sequence[Kernel], parts: Sequence[Sequence[Pairs]], regular: Bools
+    ) -> None:
+        self._parts, self._kernels, self.regular = parts, list(kernels), regular
         counts = n_hyperparameters(kernels)
         self.term = np.repeat(np.arange(len(kernels)), counts)
         self._tuned = [q for q, count in enumerate(counts) if count]

@@ -79,6 +79,12 @@ class Views:
         windows = self.windows or [(0, 1)] * len(self.index)
         return zip(self.index, map(tuple, windows), strict=True)
 
+    def forget_spectra(self) -> None:
+        """Drop the training rows that the views keep, for a model of inducing samples."""
+        for view in self.transformers:
+            if isinstance(view, Chain):
+                view.spectra_ = None
+
     def of_terms(self, index: Sequence[int]) -> "Views":
         """Only the views at these positions, for terms that have one each."""
         used = sorted(set(index))

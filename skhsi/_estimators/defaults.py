@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from skhsi._compose.chain import Chain
-from skhsi._compose.maps import Bins, Columns, Shape, Slope, StandardNormalVariate
+from skhsi._compose.maps import Bins, BoundedSNV, Columns, Shape, Slope
 from skhsi._compose.resolution import Table
 from skhsi._compose.steps import (
     GroupMeans,
@@ -16,8 +16,6 @@ from skhsi._compose.steps import (
     WhitenWithinClasses,
 )
 from skhsi._compose.terms import Term
-from skhsi._spectral.noise import quiet_bands
-from skhsi._utils.sampling import thinned
 from skhsi._utils.typing import Ints
 from skhsi.kernels import Linear, Matern32
 
@@ -44,7 +42,6 @@ def spectral_terms(table: Table, bands: Ints) -> list[Term]:
     directions that carry the chemistry, each in its own way, and windows let the labels point to
     the wavelengths that matter. The log variances are those that predicted best on real tables.
     """
-    bands = bands[quiet_bands(thinned(table.X, 2000)[:, bands])]
     scaled, unscaled = partial(Whiten, least_scale=_LEAST_SCALE), partial(Whiten, standardise=False)
 
     def term(name: str, steps: list, whiten: Whiten, width: float | None, prior: float) -> Term:
@@ -60,7 +57,8 @@ def spectral_terms(table: Table, bands: Ints) -> list[Term]:
             term("fine_linear", [], Whiten(3e-4), None, -1.5),
             term("bands_smooth", [], Whiten(3e-4), 2.0, -1.5),
         ]
-    shape, slope, broad_slope = StandardNormalVariate(), Slope(0.002), Slope(0.006)
+    shape = BoundedSNV.around(table.X[:, bands])
+    slope, broad_slope = Slope(0.002), Slope(0.006)
     # Narrow features are for the linear terms. In bins, the others predict as well, and sooner.
     coarse = Bins(len(bands), min(len(bands), _LEVEL_BINS))
     coarse_slope = [broad_slope, Bins(len(bands) - 1, min(len(bands) - 1, _SLOPE_BINS))]
@@ -112,7 +110,6 @@ def classifier_terms(
     if not len(bands):
         return terms
     blocks = bands.reshape(len(further_blocks) + 1, -1)
-    blocks = blocks[:, quiet_bands(thinned(table.X, 2000)[:, blocks[0]])]
     within = [Standardise(), WhitenWithinClasses(), UnitDistance(supervised=True)]
     whitened = [GroupMeans(40, "correlation"), Shape(_DARK, True), *within]
     views = [

@@ -1,14 +1,15 @@
 """Training samples that are probably wrong, and how the user hears of them."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from skhsi._spectral.junk import UNUSUAL, Scans
-from skhsi._utils.log import listed
+
+_MOST_NAMED = 10
 
 
 class Suspect(NamedTuple):
@@ -22,9 +23,12 @@ class Suspect(NamedTuple):
     score : float
         How many standard deviations it lies from what is expected.
     left_out : bool
-        Whether the fit went without it.
+        Whether the fit went without it. Only a value is left out, never a scan.
     trait : str, int or None
     value, expected : float or None
+    gross : bool
+        Whether it is bad enough for a warning: a scan that looks like a white panel, a dark scan or
+        a saturated one, or a value that is left out or lies over 8 standard deviations off.
     """
 
     row: int
@@ -34,6 +38,17 @@ class Suspect(NamedTuple):
     trait: str | int | None = None
     value: float | None = None
     expected: float | None = None
+    gross: bool = False
+
+    def described(self, name: str) -> str:
+        """What is wrong, and what the fit did about it. ``name`` identifies the sample."""
+        if self.kind == "scan":
+            return f"the scan of {name} is unlike the others, and was kept"
+        fate = "left out" if self.left_out else "kept with less weight"
+        return (
+            f"trait {self.trait!r} of {name} is {self.value:g} where about {self.expected:.3g} is "
+            f"expected, and was {fate}"
+        )
 
 
 class SuspectsMixin:
@@ -42,39 +57,49 @@ class SuspectsMixin:
     _suspects: list[list[Any]]
 
     def suspects(self) -> list[Suspect]:
-        """The training samples to look at again: those left out first, then by falling score.
+        """The training samples to look at again: the gross ones first, then by falling score.
 
         ``pandas.DataFrame(model.suspects())`` makes a table of them.
         """
         check_is_fitted(self)
         if not hasattr(self, "_suspects"):
             raise ValueError("This model's file holds no list of suspects. Fit it again.")
-        return [Suspect(*fields) for fields in self._suspects]
+        found = [Suspect(*fields) for fields in self._suspects]
+        return [own._replace(gross=own.gross or own.left_out) for own in found]
 
-    def _keep_suspects(self, suspects: Sequence[Suspect], X: Any) -> None:
-        ranked = sorted(suspects, key=lambda suspect: (not suspect.left_out, -suspect.score))
-        self._suspects = [list(suspect) for suspect in ranked]
-        labels = list(X.index) if hasattr(X, "iloc") else None
-        if left_out := [_described(suspect, labels) for suspect in ranked if suspect.left_out]:
-            message = f"Left out of the fit: {listed(left_out)}. `suspects()` lists what to check."
-            warnings.warn(message, SuspectWarning, stacklevel=3)
+    def _keep_suspects(self, suspects: Sequence[Suspect], X: Any, warn: bool) -> None:
+        self._suspects = [list(suspect) for suspect in ranked(suspects)]
+        if warn:
+            labels = list(X.index) if hasattr(X, "iloc") else None
+            warn_of_gross(ranked(suspects), lambda row: _row_name(row, labels))
 
 
 class SuspectWarning(UserWarning):
-    """A fit has left out a junk scan or a grossly wrong lab value."""
+    """A fit has met a strange scan, or a lab value that the other samples contradict."""
+
+
+def ranked(suspects: Sequence[Suspect]) -> list[Suspect]:
+    """Those left out first, then the other gross ones, and each kind by falling score."""
+    return sorted(suspects, key=lambda own: (not own.left_out, not own.gross, -own.score))
+
+
+def warn_of_gross(suspects: Sequence[Suspect], name_of: Callable[[int], str]) -> None:
+    """Name the gross suspects in one warning."""
+    if gross := [suspect.described(name_of(suspect.row)) for suspect in suspects if suspect.gross]:
+        more = f"; and {len(gross) - _MOST_NAMED} more" if len(gross) > _MOST_NAMED else ""
+        message = f"Check the training data: {'; '.join(gross[:_MOST_NAMED])}{more}."
+        warnings.warn(message, SuspectWarning, stacklevel=4)
 
 
 def suspect_scans(scans: Scans) -> list[Suspect]:
     """The junk, and the other scans that are unusual."""
     rows = np.flatnonzero(scans.junk | (scans.scores > UNUSUAL)).tolist()
-    return [Suspect(row, "scan", float(scans.scores[row]), bool(scans.junk[row])) for row in rows]
+    return [
+        Suspect(row, "scan", scans.scores.item(row), False, gross=scans.junk.item(row))
+        for row in rows
+    ]
 
 
-def _described(suspect: Suspect, labels: list[Any] | None) -> str:
-    row = f"row {suspect.row}"
-    if labels and labels[suspect.row] != suspect.row:
-        row += f" (index {labels[suspect.row]!r})"
-    if suspect.kind == "scan":
-        return f"the scan in {row}, which is like no other sample"
-    found = f"{suspect.value:g} and not about {suspect.expected:.3g}"
-    return f"trait {suspect.trait!r} in {row}, which is {found}"
+def _row_name(row: int, labels: list[Any] | None) -> str:
+    has_own_label = labels and labels[row] != row
+    return f"row {row} (index {labels[row]!r})" if labels and has_own_label else f"row {row}"

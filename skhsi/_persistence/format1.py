@@ -103,7 +103,8 @@ def _regressor(model: State) -> State:
         "basis": _basis(model["views"]),
         "mean_variance": posterior["mean_variance"],
         "warp": warp | {"mean": warp["bent_mean"], "sd": warp["bent_sd"]},
-        "errors": errors | {"bounds": np.outer([-np.inf, np.inf], ones), "doubt": 0 * ones},
+        "errors": {key: errors[key] for key in ("scale", "dof", "usual_sd")}
+        | {"bounds": np.outer([-np.inf, np.inf], ones), "doubt": 0 * ones},
     }
     if model["exact"]:
         state["basis"]["spectra"] = model["X"]

@@ -56,6 +56,7 @@ _INPUT = {
     "summary": "training_summary_",
     "covariates": "_covariates",
     "suspects": "_suspects",
+    "noise_bands": "noise_bands_",
     "target_range": "target_range_",
     "output": "_sklearn_output_config",  # What set_output chose.
 }
@@ -121,6 +122,7 @@ LAYOUTS: dict[str, Layout] = {
     # The steps of default views.
     "Chain": Layout(Chain, _write_chain, _read_chain),
     "Affine": Layout(maps.Affine, _write_affine, _read_affine),
+    "BoundedSNV": _record(maps.BoundedSNV, centre="centre", radius="radius"),
     "Columns": _record(maps.Columns, positions="positions"),
     "Covariates": _record(Covariates, positions="positions", levels="levels", means="means"),
     "OneHot": _record(maps.OneHot, n_levels="n_levels"),

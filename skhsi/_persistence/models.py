@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from skhsi._compose.replicates import likely_replicates
 from skhsi._compose.views import Basis, Views
 from skhsi._estimators.gp.model import Model
 from skhsi._estimators.mkl.expansion import Expansion, Logits
@@ -24,6 +25,7 @@ def write_regressor(gp: Any) -> State:
         "spectra": Spectra(model.X),
         "traits": model.Y,
         "origin": model.origin,
+        "samples": model.samples,
         "basis": _write_basis(model.basis),
         "mean_variance": posterior.mean_variance,
         "warp": {
@@ -40,6 +42,7 @@ def write_regressor(gp: Any) -> State:
             "usual_sd": errors.usual_sd,
             "bounds": errors.bounds,
             "doubt": errors.doubt,
+            "bounded_deviation": errors.bounded_deviation,
         },
         "added_noise": fit.added_noise,
         "held_out": model.held_out,
@@ -59,9 +62,7 @@ def read_regressor(gp: Any, state: State) -> None:
     warp = Warp(
         *(state["warp"][key] for key in ("centre", "spread", "skew", "mean", "sd", "constant"))
     )
-    errors = Errors(
-        warp, *(state["errors"][key] for key in ("scale", "dof", "usual_sd", "bounds", "doubt"))
-    )
+    errors = Errors(warp, **{"bounded_deviation": False} | state["errors"])
     basis, Y, mean_variance = _read_basis(state["basis"]), state["traits"], state["mean_variance"]
     B, Z = np.concatenate([gp.task_covariances_, gp.noise_covariance_[None]]), warp.forward(Y)
     added = state.get("added_noise")
@@ -76,10 +77,16 @@ def read_regressor(gp: Any, state: State) -> None:
     else:
         grams = basis.views.grams(gp.kernels_, basis.features)
         posterior, fit = exact_posterior(grams, B, mean_variance, Z, added)
+    samples = state.get("samples")
+    if samples is None:  # Formats 1 and 2 do not store them.
+        samples = (
+            np.arange(len(Y)) if sparse else likely_replicates(state["spectra"], Y, basis.features)
+        )
     gp._model = Model(
         X=state["spectra"],
         Y=Y,
         origin=state["origin"],
+        samples=samples,
         exact=not sparse,
         basis=basis,
         kernels=gp.kernels_,
@@ -88,6 +95,7 @@ def read_regressor(gp: Any, state: State) -> None:
         errors=errors,
         held_out=state.get("held_out"),
         rank=gp.rank_,
+        robust=gp.outliers == "robust",
     )
 
 

@@ -3,11 +3,13 @@
 import numpy as np
 from scipy import linalg
 from scipy.ndimage import grey_closing
-from scipy.stats import chi2
+from scipy.stats import beta, chi2, rankdata
+from sklearn.linear_model import RidgeCV
 
-from skhsi._spectral.scaling import band_scales
+from skhsi._spectral.scaling import band_scales, standardised
 from skhsi._utils.robust import running_median
-from skhsi._utils.typing import Floats, Ints
+from skhsi._utils.sampling import thinned
+from skhsi._utils.typing import Bools, Floats, Ints
 
 _COMPONENTS = 4
 _ORDER = 4
@@ -18,6 +20,8 @@ _LEAST = 20  # Spectra, and bands.
 _WINDOW = 15
 _APPENDED = 2
 _WILD = 4.0  # Times the typical band's tails, which are measured in interquartile ranges.
+_MOST_ROWS = 2000
+_SIGNIFICANCE = 0.01  # The chance of keeping any band of pure noise, for each kind of evidence.
 
 
 def noise_variance(X: Floats) -> Floats:
@@ -64,6 +68,44 @@ def quiet_bands(X: Floats) -> Ints:
     for end in (noisy, noisy[::-1]):  # A column or two at an end are more likely no bands.
         end[:_APPENDED] &= end[_APPENDED]
     return np.flatnonzero(~noisy)
+
+
+def noise_bands(X: Floats, Y: Floats, bands: Ints) -> Ints:
+    """Those of the columns ``bands`` that look like noise, and tell nothing of any column of Y.
+
+    ``Y`` holds traits with NaN in their gaps, or indicators of classes. A column tells something if
+    it or its square is correlated with the ranks of a target, or with what a ridge regression on
+    the quiet bands leaves of them. Columns that are each too weak for that may tell together.
+    """
+    quiet = bands[quiet_bands(thinned(X, _MOST_ROWS)[:, bands])]
+    noisy = np.setdiff1d(bands, quiet)
+    if not len(noisy):
+        return noisy
+    telling = np.zeros(len(noisy), dtype=bool)
+    for y in Y.T:
+        rows = thinned(np.flatnonzero(~np.isnan(y)), _MOST_ROWS)
+        if len(rows) > 3 and np.ptp(y[rows]):
+            candidates, others = (standardised(X[np.ix_(rows, own)]) for own in (noisy, quiet))
+            telling |= _tell_of(y[rows], candidates, others, _SIGNIFICANCE / Y.shape[1])
+    return noisy[~telling]
+
+
+def _tell_of(y: Floats, candidates: Floats, others: Floats, significance: float) -> Bools:
+    """Which standardised ``candidates`` tell something of y, alone or beside the ``others``."""
+    # Rounding keeps ties tied, whatever their last digits.
+    ranks = rankdata(np.round((y - np.median(y)) / (1e-4 * y.std())))
+    ridge = RidgeCV(others.shape[1] * np.logspace(-4, 2, 7)).fit(others, ranks)
+    targets = standardised(np.column_stack([ranks, ranks - ridge.predict(others)]))
+    n, k = candidates.shape
+    chance = beta(0.5, (n - 2) / 2)  # The distribution of r² between unrelated columns.
+    linear = (candidates.T @ targets / n) ** 2
+    quadratic = (standardised(candidates**2).T @ targets / n) ** 2
+    alone = np.hstack([linear, quadratic]).max(axis=1) > chance.isf(significance / (4 * k))
+    # The others' r² sum to a scaled χ², which has fewer degrees of freedom if they are alike.
+    rest = candidates[:, ~alone]
+    dof = rest.shape[1] ** 2 / (np.sum((rest.T @ rest / n) ** 2) or 1.0)
+    total = (n - 1) * linear[~alone].sum(axis=0).max()
+    return alone | (dof > 0 and total * dof / rest.shape[1] > chi2.isf(significance / 2, dof))
 
 
 def _roughness(X: Floats, lag: int = 1) -> Floats:

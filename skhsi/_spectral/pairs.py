@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from skhsi._utils.sampling import thinned
 from skhsi._utils.typing import Floats
 
 
@@ -75,15 +76,21 @@ def row_squares(X: Floats) -> Floats:
     return np.vecdot(X, X)
 
 
+def robust_centre(X: Floats) -> Floats:
+    """A point amid the rows, even if one is a million times too bright: the median of a few."""
+    some = np.sort(thinned(X, 9), axis=0)
+    return some[len(some) // 2]
+
+
 class Distances:
     """``factor`` times the squared distances from any rows to fixed ones, as one matrix product.
 
     Two more columns make that of the whole of −2 x·z + ‖x‖² + ‖z‖². Spectra lie far from the origin
-    and close together, so the square is expanded about their mean, which avoids the cancellation.
+    and close together, so the square is expanded about their centre, which avoids the cancellation.
     """
 
     def __init__(self, Z: Floats, dtype: DTypeLike = np.float64, factor: float = 1.0) -> None:
-        self.origin = Z.mean(axis=0).astype(dtype)
+        self.origin = robust_centre(Z).astype(dtype)
         self.right = np.empty((len(Z), Z.shape[1] + 2), dtype)
         centred = np.subtract(Z, self.origin, out=self.right[:, :-2])
         self.right[:, -2], self.right[:, -1] = 1, row_squares(centred)
@@ -106,7 +113,7 @@ def _squared_distance(X: Floats, Z: Floats | None) -> Floats:
         distances = Distances(Z)
         squares = distances.squares(distances.extended(X))
         return np.abs(squares, out=squares)
-    centred = X - X.mean(axis=0)
+    centred = X - robust_centre(X)
     distance, squares = centred @ centred.T, row_squares(centred)
     distance *= -2
     distance += squares[:, None] + squares

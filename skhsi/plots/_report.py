@@ -145,7 +145,7 @@ def _suspects(suspects: Any) -> Iterator[str]:
     shown = f" These are the first {_MOST_SUSPECTS}." if len(suspects) > _MOST_SUSPECTS else ""
     yield (
         f"<p>Scans and lab values to look at again: {len(suspects)}.{shown} A score is in standard "
-        "deviations. A fit leaves out the gross ones, but the first table counts them all.</p>"
+        "deviations. The first table of scores counts them all.</p>"
     )
     yield _table(suspects[:_MOST_SUSPECTS].dropna(axis=1, how="all"))
 

@@ -91,7 +91,7 @@ def test_suspects_are_listed_by_identifier(run, table, caplog):
     with warnings.catch_warnings(action="always"):
         out = run("fit old.csv -t N -o m.skhsi")
     assert all(f" {name} " in f" {out}".replace("\n", " ") for name in ("L7", "L20"))
-    assert "N of L7, which is" in caplog.text
+    assert "'N' of L7 is 24.59" in caplog.text
     assert "row 6" not in caplog.text
     result = evaluate(from_table("old.csv", "N"), n_folds=3)
     gross = result.suspects[result.suspects.gross].sort_index()

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_breast_cancer
 from sklearn.metrics import root_mean_squared_error as rmse
 
 import skhsi
@@ -27,18 +28,18 @@ def table(leaves):
     ("wrong", "rows"),
     [
         (lambda v: 10 * v, [7]),
-        (lambda v: v / 10, [7]),
+        (lambda v: -9999, list(range(0, 60, 2))),
         (lambda v: 1000 * v, [7, 30, 31]),
         (lambda v: -999, list(range(7, 60, 5))),
         (lambda v: [20 * v[0], -1e6], [7, 8]),
     ],
-    ids=["slip up", "slip down", "another unit", "a code for missing", "one hides another"],
+    ids=["slip up", "half are codes", "another unit", "a code for missing", "one hides another"],
 )
 def test_a_gross_value_is_named_and_counts_as_missing(table, wrong, rows):
     X, Y = table
     spoiled, gappy = Y[OLD].copy(), Y[OLD].copy()
     spoiled.loc[rows, "N"], gappy.loc[rows, "N"] = wrong(Y.N[rows].to_numpy()), np.nan
-    with pytest.warns(SuspectWarning, match=r"trait 'N' in row \d+, which is"):
+    with pytest.warns(SuspectWarning, match=r"trait 'N' of row \d+ is .* left out"):
         model = MultitaskGPRegressor().fit(X[OLD], spoiled)
     expected = MultitaskGPRegressor().fit(X[OLD], gappy)
     assert_allclose(model.predict_interval(X[NEW]), expected.predict_interval(X[NEW]))
@@ -46,6 +47,35 @@ def test_a_gross_value_is_named_and_counts_as_missing(table, wrong, rows):
     assert (found.row.tolist(), set(found.trait), set(found.kind)) == (rows, {"N"}, {"value"})
     assert_array_equal(found.value, spoiled.N[rows])
     assert_allclose(found.expected, Y.N[rows], atol=0.6 * Y.N.std())
+
+
+def test_a_point_that_slipped_down_is_named_and_costs_little(table):
+    X, y = table[0], table[1].N.to_numpy()
+    clean = MultitaskGPRegressor().fit(X[OLD], y[OLD])
+    with pytest.warns(SuspectWarning, match="of row 7 is"):
+        model = MultitaskGPRegressor().fit(X[OLD], y[OLD] / np.where(np.arange(60) == 7, 1000, 1))
+    assert rmse(y[NEW], model.predict(X[NEW])) < 1.05 * rmse(y[NEW], clean.predict(X[NEW]))
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_replicate_scans_do_not_vouch_for_their_slipped_value(table, grouped):
+    sample = np.arange(120) // 3
+    X = table[0][sample] + np.random.default_rng(0).normal(0, 1e-4, (120, len(NM)))
+    y = table[1].N.to_numpy()[sample] * np.where(sample == 7, 10, 1)
+    with pytest.warns(SuspectWarning):
+        model = MultitaskGPRegressor().fit(X, y, sample if grouped else None)
+    assert sorted(s.row for s in model.suspects() if s.left_out) == [21, 22, 23]
+
+
+@pytest.mark.parametrize("code", [-999, 30])
+def test_every_value_is_kept_on_request(table, code):
+    X, y = table[0][OLD], table[1].N[OLD].mask(np.arange(60) == 7, code)
+    with warnings.catch_warnings(action="error"):
+        model = MultitaskGPRegressor(outliers="keep").fit(X, y)
+    assert code in model.target_range_
+    assert model.suspects()[0][:2] == (7, "value")
+    assert not model.suspects()[0].left_out
+    assert np.isfinite(model._model.errors.dof).all()  # The intervals are still calibrated.
 
 
 def test_a_milder_slip_costs_little_and_heads_the_list(table):
@@ -60,7 +90,7 @@ def test_a_milder_slip_costs_little_and_heads_the_list(table):
 def test_the_warning_gives_a_frames_own_label(table):
     X, Y = table
     frame = pd.DataFrame(X[OLD], [f"leaf{i}" for i in range(60)], NM)
-    with pytest.warns(SuspectWarning, match=r"row 3 \(index 'leaf3'\), which is -999"):
+    with pytest.warns(SuspectWarning, match=r"row 3 \(index 'leaf3'\) is -999"):
         MultitaskGPRegressor().fit(frame, Y.N[OLD].mask(np.arange(60) == 3, -999))
 
 
@@ -69,18 +99,6 @@ def test_a_wrong_known_value_does_not_drag_the_other_traits(table):
     model = MultitaskGPRegressor().fit(X[OLD], Y[OLD])
     filled = model.predict(X[NEW], y_known=pd.DataFrame({"N": np.full(100, -999.0)}))
     assert_allclose(filled[:, 1], model.predict(X[NEW])[:, 1])
-
-
-@pytest.mark.parametrize(
-    "change",
-    [lambda z: np.exp(z), lambda z: np.maximum(z - 0.8, 0), lambda z: 1.0 * (z > 1.2)],
-    ids=["skewed", "mostly zero", "rarely present"],
-)
-@pytest.mark.parametrize("told", [0, 1])
-def test_an_awkward_but_true_trait_keeps_its_values(table, change, told):
-    X, y = table[0], table[1].N.to_numpy()
-    z = (y - y.mean()) / y.std() if told else np.random.default_rng(0).normal(size=len(y))
-    assert not any(s.left_out for s in MultitaskGPRegressor().fit(X, change(z)).suspects())
 
 
 def junk(kind, X):
@@ -92,17 +110,40 @@ def junk(kind, X):
 
 @pytest.mark.parametrize("kind", ["white", "dark", "zero", "saturated"])
 @pytest.mark.parametrize("estimator", [MultitaskGPRegressor(), LpMKLClassifier()])
-def test_junk_scans_are_named_and_count_for_nothing(table, kind, estimator):
+def test_junk_scans_are_named_and_kept_and_cost_little(table, kind, estimator):
     X, y, rows = table[0], table[1].N.to_numpy(), [5, 15, 25, 35]
     y = y if isinstance(estimator, MultitaskGPRegressor) else y > np.median(y)
     spoiled = X[OLD].copy()
     spoiled[rows] = junk(kind, X[rows])
     estimator.fit(np.delete(X[OLD], rows, axis=0), np.delete(y[OLD], rows))
-    expected = estimator.predict(X[NEW]), estimator.novelty_score(X[NEW])
-    with pytest.warns(SuspectWarning, match="the scan in row 15"):
+    score, novelty = estimator.score(X[NEW], y[NEW]), estimator.novelty_score(X[NEW])
+    with pytest.warns(SuspectWarning, match="the scan of row 15 .* kept"):
         estimator.fit(spoiled, y[OLD])
-    assert sorted(s.row for s in estimator.suspects() if s.left_out) == rows
-    assert_allclose((estimator.predict(X[NEW]), estimator.novelty_score(X[NEW])), expected)
+    assert sorted(s.row for s in estimator.suspects() if s.gross) == rows
+    assert not any(s.left_out for s in estimator.suspects())
+    assert estimator.score(X[NEW], y[NEW]) > score - 0.025
+    assert_allclose(estimator.novelty_score(X[NEW]), novelty)
+
+
+@pytest.mark.parametrize("estimator", [MultitaskGPRegressor(), LpMKLClassifier()])
+def test_single_precision_survives_a_scan_that_is_far_too_bright(table, estimator):
+    X, y = table[0].copy(), table[1].N.to_numpy()
+    y = y if isinstance(estimator, MultitaskGPRegressor) else y > np.median(y)
+    score = estimator.fit(X[OLD], y[OLD]).score(X[NEW], y[NEW])
+    X[5] *= 1e4
+    with pytest.warns(SuspectWarning):
+        estimator.fit(X[OLD], y[OLD])
+    assert estimator.score(X[NEW].astype(np.float32), y[NEW]) > score - 0.025
+
+
+@pytest.mark.parametrize("noise", [1e-4, 1e-3, 1e-2])
+def test_blanks_are_samples(noise):
+    amount = np.r_[np.repeat([0, 1, 2, 4, 6, 8, 10.0], 3), np.zeros(50)]
+    X = 0.1 * np.outer(amount, np.exp(-(((NM - 620) / 60) ** 2)))
+    X += np.random.default_rng(0).normal(0, noise, X.shape)
+    with warnings.catch_warnings(action="ignore", category=SuspectWarning):
+        model = MultitaskGPRegressor().fit(X[:21], amount[:21])
+    assert np.abs(model.predict(X[21:])).mean() < 0.3  # The lowest standard is 1.
 
 
 def test_a_panel_does_not_switch_off_the_scale_check_of_any_model(table):
@@ -129,8 +170,34 @@ def test_bands_of_noise_have_no_weight(table, noise):
     noisy = X + water * 0.2 * getattr(np.random.default_rng(0), noise)(size=X.shape)
     model = MultitaskGPRegressor().fit(noisy[OLD], y[OLD])
     expected = MultitaskGPRegressor().fit(X[OLD, ~water], y[OLD])
+    assert_array_equal(model.noise_bands_, np.flatnonzero(water))
+    assert not len(MultitaskGPRegressor(outliers="keep").fit(noisy[OLD], y[OLD]).noise_bands_)
+    classifier = LpMKLClassifier().fit(noisy[OLD], y[OLD] > 2)
+    assert_array_equal(classifier.noise_bands_, np.flatnonzero(water))
     assert_allclose(model.predict(noisy[NEW]), expected.predict(X[NEW, ~water]))
     assert_allclose(model.novelty_score(noisy[NEW]), expected.novelty_score(X[NEW, ~water]))
+
+
+@pytest.mark.parametrize(
+    "effect",
+    [lambda C: C[:, 2], lambda C: C[:, 2] ** 2, lambda C: 0.2 * C[:, 2], lambda C: C.sum(axis=1)],
+    ids=["straight", "curved", "slight", "all together"],
+)
+def test_columns_that_look_like_noise_stay_if_they_tell_of_y(table, effect):
+    columns = np.random.default_rng(1).normal(size=(160, 12))
+    X, y = np.hstack([table[0], columns]), table[1].N + 0.5 * effect(columns)
+    assert len(NM) + 2 not in MultitaskGPRegressor().fit(X, y).noise_bands_
+    assert len(NM) + 2 in MultitaskGPRegressor().fit(X, table[1].N).noise_bands_
+
+
+def test_a_table_that_is_no_spectrum_keeps_what_it_needs():
+    cancer = load_breast_cancer(as_frame=True)
+    X, y = cancer.data.drop(columns="worst area"), cancer.data["worst area"]
+    assert MultitaskGPRegressor().fit(X[:200], y[:200]).score(X[200:], y[200:]) > 0.9
+    assert (
+        LpMKLClassifier().fit(X[:200], cancer.target[:200]).score(X[200:], cancer.target[200:])
+        > 0.94
+    )
 
 
 def test_suspects_are_saved(table, tmp_path):

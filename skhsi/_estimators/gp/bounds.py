@@ -12,8 +12,8 @@ _MOST_OUTSIDE = 0.25  # Noise can take some values past a limit. More mean anoth
 
 
 def stated_bounds(bounds: Any, traits: Sequence[str | int]) -> Floats:
-    """The ``bounds`` parameter, of shape (2, M), with NaN where it says nothing."""
-    limits = np.full((2, len(traits)), np.nan)
+    """The ``bounds`` parameter, of shape (2, M), infinite where it says nothing."""
+    limits = np.outer([-np.inf, np.inf], np.ones(len(traits)))
     pairs = dict.fromkeys(traits, bounds) if not isinstance(bounds, Mapping) else bounds
     for trait, pair in {} if bounds is None else pairs.items():
         task = position(trait, len(traits), traits, "A key of bounds")
@@ -30,8 +30,8 @@ def stated_bounds(bounds: Any, traits: Sequence[str | int]) -> Floats:
     return limits
 
 
-def settled_bounds(stated: Floats, Y: Floats, traits: Sequence[str | int]) -> Floats:
-    """With the default where none is stated: a trait that was never negative stays so."""
+def check_within(stated: Floats, Y: Floats, traits: Sequence[str | int]) -> None:
+    """Refuse bounds that many of the training values lie outside."""
     for trait, values, (low, high) in zip(traits, Y.T, stated.T, strict=True):
         outside = np.sum((values < low) | (values > high))
         if outside > _MOST_OUTSIDE * np.sum(~np.isnan(values)):
@@ -39,5 +39,3 @@ def settled_bounds(stated: Floats, Y: Floats, traits: Sequence[str | int]) -> Fl
                 f"Trait {trait!r} runs from {np.nanmin(values):g} to {np.nanmax(values):g}, with "
                 f"{outside} values outside its `bounds` of {low:g} to {high:g}."
             )
-    default = [np.where(np.nanmin(Y, axis=0) >= 0, 0, -np.inf), np.full(len(traits), np.inf)]
-    return np.where(np.isnan(stated), default, stated)

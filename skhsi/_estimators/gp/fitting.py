@@ -8,7 +8,7 @@ from sklearn.utils import gen_batches
 
 from skhsi._compose.folds import inner_folds
 from skhsi._compose.gram import warn_if_useless
-from skhsi._compose.replicates import distinct_rows, linked, replicate_groups
+from skhsi._compose.replicates import declared_samples, likely_replicates, linked, without_copies
 from skhsi._compose.terms import Term
 from skhsi._compose.tuning import n_hyperparameters
 from skhsi._compose.views import Basis, fit_views
@@ -18,12 +18,11 @@ from skhsi._solvers.gp.errors import Errors, Residuals
 from skhsi._solvers.gp.inducing import Batch, choose_inducing, sparse_posterior
 from skhsi._solvers.gp.objective import Hyperparameters
 from skhsi._solvers.gp.outliers import residual_scores
-from skhsi._solvers.gp.plan import make_plan
+from skhsi._solvers.gp.plan import batch_rows, make_plan
 from skhsi._solvers.gp.posterior import Posterior, TrainingFit, group_residuals
 from skhsi._solvers.gp.settings import Settings
-from skhsi._utils.typing import Floats, Ints
+from skhsi._utils.typing import Bools, Floats, Ints
 
-_BATCH_CELLS = 1000
 _FOLDS = 10
 
 
@@ -32,36 +31,40 @@ def fit_model(
     X: Floats,
     y: Floats,
     groups: Ints | None,
+    regular: Bools,
     settings: Settings,
     rng: np.random.RandomState,
     refit: bool = True,
 ) -> Model:
     """The model for spectra X and traits y.
 
+    Only the ``regular`` scans shape the views.
     ``refit`` cross-validates the whole fit if a view learns from ``y``.
     """
     # A copy of a row is no second measurement. Taken for one, it would prove the noise zero.
-    distinct, origin = distinct_rows(X, y) if settings.bayesian else [np.arange(len(X))] * 2
-    X, y, groups = X[distinct], y[distinct], None if groups is None else groups[distinct]
+    distinct = origin = np.arange(len(X))
+    if settings.bayesian:
+        distinct, origin = without_copies(X, y.reshape(len(y), -1))
+    X, y, regular = X[distinct], y[distinct], regular[distinct]
+    groups = None if groups is None else groups[distinct]
     Y, kernels = y.reshape(len(y), -1), [term.kernel for term in terms]
     n_matrices = len(kernels) + sum(n_hyperparameters(kernels))
     n_features = X.shape[1] * len({id(term.transformer) for term in terms})
     plan = make_plan(~np.isnan(Y), n_features, n_matrices, settings, rng)
     exact, has_value = plan.n_inducing is None, (~np.isnan(Y)).any(axis=1)
-    views, supervised = fit_views(terms, X[plan.rows], y[plan.rows])
+    shaping = plan.rows[regular[plan.rows]]
+    views, supervised = fit_views(terms, X[shaping], y[shaping])
     features = views.transform(X[plan.rows])
     # The errors are calibrated on an exact posterior: of all rows, or else of the first part.
     within = np.flatnonzero(has_value) if exact else plan.parts[0]
     first, own = plan.rows[within], [F[within] for F in features]
-    samples = replicate_groups(X[first], Y[first], own)
-    units = samples if groups is None else np.unique(groups[first], return_inverse=True)[1]
-    scans = np.arange(len(plan.rows))
-    if settings.bayesian:
-        scans[within] = len(scans) + distinct_rows(samples, Y[first])[1]
-    search = Search(terms, views, features, plan, Y, settings, linked(scans))
+    declared = declared_samples(groups if settings.bayesian else None, Y)
+    scans = linked(declared[plan.rows])
+    stated = linked(first if groups is None else groups[first])
+    search = Search(terms, views, features, plan, Y, settings, scans, regular[plan.rows])
     if settings.rank == "auto":
         settings = search.with_rank(
-            units[np.searchsorted(within, plan.parts[0])] if exact else units, rng
+            stated[np.searchsorted(within, plan.parts[0])] if exact else stated, rng
         )
     found, added = search.run(rng)
     kernels = search.grams.kernels(found.theta)
@@ -72,12 +75,17 @@ def fit_model(
         if term.log_variance is None and not kernel.n_dims:
             warn_if_useless(term.name, kernel, F)
 
-    groupings = [samples] if groups is None else [samples, units]
+    samples = linked(declared[first], likely_replicates(X[first], Y[first], own))
+    groupings = [linked(declared[first])] + ([] if groups is None else [stated])
     residuals = [
         Residuals(group_residuals(posterior, fit, each), each)
         for each in groupings
         if settings.bayesian
     ]
+    guessed = []
+    if settings.bayesian and samples.max() < groupings[0].max():
+        guessed = [Residuals(group_residuals(posterior, fit, samples), samples)]
+    units = linked(stated, samples)
     # Rows without a value may have shaped the views, but have no part in the posterior.
     place = np.where(has_value, np.cumsum(has_value) - 1, -1)
     if plan.n_inducing is None:
@@ -85,6 +93,8 @@ def fit_model(
         basis = Basis(views, own, spectra)
     else:
         spectra = X[plan.rows]
+        views.forget_spectra()
+        samples = linked(declared[has_value])
         inducing = choose_inducing(views.grams(kernels, features), found.B, plan.n_inducing)
         basis = Basis(views, [F[inducing] for F in features], spectra[inducing])
         Z, noise = found.warp.forward(Y[has_value]), np.zeros_like(Y)
@@ -96,14 +106,18 @@ def fit_model(
             residuals[0] = Residuals(residual_scores(fit), np.arange(len(Z)))
     refitted = held_out = None
     if supervised and refit:
-        refitted, predicted = _cross_validated(terms, X[first], y[first], units, settings, rng)
+        data = X[first], y[first], units, regular[first]
+        refitted, predicted = _cross_validated(terms, *data, settings, rng)
         held_out = np.full((2, 2, has_value.sum(), Y.shape[1]), np.nan)
         held_out[:, :, place[first]] = predicted
-    errors = Errors.fit(fit, found.warp, residuals, refitted)
+    errors = Errors.fit(fit, found.warp, regular[has_value], residuals, refitted)
+    if guessed:
+        errors = errors.widened_for(guessed[0])
     return Model(
         spectra,
         Y[has_value],
         place[origin],
+        samples,
         exact,
         basis,
         kernels,
@@ -112,6 +126,7 @@ def fit_model(
         errors,
         held_out,
         settings.rank,
+        settings.outliers == "robust",
     )
 
 
@@ -120,6 +135,7 @@ def _cross_validated(
     X: Floats,
     y: Floats,
     groups: Ints,
+    regular: Bools,
     settings: Settings,
     rng: np.random.RandomState,
 ) -> tuple[Residuals, Floats]:
@@ -132,7 +148,7 @@ def _cross_validated(
     # With too few groups to hold one out, rows are still better than no test at all.
     folds = folds or inner_folds(strata, np.arange(len(Y)), _FOLDS, np.random.RandomState(0))
     for train, test in folds:
-        model = fit_model(terms, X[train], y[train], None, settings, rng, refit=False)
+        model = fit_model(terms, X[train], y[train], None, regular[train], settings, rng, False)
         residuals[test] = model.standardised_errors(X[test], Y[test])
         predicted[:, :, test] = model.without_each_value(X[test], Y[test])
     return Residuals(residuals, groups), predicted
@@ -151,7 +167,7 @@ def _through_inducing(
     views = basis.views
 
     def batches() -> Iterator[Batch]:
-        for step, rows in enumerate(gen_batches(len(X), _BATCH_CELLS // Z.shape[1] + 1)):
+        for step, rows in enumerate(gen_batches(len(X), batch_rows(m, Z.shape[1], len(kernels)))):
             if step % 20 == 0:
                 report(f"Conditioning on sample {rows.start + 1:,} of {len(X):,}")
             features = views.transform(X[rows])

@@ -10,10 +10,10 @@ from sklearn.gaussian_process.kernels import Kernel
 from sklearn.utils import gen_batches
 
 from skhsi._compose.folding import blocks, precision_for
-from skhsi._compose.replicates import replicate_groups
 from skhsi._compose.views import Basis, Views
 from skhsi._estimators.gp.folded import FoldedPosterior
 from skhsi._solvers.gp.errors import Errors
+from skhsi._solvers.gp.plan import batch_rows
 from skhsi._solvers.gp.posterior import Posterior, TrainingFit, conditioning_gain, leave_groups_out
 from skhsi._solvers.gp.selection import most_informative
 from skhsi._solvers.linalg import correlated
@@ -48,6 +48,7 @@ class Model:
     X: Floats  # The training spectra, or for a sparse model a sample of them.
     Y: Floats  # The distinct training rows that have a value.
     origin: Ints  # For each row given to fit, its row in Y, or −1.
+    samples: Ints  # For each row of Y, the sample that it is, or seems to be, a scan of.
     exact: bool
     basis: Basis
     kernels: list[Kernel]
@@ -58,6 +59,7 @@ class Model:
     # uncalibrated deviation, row, task].
     held_out: Floats | None = None
     rank: int | None = None
+    robust: bool = True  # Whether an incredible known value is ignored.
     _folded: Cache = field(default_factory=Cache, init=False, repr=False)
 
     @property
@@ -112,10 +114,8 @@ class Model:
         """The prediction and deviation of each value given to fit, of shape (2, n, M)."""
         if self.held_out is None:
             without: Callable[[bool], tuple[Floats, Floats]] = self.fit.leave_one_out
-            if self.exact:
-                samples = replicate_groups(self.X, self.Y, self.basis.features)
-                if samples.max() + 1 < len(samples):
-                    without = partial(leave_groups_out, self.posterior, self.fit, samples)
+            if self.exact and self.samples.max() + 1 < len(self.samples):
+                without = partial(leave_groups_out, self.posterior, self.fit, self.samples)
             mean, variance = without(others_known)
             narrowing = np.sqrt(variance / without(False)[1]) if others_known else np.ones(1)
             # A constant task has no cells in the posterior, and predicts itself.
@@ -149,17 +149,18 @@ class Model:
         """Between the tasks' noise-free values over the training spectra, given the data."""
         if self.Y.shape[1] == 1:
             return np.ones((1, 1))
-        features = (
-            [thinned(F, 200) for F in self.basis.features]
-            if self.exact
-            else self.views.transform(thinned(self.X, 200))
-        )
-        cross = list(self.views.grams(self.kernels, features, self.basis.features))
-        own = zip(self.kernels, self.views.per_term(features), strict=True)
-        covariances = self.posterior.row_covariances(cross, [k.diag(F) for k, F in own])
-        mean = self.posterior.mean(cross)
+        X, means, covariances = thinned(self.X, 200), [], []
+        for rows in gen_batches(
+            len(X), batch_rows(len(self.posterior.alpha), self.Y.shape[1], len(self.kernels))
+        ):
+            features = self.views.transform(X[rows])
+            cross = list(self.views.grams(self.kernels, features, self.basis.features))
+            own = zip(self.kernels, self.views.per_term(features), strict=True)
+            covariances.append(self.posterior.row_covariances(cross, [k.diag(F) for k, F in own]))
+            means.append(self.posterior.mean(cross))
+        mean = np.vstack(means)
         mean -= mean.mean(axis=0)
-        uncertain = covariances.mean(axis=0) - self.posterior.B[-1]
+        uncertain = np.vstack(covariances).mean(axis=0) - self.posterior.B[-1]
         signal = mean.T @ mean / len(mean) + uncertain
         sd = np.sqrt(np.maximum(np.diag(signal), 1e-12))
         correlations = np.clip(signal / np.outer(sd, sd), -1, 1)
@@ -246,7 +247,8 @@ class Model:
         before = folded.row_covariances(cross, diagonals)
         sd = np.sqrt(np.maximum(np.einsum("bii->bi", before), 1e-30))
         # A value like those that a fit leaves out must not drag the other traits along.
-        Z[np.abs(Z - mean) > np.maximum(_INCREDIBLE * sd, _INCREDIBLE / 2)] = np.nan
+        if self.robust:
+            Z[np.abs(Z - mean) > np.maximum(_INCREDIBLE * sd, _INCREDIBLE / 2)] = np.nan
         mix = np.broadcast_to(np.eye(Z.shape[1]), before.shape)
         if np.isnan(Z).all():
             return Marginals(mean, sd, np.ones_like(sd)), cross, mix

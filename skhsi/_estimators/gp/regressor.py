@@ -13,16 +13,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from skhsi._compose.covariates import Covariates
 from skhsi._compose.resolution import Table, resolve_terms
-from skhsi._compose.terms import KernelsEstimator, in_windows
+from skhsi._compose.terms import KernelsEstimator, Term, in_windows
 from skhsi._estimators.defaults import regressor_terms
-from skhsi._estimators.gp.bounds import settled_bounds, stated_bounds
+from skhsi._estimators.gp.bounds import check_within, stated_bounds
 from skhsi._estimators.gp.fitting import fit_model
 from skhsi._estimators.gp.model import Model
 from skhsi._estimators.gp.screening import suspect_values, without_gross_errors
 from skhsi._estimators.suspects import SuspectsMixin, suspect_scans
 from skhsi._solvers.gp.relevance import band_relevance
 from skhsi._solvers.gp.settings import Settings
-from skhsi._spectral.junk import screen_scans
+from skhsi._spectral.junk import UNUSUAL, screen_scans
+from skhsi._spectral.noise import noise_bands
 from skhsi._spectral.summary import TrainingSummary
 from skhsi._utils import targets
 from skhsi._utils.memory import check_budget
@@ -38,6 +39,9 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
     The covariance of trait s at x and trait t at z is Σ_q B_q[s, t] k_q(x, z), plus the noise
     D[s, t] within one sample. The defaults need no tuning and no preprocessing.
 
+    Like ``SVC``, a fitted model holds the spectra of its support: every sample with a value or, in
+    a sparse model, the inducing samples. It also holds the training values.
+
     Parameters
     ----------
     kernels : list, optional
@@ -46,8 +50,12 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
         The default is linear and Matérn terms on windows of whitened spectra and slopes, and on a
         data frame's covariates; ``(name, columns, "default")`` puts those beside your own.
     bounds : (low, high) or dict of such pairs by trait, optional
-        The limits of predictions, intervals and draws; None is no limit. By default a trait with
-        no negative training value has a lower limit of zero.
+        The limits of predictions, intervals and draws; None is no limit. A bounded trait's
+        deviation is that of a measurement clipped to its bounds. By default there are none.
+    outliers : {"robust", "keep"}, default="robust"
+        "robust" leaves out a lab value that the other samples grossly contradict, gives doubtful
+        values more noise, keeps strange scans out of the views' statistics, and gives no weight
+        to bands of noise that tell nothing of ``y``. "keep" uses every value as it is.
     rank : int, "auto" or None, default=None
         An integer makes each task matrix a² I + W Wᵀ, with that many columns in W. "auto" picks
         the integer that best predicts a held-out fifth of the values. None makes the traits
@@ -73,7 +81,7 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
         Print every step of a fit. Without it, a slow fit shows its latest step on a terminal.
     random_state : int, RandomState or None, default=None
         Seeds the restarts, ``rank="auto"``, the sparse model and any transformer without a seed.
-        Any other fit is deterministic.
+        No other fit depends on it.
 
     Attributes
     ----------
@@ -86,6 +94,8 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
     task_correlations_ : ndarray of shape (n_tasks, n_tasks)
         The correlation between the traits' noise-free values over the training spectra, as the
         model infers it for measured and unmeasured samples alike.
+    noise_bands_ : ndarray of int
+        The columns of ``X`` that the default terms give no weight.
     rank_ : int or None
     n_inducing_ : int or None
         None for the exact model.
@@ -129,6 +139,7 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
         kernels: list | None = None,
         *,
         bounds: Any = None,
+        outliers: Literal["robust", "keep"] = "robust",
         rank: int | Literal["auto"] | None = None,
         noise: Literal["correlated", "independent"] = "correlated",
         inference: Literal["bayesian", "likelihood"] = "bayesian",
@@ -142,6 +153,7 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
     ) -> None:
         self.kernels = kernels
         self.bounds = bounds
+        self.outliers = outliers
         self.rank = rank
         self.noise = noise
         self.inference = inference
@@ -156,9 +168,10 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Fit to spectra of shape (n, n_bands) and traits of shape (n,) or (n, n_tasks).
 
-        NaN in ``y`` means not measured. Rows without any value still inform the views.
+        NaN in ``y`` means not measured. Rows without any value inform only your own transformers.
         Rows with the same value in ``groups``, such as one site's samples, are left out together
-        when the errors are calibrated and the rank is chosen. So are replicate scans, unasked.
+        when the errors are calibrated and the rank is chosen. If each group has a single lab
+        result, its rows are scans of one sample, and together count as one measurement.
         """
         if y is None:
             raise ValueError(
@@ -175,27 +188,41 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
         rows = self._covariates.encoded(self, X, reset=True, order="C")
         check_consistent_length(rows, traits)
         scans = screen_scans(self._covariates.spectra(rows))
-        # A trait keeps its values rather than lose them all.
-        scans.junk[:] &= settings.bayesian and (~np.isnan(Y[~scans.junk])).any(axis=0).all()
-        used, seed = np.flatnonzero(~scans.junk), self.random_state
-        table = Table(rows[used], self._covariates, X)
-        terms = resolve_terms(self.kernels, regressor_terms, table, seed)
+        regular = np.ones(len(rows), dtype=bool)
+        if settings.robust and (~np.isnan(Y[~scans.junk])).any(axis=0).all():
+            regular = ~scans.junk  # Each trait has a value among them.
+        self.noise_bands_ = np.empty(0, dtype=np.intp)
+        table, seed = Table(rows[regular], self._covariates, X), self.random_state
+
+        def default_terms(table: Table, columns: Ints) -> list[Term]:
+            if settings.robust:
+                noise = noise_bands(table.X, Y[regular], table.split(columns)[0])
+                self.noise_bands_ = np.union1d(self.noise_bands_, noise)
+            return regressor_terms(table, columns[~np.isin(columns, self.noise_bands_)])
+
+        terms = resolve_terms(self.kernels, default_terms, table, seed)
         terms = in_windows(terms) if self.rank is None else terms
 
         def fit(values: Floats) -> Model:
-            y, own = values.reshape(-1, *traits.shape[1:]), None if codes is None else codes[used]
-            return fit_model(terms, table.X, y, own, settings, own_random_state(seed))
+            y = values.reshape(traits.shape)
+            return fit_model(terms, rows, y, codes, regular, settings, own_random_state(seed))
+
+        def fit_scores(scores: Floats) -> Model:
+            plain = replace(settings, outliers="keep", warp=False, rank=self.rank and 1)
+            y = scores.reshape(-1, *(1,) * (traits.ndim - 1))
+            return fit_model(terms, rows, y, None, regular, plain, own_random_state(seed))
 
         with progress:
-            model, kept = without_gross_errors(fit, Y[used]) if settings.bayesian else (fit(Y), Y)
-        origin = np.full(len(Y), -1)
-        origin[used] = model.origin
-        errors = replace(model.errors, bounds=settled_bounds(bounds, kept, labels))
-        model = replace(model, errors=errors)
-        values = suspect_values(model, table.X, Y[used], kept, labels)
-        values = [suspect._replace(row=int(used[suspect.row])) for suspect in values]
-        self._keep_suspects(suspect_scans(scans) + values, X)
-        self._model, self._task_shape = replace(model, origin=origin), traits.shape[1:]
+            if settings.robust:
+                unusual = scans.junk | (scans.scores > UNUSUAL)
+                model, kept = without_gross_errors(fit, fit_scores, Y, unusual)
+            else:
+                model, kept = fit(Y), Y
+        check_within(bounds, kept, labels)
+        model = replace(model, errors=replace(model.errors, bounds=bounds))
+        values = suspect_values(model, rows, Y, kept, labels)
+        self._keep_suspects(suspect_scans(scans) + values, X, settings.robust)
+        self._task_shape = traits.shape[1:]
         self.rank_ = model.rank
         self.n_inducing_ = None if model.exact else len(model.posterior.alpha)
         self.training_summary_ = TrainingSummary.of(self._covariates.spectra(model.X))
@@ -203,6 +230,8 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
         self.task_covariances_ = model.posterior.B[:-1].copy()
         self.noise_covariance_ = model.posterior.B[-1].copy()
         self.task_correlations_ = model.task_correlations()
+        assert model.basis.spectra is not None
+        self._model = replace(model, X=model.basis.spectra)  # Only the support is kept.
         self.target_range_ = targets.value_range(kept)
         self.log_marginal_likelihood_value_ = model.log_marginal_likelihood()
         self.__dict__.pop("target_names_", None)
@@ -381,6 +410,7 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
             "rank": (None, "auto", *range(1, n_tasks + 1)),
             "noise": ("correlated", "independent"),
             "inference": ("bayesian", "likelihood"),
+            "outliers": ("robust", "keep"),
             "warp": (True, False),
         }
         for name, allowed in choices.items():

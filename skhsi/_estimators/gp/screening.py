@@ -6,22 +6,58 @@ import numpy as np
 
 from skhsi._estimators.gp.model import Model
 from skhsi._estimators.suspects import Suspect
-from skhsi._solvers.gp.outliers import gross_errors, residual_scores
-from skhsi._utils.typing import Floats
+from skhsi._solvers.gp import outliers
+from skhsi._solvers.gp.outliers import residual_scores
+from skhsi._utils.typing import Bools, Floats
 
 _ROUNDS = 3  # A very wrong value can hide a less wrong one.
-_DOUBTFUL = 3.5  # Standard deviations.
+_DOUBTFUL, _GROSS = 3.5, 8.0  # Standard deviations.
 
 
-def without_gross_errors(fit: Callable[[Floats], Model], Y: Floats) -> tuple[Model, Floats]:
-    """The model of the values that are left, and those values."""
+def without_gross_errors(
+    fit: Callable[[Floats], Model], fit_scores: Callable[[Floats], Model], Y: Floats, unusual: Bools
+) -> tuple[Model, Floats]:
+    """The model of the values that are left, and those values.
+
+    ``fit_scores`` fits one column of normal scores. The other samples say nothing of the value of
+    an ``unusual`` scan, so that stays.
+    """
+    Y = np.where(np.transpose([outliers.missing_codes(y) for y in Y.T]), np.nan, Y)
     model = fit(Y)
     for _ in range(_ROUNDS):
-        gross = model.by_given_row(gross_errors(model.fit)) == 1
+        tasks = range(Y.shape[1])
+        gross = np.transpose([_gross_errors(model, fit_scores, Y, task) for task in tasks])
+        gross[unusual] = False
         if not gross.any():
             break
-        model = fit(Y := np.where(gross, np.nan, Y))
+        Y = np.where(gross, np.nan, Y)
+        model = fit(Y)
     return model, Y
+
+
+def _gross_errors(
+    model: Model, fit_scores: Callable[[Floats], Model], Y: Floats, task: int
+) -> Bools:
+    """The rows whose value of a trait lies far out, and is contradicted by the other samples."""
+    y, gross = Y[:, task], np.zeros(len(Y), dtype=bool)
+    measured = np.flatnonzero(~np.isnan(y))
+    # One scan stands for each sample, so that a value cannot vouch for itself.
+    samples = model.samples[model.origin[measured]]
+    _, first, sample_of = np.unique(samples, return_index=True, return_inverse=True)
+    rows = measured[first]
+    far = outliers.far_values(y[rows])
+    if not far.any():
+        return gross
+    # A far value stays if its spectrum takes the prediction at least halfway there.
+    errors = np.abs(y[rows] - model.leave_one_out(False)[0, rows, task])
+    foretold = errors < np.abs(y[rows] - np.median(y[rows])) / 2
+    if foretold[far].all():
+        return gross
+    scores = np.full(len(y), np.nan)
+    scores[rows] = outliers.normal_scores(y[rows])
+    mean, sd = fit_scores(scores).leave_one_out(False)[:, rows, 0]
+    gross[measured] = (outliers.contradicted(y[rows], far, mean, sd) & ~foretold)[sample_of]
+    return gross
 
 
 def suspect_values(
@@ -43,6 +79,7 @@ def suspect_values(
             traits[t],
             Y.item(i, t),
             expected.item(i, t),
+            left_out.item(i, t) or scores.item(i, t) > _GROSS,
         )
         for i, t in np.argwhere(left_out | (scores > _DOUBTFUL)).tolist()
     ]

@@ -16,7 +16,7 @@ from skhsi._solvers.gp.search import choose_rank, optimise, refine
 from skhsi._solvers.gp.settings import Settings
 from skhsi._solvers.gp.warp import Warp
 from skhsi._spectral.pairs import Pairs
-from skhsi._utils.typing import Floats, Ints
+from skhsi._utils.typing import Bools, Floats, Ints
 
 
 class Search:
@@ -34,6 +34,7 @@ class Search:
         Y: Floats,
         settings: Settings,
         scans: Ints,
+        regular: Bools,
     ) -> None:
         # Replicates share one lab value. Taken for several, they would prove the noise zero.
         self.scans, self.stands_for = scans, _one_of_each(scans)
@@ -46,7 +47,7 @@ class Search:
         for term, own in zip(terms, pairs[0], strict=True):
             if term.log_variance is None:
                 checked_gram(term.name, term.kernel, Pairs(own.X))
-        self.grams = TunableKernels([term.kernel for term in terms], pairs)
+        self.grams = TunableKernels([term.kernel for term in terms], pairs, regular[plan.parts[0]])
         self.prior, self.unwarped = term_prior(terms), Warp.standardising(Y)
         self.parts = [Y[plan.rows[rows]] for rows in plan.parts]
         self.plan, self.settings = plan, settings
@@ -62,7 +63,7 @@ class Search:
         objective = Objective(self.grams, self.prior, self.parts, self.unwarped, self.settings)
         found = optimise(objective, rng)
         added = np.zeros((len(self.plan.rows), len(self.unwarped.centre)))
-        if self.settings.bayesian:
+        if self.settings.robust:
             for number, (rows, Y) in enumerate(zip(self.plan.parts, self.parts, strict=True)):
                 added[rows] = added_noise(found.posterior(self.grams(found.theta, number)[0], Y)[1])
         if added.any():

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import fields
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -16,20 +17,22 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from skhsi._compose.covariates import Covariates
+from skhsi._compose.folds import class_strata
 from skhsi._compose.resolution import Table, resolve_terms
 from skhsi._compose.terms import KernelsEstimator, Term, parse_terms
 from skhsi._estimators.defaults import classifier_terms
 from skhsi._estimators.mkl.hinge import fit_hinge
 from skhsi._estimators.mkl.normalization import METHODS
-from skhsi._estimators.mkl.samples import distinct_samples
+from skhsi._estimators.mkl.samples import Samples, distinct_samples
 from skhsi._estimators.mkl.settings import Settings
 from skhsi._estimators.mkl.squared import fit_squared
 from skhsi._estimators.suspects import SuspectsMixin, suspect_scans
 from skhsi._spectral.junk import screen_scans
+from skhsi._spectral.noise import noise_bands
 from skhsi._spectral.summary import TrainingSummary
 from skhsi._utils.memory import check_budget
 from skhsi._utils.progress import Progress
-from skhsi._utils.typing import Floats, Ints, Seed
+from skhsi._utils.typing import Bools, Floats, Ints, Seed
 from skhsi.spatial import LocalMeans
 
 
@@ -39,6 +42,9 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
     The kernel is K = Σ θ_m K_m, with θ ≥ 0 and ‖θ‖_p ≤ 1, and every class shares the weights θ.
     They, C and the probabilities are judged on features from transformers that did not see the
     row's label. The defaults need no tuning and no preprocessing.
+
+    Like ``SVC``, a fitted model holds the spectra of its support vectors, ``support_``. Under the
+    squared loss those are all the samples, unless the model is large.
 
     Parameters
     ----------
@@ -58,6 +64,10 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
         From 1, which gives the most unequal weights, to ``np.inf``, which is the plain sum.
     C : float or "auto", default="auto"
         The cost of an error, which "auto" learns. The squared loss takes it as an upper limit.
+    outliers : {"robust", "keep"}, default="robust"
+        "robust" keeps strange scans out of the views' statistics and the held-out scores, and
+        gives no weight to bands of noise that tell nothing of the classes. They still train.
+        "keep" uses every value as it is.
     probability : bool, default=True
         Offer ``predict_proba``. Under the hinge loss that takes up to five more SVM fits.
     normalization : {"multiplicative", "spherical", None}, default="multiplicative"
@@ -99,6 +109,8 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
         The held-out accuracy of every candidate of ``width_grid``.
     support_ : ndarray of shape (n_support,)
         The rows of the training data that are support vectors.
+    noise_bands_ : ndarray of int
+        The columns of ``X`` that the default terms give no weight.
     n_inducing_ : int or None
         None for the exact model.
     objective_, duality_gap_ : float
@@ -136,6 +148,7 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
         loss: str = "auto",
         p: float = 1.3,
         C: float | str = "auto",
+        outliers: str = "robust",
         probability: bool = True,
         normalization: str | None = "multiplicative",
         width_grid: ArrayLike | None = None,
@@ -153,6 +166,7 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
         self.loss = loss
         self.p = p
         self.C = C
+        self.outliers = outliers
         self.probability = probability
         self.normalization = normalization
         self.width_grid = width_grid
@@ -185,12 +199,14 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
         check_classification_targets(labels)
         n_bands, seed = self._n_bands(self.n_features_in_), self.random_state
         scans = screen_scans(self._covariates.spectra(rows[:, :n_bands]), labels)
-        samples = distinct_samples(
-            rows, labels, sample_weight, self.class_weight, groups, scans.junk
-        )
-        self._keep_suspects(suspect_scans(scans), X)
-        table = Table(samples.X, self._covariates, X)
-        terms = resolve_terms(self.kernels, self._default_terms, table, seed)
+        samples = distinct_samples(rows, labels, sample_weight, self.class_weight, groups)
+        robust = self.outliers == "robust"
+        if robust:
+            samples = samples._replace(regular=_regular(samples, scans.junk))
+        self._keep_suspects(suspect_scans(scans), X, robust)
+        self.noise_bands_ = np.empty(0, dtype=np.intp)
+        table = Table(samples.X[samples.regular], self._covariates, X)
+        terms = resolve_terms(self.kernels, partial(self._default_terms, samples), table, seed)
         rng = check_random_state(0 if seed is None else seed)
         solve = fit_hinge if self._loss() == "hinge" else fit_squared
         with progress:
@@ -244,9 +260,15 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
         # Blocks are converted to floats in turn.
         return self._covariates.encoded(self, X, reset=False, dtype="numeric")
 
-    def _default_terms(self, table: Table, columns: Ints) -> list[Term]:
+    def _default_terms(self, samples: Samples, table: Table, columns: Ints) -> list[Term]:
         further = [] if self.spatial is None else self.spatial.block_names[1:]
         self._n_bands(len(columns))
+        if self.outliers == "robust":
+            blocks = table.split(columns)[0].reshape(len(further) + 1, -1)
+            indicators = class_strata(samples.y[samples.regular]).astype(float)
+            noise = noise_bands(table.X, indicators, blocks[0])
+            self.noise_bands_ = np.union1d(self.noise_bands_, blocks[:, np.isin(blocks[0], noise)])
+        columns = columns[~np.isin(columns, self.noise_bands_)]
         return classifier_terms(table, columns, further, self._loss() == "squared")
 
     def _loss(self) -> str:
@@ -281,6 +303,8 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
             raise ValueError(f"C must be a positive, finite number or 'auto'; got {self.C!r}.")
         if not _positive(self.tol):
             raise ValueError(f"tol must be a positive, finite number; got {self.tol!r}.")
+        if self.outliers not in ("robust", "keep"):
+            raise ValueError(f"outliers must be 'robust' or 'keep'; got {self.outliers!r}.")
         if not isinstance(self.probability, bool | np.bool_):
             raise ValueError(f"probability must be True or False; got {self.probability!r}.")
         if not (self.spatial is None or isinstance(self.spatial, LocalMeans)):
@@ -298,6 +322,12 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
         if not (numbers and (np.isfinite(grid) & (grid > 0)).all()):
             raise ValueError(f"width_grid must list positive factors; got {self.width_grid!r}.")
         return Settings(*(getattr(self, field.name) for field in fields(Settings)[:-1]), progress)
+
+
+def _regular(samples: Samples, junk: Bools) -> Bools:
+    """The samples that are no junk, and all those of a class that has no other."""
+    regular = ~junk[samples.rows]
+    return regular | (np.bincount(samples.y, regular) == 0)[samples.y]
 
 
 def _positive(value: object) -> bool:

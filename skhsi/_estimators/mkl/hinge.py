@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import gen_batches
 
 from skhsi._compose.terms import Term
-from skhsi._compose.views import Basis, Views, fit_views
+from skhsi._compose.views import Basis, Views
 from skhsi._estimators.mkl.expansion import Expansion
 from skhsi._estimators.mkl.kernel_sum import KernelSum
 from skhsi._estimators.mkl.normalization import NormalizedKernel
@@ -95,7 +95,7 @@ def _choose(
     """The views, the widths, C, the kernel weights and, if asked, the calibration."""
     report, p, tol = settings.report, settings.p, settings.tol
     report(f"Fitting {len(terms)} kernel(s) to {len(pilot.y):,} samples")
-    views, supervised = fit_views(terms, pilot.X, pilot.labels)
+    views, supervised = pilot.fit_views(terms)
     features, given = views.transform(pilot.X), None if isinstance(settings.C, str) else settings.C
     placed = zip(terms, views.index, strict=True)
     chosen = [Candidate(name, view, clone(kernel)) for (name, _, kernel, *_), view in placed]

@@ -8,7 +8,7 @@ import numpy as np
 from skhsi._estimators.mkl.normalization import NormalizedKernel
 from skhsi._spectral.pairs import Distances, Pairs
 from skhsi._utils.typing import Floats
-from skhsi.kernels import Linear, RadialKernel
+from skhsi.kernels import Linear, follows_profile
 
 _TILE_ROWS, _TILE_COLUMNS = 64, 512
 
@@ -30,7 +30,11 @@ class KernelSum:
             if kernel.factor and type(kernel.kernel) is Linear and not kernel.spherical:
                 self.linear.append((view, kernel.factor / kernel.kernel.length_scale**2))
             elif kernel.factor:
-                kind = self.radial if isinstance(kernel.kernel, RadialKernel) else self.others
+                kind = (
+                    self.radial
+                    if follows_profile(kernel.kernel) and not kernel.spherical
+                    else self.others
+                )
                 kind.setdefault(view, []).append(kernel)
         self.scaled = np.hstack([columns[0][:, :0], *(f * columns[v] for v, f in self.linear)])
         self.distances = {view: Distances(columns[view]) for view in self.radial}

@@ -1,5 +1,6 @@
 """The training set in a canonical form."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,9 @@ from sklearn.utils.class_weight import compute_class_weight
 
 from skhsi._compose.folds import Fold, class_strata, inner_folds
 from skhsi._compose.replicates import distinct_rows
+from skhsi._compose.supervision import fold_features
+from skhsi._compose.terms import Term
+from skhsi._compose.views import Views, fit_views
 from skhsi._utils.targets import group_codes
 from skhsi._utils.typing import Bools, Floats, Ints
 
@@ -23,6 +27,7 @@ class Samples(NamedTuple):
     weight: Floats  # The summed sample weights of its repeats.
     cost: Floats  # That times its class weight.
     groups: Ints  # Numbered from zero; without groups, each sample is its own.
+    regular: Bools  # False for a strange scan, which trains but enters no statistic.
 
     @property
     def labels(self) -> NDArray[Any]:
@@ -31,8 +36,24 @@ class Samples(NamedTuple):
     def folds(
         self, n_folds: int, rng: np.random.RandomState, most: int | None = None
     ) -> list[Fold]:
-        """Stratified inner folds that split no group."""
-        return inner_folds(class_strata(self.y), self.groups, n_folds, rng, most)
+        """Stratified inner folds that split no group, and test no strange scan."""
+        folds = inner_folds(class_strata(self.y), self.groups, n_folds, rng, most)
+        tested = (Fold(train, test[self.regular[test]]) for train, test in folds)
+        return [fold for fold in tested if len(fold.test)]
+
+    def fit_views(self, terms: Sequence[Term]) -> tuple[Views, set[int]]:
+        """Fit the terms' views to the regular scans."""
+        return fit_views(terms, self.X[self.regular], self.labels[self.regular])
+
+    def fold_features(self, view: Any, folds: Sequence[Fold]) -> list[Floats]:
+        """For each fold, every row's features from the view refitted on its regular scans."""
+        regular = [Fold(train[self.regular[train]], test) for train, test in folds]
+        return fold_features(view, self.X, self.labels, regular)
+
+    @property
+    def regular_weight(self) -> Floats:
+        """The weight of each row in the size of a kernel."""
+        return self.weight * self.regular
 
     def part(self, rows: Ints) -> "Samples":
         """Some ascending rows, weighted so that each class keeps its share of the whole."""
@@ -42,7 +63,10 @@ class Samples(NamedTuple):
         factor = (np.bincount(self.y) / np.bincount(y))[y] * len(rows) / len(self.y)
         weight, cost = factor * self.weight[rows], factor * self.cost[rows]
         groups = np.unique(self.groups[rows], return_inverse=True)[1]
-        return Samples(self.X[rows], y, self.classes, self.rows[rows], weight, cost, groups)
+        regular = self.regular[rows]
+        return Samples(
+            self.X[rows], y, self.classes, self.rows[rows], weight, cost, groups, regular
+        )
 
 
 def distinct_samples(
@@ -51,14 +75,13 @@ def distinct_samples(
     sample_weight: ArrayLike | None,
     class_weight: Any,
     groups: ArrayLike | None = None,
-    junk: Bools | bool = False,
 ) -> Samples:
-    """Drop junk and rows of zero weight, merge repeats and sort.
+    """Drop rows of zero weight, merge repeats and sort.
 
     The model then depends on neither the order of the rows, the names of the classes, nor whether
     a row is repeated or weighted, and no spectrum falls on both sides of a cross-validation split.
     """
-    weight = np.where(junk, 0, _checked_weights(sample_weight, len(X)))
+    weight = _checked_weights(sample_weight, len(X))
     classes, codes = np.unique(y, return_inverse=True)
     factor = _class_factors(class_weight, classes, y, np.bincount(codes, weight))
     kept = np.flatnonzero(weight * factor[codes])
@@ -81,7 +104,8 @@ def distinct_samples(
         units = np.full(len(rows), len(X))
         np.minimum.at(units, repeat_of, group_codes(groups, len(X))[kept])
         units = np.unique(units, return_inverse=True)[1]
-    return Samples(X[rows], dense_codes[first], classes[present], rows, merged, cost, units)
+    y, regular = dense_codes[first], np.ones(len(rows), dtype=bool)
+    return Samples(X[rows], y, classes[present], rows, merged, cost, units, regular)
 
 
 def _checked_weights(sample_weight: ArrayLike | None, n_samples: int) -> Floats:

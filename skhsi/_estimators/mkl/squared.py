@@ -7,9 +7,9 @@ from sklearn.base import clone
 from sklearn.utils import gen_batches
 
 from skhsi._compose.gram import warn_if_useless
-from skhsi._compose.supervision import cross_fitted, fold_features
+from skhsi._compose.supervision import cross_fitted
 from skhsi._compose.terms import Term, in_windows, term_prior
-from skhsi._compose.views import Basis, Views, fit_views
+from skhsi._compose.views import Basis, Views
 from skhsi._estimators.mkl.expansion import Logits
 from skhsi._estimators.mkl.kernel_sum import KernelSum, weighted
 from skhsi._estimators.mkl.normalization import NormalizedKernel, normalized_grams
@@ -38,7 +38,7 @@ def fit_squared(
     plan = squared_plan(samples, len(terms), n_views, settings.n_inducing, settings.memory_gb, rng)
     pilot = samples.part(plan.pilot)
     settings.report(f"Fitting {len(terms)} kernel(s) to {len(pilot.y):,} samples")
-    views, supervised = fit_views(terms, pilot.X, pilot.labels)
+    views, supervised = pilot.fit_views(terms)
     features, judged = views.transform(pilot.X), stratified(pilot.y, plan.n_judged, rng)
 
     def cross_fit(rows: Ints) -> tuple[list[Floats], bool]:
@@ -46,8 +46,8 @@ def fit_squared(
         part, crossed = pilot.part(rows), [F[rows] for F in features]
         folds = part.folds(_N_FOLDS, rng)
         for view in supervised:
-            by_fold = fold_features(views.transformers[view], part.X, part.labels, folds)
-            crossed[view] = cross_fitted(crossed[view], by_fold, folds)
+            by_fold = part.fold_features(views.transformers[view], folds)
+            crossed[view] = cross_fitted(crossed[view], by_fold, folds, part.regular)
         return crossed, bool(supervised and not folds)
 
     # A view that had learned from further rows would seem better than the others.
@@ -72,6 +72,7 @@ def fit_squared(
         basis = Basis(views, features, samples.X)
     else:
         del features[:], crossed
+        views.forget_spectra()
         rows, alpha, intercept, scores = _large(
             views, kernels, samples, plan.n_inducing, settings, rng
         )
@@ -96,7 +97,7 @@ def _weights(
     copies = {key: clone(k) for key, k in {id(t.kernel): t.kernel for t in terms}.items()}
     for term, F, K in zip(terms, features, grams, strict=True):
         named = [(term.name, copies[id(term.kernel)])]
-        kernels += normalized_grams(named, F, samples.weight, settings.normalization, [K])
+        kernels += normalized_grams(named, F, samples.regular_weight, settings.normalization, [K])
         if term.log_variance is None:
             warn_if_useless(term.name, term.kernel, F)
     most_C = _MOST_C if any(term.log_variance is None for term in terms) else _MOST_DEFAULT_C
@@ -161,6 +162,5 @@ def _large(
 
 
 def _labels(samples: Samples) -> Labels:
-    return Labels(
-        samples.y, samples.cost / samples.cost.mean(), samples.groups, len(samples.classes)
-    )
+    cost = samples.cost / samples.cost.mean()
+    return Labels(samples.y, cost, samples.groups, len(samples.classes), samples.regular)

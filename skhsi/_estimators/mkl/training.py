@@ -6,7 +6,7 @@ import numpy as np
 
 from skhsi._compose.folds import Fold
 from skhsi._compose.gram import warn_if_useless
-from skhsi._compose.supervision import cross_fitted, fold_features
+from skhsi._compose.supervision import cross_fitted
 from skhsi._compose.views import Views
 from skhsi._estimators.mkl.kernel_sum import weighted
 from skhsi._estimators.mkl.normalization import NormalizedKernel, normalized_grams
@@ -42,19 +42,21 @@ class Training:
         self.chosen, self.features, self.samples = chosen, features, samples
         self.folds, self.normalization = folds, normalization
         self.by_fold = {
-            view: fold_features(views.transformers[view], samples.X, samples.labels, folds)
+            view: samples.fold_features(views.transformers[view], folds)
             for view in sorted(supervised)
         }
         self.grams = np.empty((len(chosen), len(samples.y), len(samples.y)))
         self.kernels: dict[int, NormalizedKernel] = {}
         for view, F in enumerate(features):
-            crossed = cross_fitted(F, self.by_fold[view], folds) if view in supervised else F
-            self._store_grams(view, crossed)
+            if view in supervised:
+                F = cross_fitted(F, self.by_fold[view], folds, samples.regular)
+            self._store_grams(view, F)
 
     def cost(self, p: float) -> float:
         """The best C for the kernels at equal weights."""
         weights = equal_weights(len(self.grams), p)
-        variances = [K.diagonal().mean() - K.mean() for K in self.grams]
+        share = self.samples.regular / self.samples.regular.sum()
+        variances = [share @ K.diagonal() - share @ K @ share for K in self.grams]
         variance = max(float(weights @ variances), 0.0)
         return choose_cost(self._fold_grams(weights), self.samples.y, self.samples.cost, variance)
 
@@ -95,7 +97,9 @@ class Training:
         self, which: list[int], features: Floats, out: list[Floats]
     ) -> list[NormalizedKernel]:
         named = [(self.chosen[m].name, self.chosen[m].kernel) for m in which]
-        return normalized_grams(named, features, self.samples.weight, self.normalization, out)
+        return normalized_grams(
+            named, features, self.samples.regular_weight, self.normalization, out
+        )
 
     def _fold_grams(self, weights: Floats) -> Iterator[tuple[Fold, Floats]]:
         """Each fold with the weighted sum of its own kernels, until enough has been held out.

@@ -8,7 +8,6 @@ from sklearn.base import clone
 from sklearn.gaussian_process.kernels import Kernel
 
 from skhsi._compose.folds import Fold
-from skhsi._compose.supervision import fold_features
 from skhsi._compose.views import Views
 from skhsi._estimators.mkl.normalization import normalized_grams
 from skhsi._estimators.mkl.samples import Samples
@@ -60,13 +59,13 @@ def select(
     for view, Z in enumerate(features):
         trials = [(Z, folds)]
         if view in supervised:
-            refitted = fold_features(views.transformers[view], samples.X, samples.labels, folds)
+            refitted = samples.fold_features(views.transformers[view], folds)
             trials = [(F, [fold]) for F, fold in zip(refitted, folds, strict=True)]
         rivals = [candidate for candidate in candidates if candidate.view == view]
         merit = {name: np.zeros(2) for name, _, _ in rivals}
         for F, own_folds in trials:
             for name, _, kernel in rivals:
-                normalized_grams([(name, kernel)], F, samples.weight, normalization, [K])
+                normalized_grams([(name, kernel)], F, samples.regular_weight, normalization, [K])
                 for fold in own_folds:
                     merit[name] += _held_out_merit(K, samples, C, fold)
         scores |= {name: float(value[0] / tested) for name, value in merit.items()}

@@ -1,7 +1,7 @@
 """The distribution of a prediction's error, calibrated on leave-one-out residuals."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -10,10 +10,13 @@ from scipy import stats
 
 from skhsi._solvers.gp.posterior import TrainingFit
 from skhsi._solvers.gp.warp import Warp
-from skhsi._utils.typing import Floats, Ints
+from skhsi._utils.typing import Bools, Floats, Ints
 
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(13)
 _WEIGHTS /= _WEIGHTS.sum()
+# A bound puts a kink into the integrand, which takes many evenly spaced nodes.
+_EVEN_NODES = np.linspace(-4.8, 4.8, 49)
+_EVEN_WEIGHTS = stats.norm.pdf(_EVEN_NODES) / stats.norm.pdf(_EVEN_NODES).sum()
 _TAIL_DOF = 7.0  # Laboratory values have heavy tails, however many of them there are.
 _PRIOR_RESIDUALS = 10.0  # The posterior's own variance counts for as much as this many.
 
@@ -36,10 +39,12 @@ class Errors:
     usual_sd : ndarray of shape (M,)
         The posterior's typical standard deviation for a new sample.
     bounds : ndarray of shape (2, M)
-        The least and the most that a trait can be. They move a prediction, and not its deviation.
+        The least and the most that a trait can be. Predictions, intervals and draws are clipped.
     doubt : ndarray of shape (M,)
         The share, on a log scale, that is not believed of what known traits take off a deviation.
         The traits' relations were fitted to the same few samples.
+    bounded_deviation : bool
+        Whether a deviation is that of the clipped measurement. In files of format 2 it is not.
     """
 
     warp: Warp
@@ -48,12 +53,14 @@ class Errors:
     usual_sd: Floats
     bounds: Floats
     doubt: Floats
+    bounded_deviation: bool = True
 
     @classmethod
     def fit(
         cls,
         fit: TrainingFit,
         warp: Warp,
+        regular: Bools,
         residuals: Sequence[Residuals],
         refitted: Residuals | None = None,
     ) -> "Errors":
@@ -65,7 +72,8 @@ class Errors:
         """
         mean, variance = fit.leave_one_out(others_known=False)
         counts = (~np.isnan(mean)).sum(axis=0)
-        usual_sd = np.nansum(np.sqrt(variance), axis=0) / np.maximum(counts, 1)
+        usual = np.sqrt(variance[regular])
+        usual_sd = np.nansum(usual, axis=0) / np.maximum((~np.isnan(usual)).sum(axis=0), 1)
         scale, dof = np.ones(len(counts)), np.full(len(counts), np.inf)
         if residuals:
             for task in range(len(counts)):
@@ -78,10 +86,13 @@ class Errors:
         unbounded = np.outer([-np.inf, np.inf], np.ones(len(counts)))
         return cls(warp, scale, dof, usual_sd, unbounded, doubt)
 
-    @property
-    def nodes(self) -> Floats:
-        """Quadrature nodes of scale · t, of shape (n_nodes, 1, M)."""
-        return _t_nodes(tuple(self.dof.tolist())) * self.scale
+    def widened_for(self, residuals: Residuals) -> "Errors":
+        """The errors, widened where these residuals are larger. Predictions stay as they are."""
+        own = [_calibrate(residuals, task) for task in range(len(self.scale))]
+        scale, dof = np.transpose(own)
+        # The degrees of freedom stay too, as they shape the smearing of a prediction.
+        scale = np.maximum(self.scale, scale * stats.t.ppf(0.95, dof) / stats.t.ppf(0.95, self.dof))
+        return replace(self, scale=scale, usual_sd=self.usual_sd * self.scale / scale)
 
     @property
     def widening(self) -> Floats:
@@ -102,10 +113,20 @@ class Errors:
         return self._bounded(centre + _averaged(outcomes))
 
     def deviation(self, mean: Floats, sd: Floats, prediction: Floats) -> Floats:
-        """The root mean square distance of a measurement from the prediction, in trait units."""
+        """The root mean square distance of a measurement from the prediction, in trait units.
+
+        For a trait with a bound, it is the standard deviation of the clipped measurement.
+        """
         errors = self._outcomes(mean, sd)
         errors -= np.asfortranarray(prediction)
-        return np.sqrt(_averaged(np.square(errors, out=errors)))
+        deviation = np.sqrt(_averaged(np.square(errors, out=errors)))
+        has_bound = np.isfinite(self.bounds).any(axis=0)
+        if self.bounded_deviation and has_bound.any():
+            outcomes = self._bounded(self._outcomes(mean, sd, _EVEN_NODES))
+            outcomes -= _averaged(outcomes, _EVEN_WEIGHTS)
+            variance = _averaged(np.square(outcomes, out=outcomes), _EVEN_WEIGHTS)
+            deviation[:, has_bound] = np.sqrt(variance[:, has_bound])
+        return deviation
 
     def quantile(self, mean: Floats, sd: Floats, probability: float) -> Floats:
         """A quantile of a measurement, in trait units."""
@@ -118,11 +139,12 @@ class Errors:
         t = gaussian * np.sqrt(np.minimum(self.dof, 1e12) / tails)
         return self._bounded(self.warp.backward(mean + self.scale * t))
 
-    def _outcomes(self, mean: Floats, sd: Floats) -> Floats:
+    def _outcomes(self, mean: Floats, sd: Floats, nodes: Floats = _NODES) -> Floats:
         """A measurement at each node, of shape (n_nodes, b, M)."""
         # NumPy is quickest with the long axis innermost.
-        Z = np.empty((len(_NODES), *mean.T.shape)).transpose(0, 2, 1)
-        np.multiply(self.nodes, np.asfortranarray(sd), out=Z)
+        Z = np.empty((len(nodes), *mean.T.shape)).transpose(0, 2, 1)
+        t = _t_nodes(tuple(nodes.tolist()), tuple(self.dof.tolist()))
+        np.multiply(t * self.scale, np.asfortranarray(sd), out=Z)
         Z += np.asfortranarray(mean)
         return self.warp.backward(Z)
 
@@ -130,14 +152,15 @@ class Errors:
         return np.clip(values, *self.bounds)
 
 
-def _averaged(outcomes: Floats) -> Floats:
-    return np.einsum("k,kbt->bt", _WEIGHTS, outcomes)
+def _averaged(outcomes: Floats, weights: Floats = _WEIGHTS) -> Floats:
+    return np.einsum("k,kbt->bt", weights, outcomes)
 
 
 @lru_cache(maxsize=16)
-def _t_nodes(dof: tuple[float, ...]) -> Floats:
-    tail = stats.norm.sf(np.abs(_NODES))[:, None, None]
-    return np.sign(_NODES)[:, None, None] * stats.t.isf(tail, dof)
+def _t_nodes(nodes: tuple[float, ...], dof: tuple[float, ...]) -> Floats:
+    """The quantiles of t that match these of the normal distribution, of shape (n_nodes, 1, M)."""
+    tail = stats.norm.sf(np.abs(nodes))[:, None, None]
+    return np.sign(nodes)[:, None, None] * stats.t.isf(tail, dof)
 
 
 def _calibrate(

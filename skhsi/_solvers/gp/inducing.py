@@ -32,7 +32,7 @@ _JITTER = 1e-10
 def choose_inducing(grams: Iterable[Floats], B: Floats, most: int) -> Ints:
     """Pick rows one by one, each the least explained by those before: a pivoted Cholesky."""
     K: Any = 1 + sum(np.trace(b) * G for G, b in zip(grams, B, strict=False))
-    _, pivots, rank, _ = lapack.dpstrf(K, tol=_JITTER * np.diag(K).mean())
+    _, pivots, rank, _ = lapack.dpstrf(K, tol=_JITTER * np.median(np.diag(K)))
     return pivots[: min(rank, most)] - 1
 
 

@@ -31,6 +31,7 @@ class Grams(Protocol):
     typical: Floats  # Those that suit the data.
     bounds: Floats
     term: Ints  # The kernel that each belongs to.
+    regular: Bools  # The rows of the first part that show the usual size of a kernel.
 
     def __call__(self, theta: Floats, part: int) -> tuple[list[Floats], list[Floats]]:
         """The matrices, and the derivative of its own matrix by each entry of ``theta``."""
@@ -85,13 +86,16 @@ class Objective:
         self.unwarped_jacobian = self.unwarped.log_jacobian(self.Y)
         self.mean_variance = _MEAN_VARIANCE if settings.bayesian else 0.0
         correlated, Q = settings.noise == "correlated", len(matrices[0])
+        usual = np.ix_(grams.regular, grams.regular)
+        regular = (K if grams.regular.all() else K[usual] for K in matrices[0])
+        units, whiteness = np.transpose([(_unit(K), _whiteness(K)) for K in regular])
         self.tasks = (
-            Mixing(prior, self.Y.shape, correlated, np.array([*map(_whiteness, matrices[0])]))
+            Mixing(prior, self.Y.shape, correlated, whiteness)
             if settings.rank is None
             else LowRank(Q, M, correlated, settings.rank)
         )
         self.cuts = np.cumsum([len(self.tasks.limit), len(grams.term)])
-        self.unit = 1 / np.array([*map(_unit, matrices[0]), 1])
+        self.unit = 1 / np.append(units, 1)
         self.solvers = [
             _solver(~np.isnan(Z), Q, settings) for Z in np.split(self.Z, self.part_cuts)
         ]

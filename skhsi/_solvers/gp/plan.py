@@ -71,15 +71,17 @@ def make_plan(
         parts = [np.flatnonzero(part == number) for number in range(min(n_parts, most))]
         return [own[np.argsort(rows[own])] for own in parts]
 
-    everything, order = np.arange(len(counts)), _scarce_first(observed, rng)[: len(measured)]
+    everything = np.arange(len(counts))
     if settings.n_inducing is None:
+        # An exact fit does not depend on the seed.
+        order = _scarce_first(observed, np.random.RandomState(0))[: len(measured)]
         exact = 3 * len(counts) * n_features + conditioning(len(measured), counts.sum())
         for share in (1.0, 0.5, 0.25) if settings.decouples else (len(counts) * M,):
             parts = [order[part] for part in split(order, share)]
             if fits(max(exact, searching(everything, parts)), memory_gb):
                 return Plan(everything, parts, None)
 
-    share = 1.0
+    share, order = 1.0, _scarce_first(observed, rng)[: len(measured)]
     while True:  # Shrink every size alike until the fit is within the budget.
         m = settings.n_inducing or max(int(share * _INDUCING_CELLS / M), _LEAST_INDUCING)
         rows = order[: max(int(share * _MOST_ROWS), m)]
@@ -92,6 +94,11 @@ def make_plan(
             require(needed, memory_gb, what, "lower n_inducing or the number of traits")
             return Plan(rows, parts, m)
         share *= 0.8
+
+
+def batch_rows(n_basis: int, n_tasks: int, n_terms: int) -> int:
+    """How many rows' kernels with the basis take about the memory of its covariance matrix."""
+    return max(n_basis * n_tasks**2 // (n_terms + n_tasks**2), 16)
 
 
 def _scarce_first(observed: Bools, rng: np.random.RandomState) -> Ints:

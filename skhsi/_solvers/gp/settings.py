@@ -12,6 +12,7 @@ class Settings:
     rank: Any
     noise: Literal["correlated", "independent"]
     inference: Literal["bayesian", "likelihood"]
+    outliers: Literal["robust", "keep"]
     warp: bool
     n_restarts: int
     n_inducing: int | None
@@ -22,6 +23,11 @@ class Settings:
     @property
     def bayesian(self) -> bool:
         return self.inference == "bayesian"
+
+    @property
+    def robust(self) -> bool:
+        """Whether outlying values and scans count for less than the others."""
+        return self.bayesian and self.outliers == "robust"
 
     @property
     def decouples(self) -> bool:

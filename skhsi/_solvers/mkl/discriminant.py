@@ -25,8 +25,9 @@ def discriminant(by_row: Floats, by_group: Floats, labels: Labels) -> tuple[Floa
     seen the row's group. Both hold NaN for a row that was not held out.
     """
     share = np.bincount(labels.y, labels.cost) / labels.cost.sum()
-    rows = np.flatnonzero(~np.isnan(by_row[:, 0]) & (np.bincount(labels.y)[labels.y] > 1))
-    tested = np.flatnonzero(~np.isnan(by_group[:, 0]))
+    has_classmate = np.bincount(labels.y)[labels.y] > 1
+    rows = np.flatnonzero(~np.isnan(by_row[:, 0]) & has_classmate & labels.regular)
+    tested = np.flatnonzero(~np.isnan(by_group[:, 0]) & labels.regular)
     W = _axes(by_row[rows] - share, labels.y[rows], share)
     free = np.append(np.full(len(share), _SD_WEIGHT), _SD_BIAS)
     W = _logistic(W, by_row[rows] - share, labels.at(rows), free)

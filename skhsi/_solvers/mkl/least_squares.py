@@ -14,7 +14,7 @@ from scipy.linalg import blas
 from scipy.special import log_softmax
 
 from skhsi._solvers.linalg import cholesky, inverse
-from skhsi._utils.typing import Floats, Ints
+from skhsi._utils.typing import Bools, Floats, Ints
 
 _GROUP_SHARE = 0.3
 _SHARPNESS = 6.0  # Turns held-out scores into logits, for judging the kernel weights.
@@ -29,9 +29,12 @@ class Labels(NamedTuple):
     cost: Floats
     groups: Ints
     n_classes: int
+    regular: Bools  # False for a strange scan, whose held-out scores say nothing of the model.
 
     def at(self, rows: Ints) -> "Labels":
-        return Labels(self.y[rows], self.cost[rows], self.groups[rows], self.n_classes)
+        return Labels(
+            self.y[rows], self.cost[rows], self.groups[rows], self.n_classes, self.regular[rows]
+        )
 
     @property
     def indicators(self) -> Floats:
@@ -73,7 +76,7 @@ class Ridge:
 
     def without_each_group(self) -> Floats:
         """The scores with each row's group left out. NaN if that is all there is of some class."""
-        y, _, groups, n_classes = self.labels
+        y, _, groups, n_classes, _ = self.labels
         scores, counts = np.full_like(self.alpha, np.nan), np.bincount(y, minlength=n_classes)
         order = np.argsort(groups, kind="stable")
         for rows in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
@@ -95,7 +98,7 @@ class Criterion:
         self.flat = grams.reshape(len(grams), -1)
         self.share = _EVIDENCE / np.sqrt(labels.n_classes - 1)
         # The only row of a class cannot be foretold.
-        tested = np.bincount(labels.y)[labels.y] > 1
+        tested = labels.regular & (np.bincount(labels.y)[labels.y] > 1)
         self.weight = tested * labels.cost / labels.cost.mean()
 
     def __call__(self, log_weights: Floats) -> tuple[float, Floats, Callable[[], Floats]]:

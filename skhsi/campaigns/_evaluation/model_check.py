@@ -11,7 +11,7 @@ from scipy.stats import median_abs_deviation, norm
 from skhsi._apply.matched_table import MatchedTable
 from skhsi._apply.models import checksum, predictor_for
 from skhsi._apply.predictor import Predictor
-from skhsi._estimators.suspects import Suspect, suspect_scans
+from skhsi._estimators.suspects import Suspect, ranked, suspect_scans
 from skhsi._spectral.junk import screen_scans
 from skhsi._utils.log import how_many, listed, note, with_notes
 from skhsi._utils.outputs import PathLike
@@ -116,8 +116,7 @@ def check_model(
         method["unlike the training set"] = f"{unlike.sum()} of {len(unlike)} samples"
         shifted = matched.test_batch(rows)
         method["as a batch"] = "shifted from the training set" if shifted else "no shift found"
-    suspects.sort(key=lambda suspect: (not suspect.left_out, -suspect.score))
-    result = scored(predictions, samples, suspect_table(suspects, samples.names))
+    result = scored(predictions, samples, suspect_table(ranked(suspects), samples.names))
     return replace(result, model=predictor.model, method=method)
 
 
@@ -214,5 +213,7 @@ def _suspect_values(predictions: pd.DataFrame) -> list[Suspect]:
         scores = errors.abs() / spread.where(spread > 0)
         for row, score in scores[scores > _DOUBTFUL].items():
             value, expected = part.loc[row, ["measured", "predicted"]]
-            suspects.append(Suspect(row, "value", score, score > _GROSS, trait, value, expected))
+            suspects.append(
+                Suspect(row, "value", score, False, trait, value, expected, score > _GROSS)
+            )
     return suspects

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from skhsi._compose.replicates import replicate_groups, replicate_scans
+from skhsi._compose.replicates import likely_replicates as replicate_groups
 from skhsi._utils.text import plain
 from skhsi._utils.typing import Floats, Ints
 from skhsi.io._tables.sheet import are_names, samples_of
@@ -27,10 +27,12 @@ def replicates(columns: pd.DataFrame, X: Floats, y: Any) -> tuple[str, Ints] | N
     found = []
     for name, cells in columns.items():
         codes = samples_of(cells.mask(cells == "").to_numpy(), len(cells))
-        if least <= codes.max() + 1 < len(X) and values.groupby(codes).nunique().max().max() <= 1:
-            recurs = np.bincount(codes)[codes] > 1
-            if are_names(cells) or replicate_scans(codes, [X])[recurs].mean() > 0.5:
-                found.append((str(name), codes))
+        if (
+            least <= codes.max() + 1 < len(X)
+            and values.groupby(codes).nunique().max().max() <= 1
+            and are_names(cells)
+        ):
+            found.append((str(name), codes))
     if found:
         return min(found, key=lambda pair: pair[1].max())
     if has_traits and (codes := replicate_groups(X, y.to_numpy())).max() + 1 <= 0.9 * len(X):

@@ -14,7 +14,7 @@ from skhsi._compose.covariates import Covariates
 from skhsi._estimators.gp.regressor import MultitaskGPRegressor
 from skhsi._estimators.mkl.classifier import LpMKLClassifier
 from skhsi._estimators.spectral_model import SpectralModel
-from skhsi._estimators.suspects import Suspect, SuspectWarning
+from skhsi._estimators.suspects import Suspect, SuspectWarning, warn_of_gross
 from skhsi._estimators.wrappers import unwrap
 from skhsi._spectral.summary import TrainingSummary
 from skhsi._spectral.units import in_unit
@@ -22,7 +22,7 @@ from skhsi._utils.log import listed
 from skhsi._utils.text import spelled_as
 from skhsi._utils.typing import Floats, Ints
 from skhsi._utils.validation import label_text
-from skhsi.campaigns._training.suspects import suspect_table, warn_of_gross
+from skhsi.campaigns._training.suspects import suspect_table
 from skhsi.io import Bands
 from skhsi.io._rasters.raster import Grid
 
@@ -187,7 +187,8 @@ class TrainingSet:
             if hasattr(unwrap(estimator)[1], "suspects"):  # Its own warning can only count rows.
                 warnings.simplefilter("ignore", SuspectWarning)
             model.fit(self.features, y, **({"groups": self.groups} if grouped else {}))
-        warn_of_gross(self.suspects(model))
+        if getattr(unwrap(model)[1], "outliers", None) != "keep":
+            warn_of_gross(self._suspects(model), self._name_of)
         if self.digests is not None:
             model.training_samples_ = self._record()
         if self.scene_sample is not None and len(self.scene_sample):
@@ -202,10 +203,23 @@ class TrainingSet:
     def suspects(self, model: Any) -> pd.DataFrame:
         """The scans and lab values that a model of these samples doubts, by identifier.
 
-        The columns are those of :attr:`names` and of :class:`~skhsi.Suspect`; ``gross`` marks what
-        the fit left out. The index holds the samples' positions. Of a scene's spectra, only
-        those that were left out are listed.
+        The columns are those of :attr:`names` and of :class:`~skhsi.Suspect`. The index holds the
+        samples' positions. Of a scene's spectra, only the gross suspects are listed.
         """
+        return suspect_table(self._suspects(model), self.names)
+
+    def screened(self, model: Any) -> "TrainingSet":
+        """The samples as an expert would clean them for a model that is less robust than this one.
+
+        The values that it left out are gaps, and the scans that it warned of are gone.
+        """
+        suspects, y = self.suspects(model), self.y.copy()
+        for sample, trait in suspects.loc[suspects["left_out"], "trait"].dropna().items():
+            y.loc[sample, trait] = np.nan
+        junk = suspects.index[suspects["gross"] & (suspects["kind"] == "scan")].tolist()
+        return replace(self, y=y).take(np.delete(np.arange(len(y)), junk))
+
+    def _suspects(self, model: Any) -> list[Suspect]:
         found: list[Suspect] = getattr(unwrap(model)[1], "suspects", list)()
         if self.has_traits:  # A pipeline may have lost their names.
             named: dict[Any, str] = dict(enumerate(self.y))
@@ -213,17 +227,12 @@ class TrainingSet:
                 suspect._replace(trait=named.get(suspect.trait, suspect.trait)) for suspect in found
             ]
         if self.grid is not None:  # Shade and water are unusual, and no pixel is scanned again.
-            found = [suspect for suspect in found if suspect.left_out or suspect.kind != "scan"]
-        return suspect_table(found, self.names)
+            found = [suspect for suspect in found if suspect.gross or suspect.kind != "scan"]
+        return found
 
-    def screened(self, model: Any) -> "TrainingSet":
-        """The samples without the scans and values that a model of them left out."""
-        suspects, y = self.suspects(model), self.y.copy()
-        gross = suspects[suspects["gross"]]
-        for sample, trait in gross["trait"].dropna().items():
-            y.loc[sample, trait] = np.nan
-        junk = gross.index[gross["kind"] == "scan"].tolist()
-        return replace(self, y=y).take(np.delete(np.arange(len(y)), junk))
+    def _name_of(self, sample: int) -> str:
+        row = self.names.iloc[sample]
+        return f"{row['id']} in {row['source']}" if "source" in row else str(row["id"])
 
     @property
     def _axis(self) -> Floats | None:

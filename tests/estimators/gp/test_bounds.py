@@ -25,25 +25,28 @@ def answers(table, **settings):
 
 
 def test_bounds_cut_every_answer_and_change_nothing_else(table):
-    free = answers(table, bounds=(None, None))
+    free = answers(table)
     assert free[:, 0].min() < 0 < 1 < free[:, 0].max()
-    assert_allclose(answers(table), np.maximum(free, [0, -np.inf]))
+    assert_allclose(answers(table, bounds=(None, None)), free)
     for bounds in ({"cover": (0, 1)}, {0: [0, 1]}):
         assert_allclose(answers(table, bounds=bounds), np.clip(free, [0, -np.inf], [1, np.inf]))
 
 
-def test_a_prediction_at_a_bound_keeps_a_deviation(table):
+@pytest.mark.parametrize("bounds", [(0, 1), (0, None), (None, 1)])
+def test_a_bounded_deviation_is_that_of_the_draws(table, bounds):
     X, Y, new = table
-    mean, std = MultitaskGPRegressor().fit(X, Y.cover).predict(new, return_std=True)
-    assert (mean == 0).any()
-    assert std.min() > 0.03
+    gp, new = MultitaskGPRegressor(bounds=bounds).fit(X, Y.cover), np.vstack([new, new[:9, ::-1]])
+    std = gp.predict(new, return_std=True)[1]
+    assert_allclose(std, gp.sample_y(new, 40_000).std(axis=1), rtol=0.05, atol=0.005)
+    assert_allclose(np.diag(gp.predict(new, return_cov=True)[1]), std**2)
+    assert std.min() > 0
 
 
-def test_a_code_for_missing_does_not_lift_the_bound(table):
-    X, Y, new = table
-    with pytest.warns(UserWarning, match="-999"):
-        gp = MultitaskGPRegressor().fit(X, Y.cover.mask(Y.index == 3, -999))
-    assert gp.predict_interval(new)[0].min() == 0
+def test_a_trait_that_was_never_negative_may_be_predicted_so(mixtures):
+    X, Y = mixtures(90)
+    y = Y[:, 0] - 4.5
+    gp = MultitaskGPRegressor().fit(X[y > 0], y[y > 0])
+    assert gp.predict(X[y < -0.7]).max() < 0
 
 
 @pytest.mark.parametrize(

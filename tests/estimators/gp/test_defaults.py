@@ -194,10 +194,10 @@ def test_replicate_scans_do_not_give_each_other_away(mixtures, others_known):
     assert errors[1] > 0.8 * Y[:, 1].std()
 
 
-def test_replicate_scans_do_not_prove_the_lab_exact(mixtures):
+def test_grouped_replicate_scans_do_not_prove_the_lab_exact(mixtures):
     X, Y = mixtures(260, n_bands=200)
     scans = X[:60].repeat(3, axis=0) + np.random.default_rng(0).normal(0, 0.01, (180, 200))
     once = MultitaskGPRegressor().fit(scans[::3], Y[:60, 0])
-    thrice = MultitaskGPRegressor().fit(scans, Y[:60, 0].repeat(3))
+    thrice = MultitaskGPRegressor().fit(scans, Y[:60, 0].repeat(3), np.arange(180) // 3)
     assert 0.5 < thrice.noise_covariance_[0, 0] / once.noise_covariance_[0, 0] < 2
     assert rmse(Y[60:, 0], thrice.predict(X[60:])) < 1.05 * rmse(Y[60:, 0], once.predict(X[60:]))

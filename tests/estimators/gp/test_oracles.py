@@ -79,7 +79,9 @@ def test_several_tasks_agree_with_gpy(gappy, mixtures):
 def test_gradient_matches_finite_differences(gappy, rank, noise, inference):
     X, Y = gappy[0][:18], gappy[1][:18]
     kernels = [SquaredExponential() + 0.5 * NeuralNetwork(), Linear(1.0, "fixed"), RBF()]
-    grams = TunableKernels(kernels, [[Pairs(part - 10)] * 3 for part in np.split(X, [11])])
+    grams = TunableKernels(
+        kernels, [[Pairs(part - 10)] * 3 for part in np.split(X, [11])], np.ones(11, bool)
+    )
     settings = MultitaskGPRegressor(rank=rank, noise=noise, inference=inference)._settings(
         3, Progress(False)
     )

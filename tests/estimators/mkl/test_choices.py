@@ -60,7 +60,7 @@ def test_cross_fitting_undoes_each_folds_axes():
     final, y = rng.normal(size=(30, 3)), np.arange(30) % 3
     folds = inner_folds(class_strata(y), np.arange(30), 5, rng)
     by_fold = [7 * final @ np.linalg.qr(rng.normal(size=(4, 3)))[0].T + 2 for _ in folds]
-    assert_allclose(cross_fitted(final, by_fold, folds), final)
+    assert_allclose(cross_fitted(final, by_fold, folds, np.ones(len(final), bool)), final)
 
 
 @pytest.mark.parametrize("seed", range(10))
