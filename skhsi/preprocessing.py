@@ -4,22 +4,23 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy.signal import savgol_filter
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags, check_scalar
 
+from skhsi._compose.covariates import feature_names
 from skhsi._spectral.corrections import continuum, standard_normal_variate
 from skhsi._spectral.summary import TrainingSummary
 from skhsi._utils.typing import Floats
-from skhsi._utils.validation import validated
+from skhsi._utils.validation import input_names, validated
 
 __all__ = ["SNV", "ContinuumRemoval", "SavitzkyGolay"]
 
 
 class _RowWise(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Check the parameters, and keep a summary of ``X`` for maps. Nothing is learned."""
+        """Check the parameters, and keep statistics of ``X`` for maps, but none of its spectra."""
         spectra = validated(self, X)
         self._correct(spectra[:1])
         self.training_summary_ = TrainingSummary.of(spectra)
@@ -28,6 +29,10 @@ class _RowWise(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def transform(self, X: ArrayLike) -> Floats:
         """Correct spectra of shape (n, n_bands)."""
         return self._correct(validated(self, X, reset=False))
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[Any]:
+        """The names of the input's columns."""
+        return feature_names(self, input_names(self, input_features))
 
     def _correct(self, X: Floats) -> Floats:
         raise NotImplementedError

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from skhsi._compose.covariates import feature_names
 from skhsi._spectral.band_weights import band_weights
 from skhsi._spectral.summary import TrainingSummary
 from skhsi._spectral.units import (
@@ -22,7 +23,7 @@ from skhsi._spectral.units import (
 )
 from skhsi._spectral.wavelengths import axis_of_all
 from skhsi._utils.typing import Bools, Floats
-from skhsi._utils.validation import label_text, validated
+from skhsi._utils.validation import input_names, label_text, validated
 
 __all__ = ["WATER_BANDS", "SpectralResampler", "WaterBandRemover"]
 
@@ -63,8 +64,9 @@ class SpectralResampler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     fwhm_ : ndarray or None
         As ``target_``.
     weights_ : sparse array of shape (n_target, n_bands)
-    training_summary_ : TrainingSummary
-        Up to 2,000 training spectra, by which a pipeline that starts here can make a map.
+    training_summary_, output_summary_ : TrainingSummary
+        Statistics of the training spectra before and after this step, by which a pipeline that
+        starts here can make a map. They hold none of the spectra.
 
     Examples
     --------
@@ -109,18 +111,23 @@ class SpectralResampler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             )
         self.wavelengths_, self.target_, self.weights_ = source, target, weights
         self.unit_, self.fwhm_, self.training_summary_ = unit, fwhm, TrainingSummary.of(spectra)
+        self.output_summary_ = TrainingSummary.of(self._at_new_bands(spectra))
         return self
 
     def transform(self, X: ArrayLike) -> Floats:
         """The spectra at the target wavelengths, of shape (n_samples, n_target)."""
         check_is_fitted(self)
-        return validated(self, X, reset=False) @ self.weights_.T
+        return self._at_new_bands(validated(self, X, reset=False))
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[Any]:
         """The target wavelengths in nm, or names such as "1600 raman"."""
-        super().get_feature_names_out(input_features)  # Checks them.
+        input_names(self, input_features)  # Checks them.
         ending = " raman" if unit_of(self) == RAMAN else ""
-        return np.array([label_text(value) + ending for value in self.target_], dtype=object)
+        names = [label_text(value) + ending for value in self.target_]
+        return feature_names(self, np.array(names, dtype=object))
+
+    def _at_new_bands(self, spectra: Floats) -> Floats:
+        return spectra @ self.weights_.T
 
 
 class WaterBandRemover(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -143,8 +150,9 @@ class WaterBandRemover(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     unit_ : str
         The unit that they came in.
     kept_ : ndarray of bool of shape (n_bands,)
-    training_summary_ : TrainingSummary
-        Up to 2,000 training spectra, by which a pipeline that starts here can make a map.
+    training_summary_, output_summary_ : TrainingSummary
+        Statistics of the training spectra before and after this step, by which a pipeline that
+        starts here can make a map. They hold none of the spectra.
 
     Examples
     --------
@@ -175,22 +183,25 @@ class WaterBandRemover(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             )
         self.wavelengths_, self.unit_, self.kept_ = wavelengths, unit, kept
         self.training_summary_ = TrainingSummary.of(spectra)
+        self.output_summary_ = TrainingSummary.of(self._at_new_bands(spectra))
         return self
 
     def transform(self, X: ArrayLike) -> Floats:
         """The kept bands of ``X``."""
         check_is_fitted(self)
-        spectra = validated(self, X, reset=False, ensure_all_finite=False)
-        return spectra[:, self.kept_]
+        return self._at_new_bands(validated(self, X, reset=False, ensure_all_finite=False))
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[Any]:
         """The names of the kept bands."""
-        return super().get_feature_names_out(input_features)[self.kept_]
+        return feature_names(self, input_names(self, input_features)[self.kept_])
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+    def _at_new_bands(self, spectra: Floats) -> Floats:
+        return spectra[:, self.kept_]
 
 
 def within(wavelengths: Floats, ranges: Sequence[tuple[float, float]]) -> Bools:

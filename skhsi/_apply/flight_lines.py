@@ -1,6 +1,7 @@
 """Map several scenes in one call."""
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
@@ -11,7 +12,8 @@ from skhsi._apply.image import MapReport, predict_image
 from skhsi._apply.map_files import check_map_files
 from skhsi._apply.masks import is_vector
 from skhsi._apply.models import Loaded, predictor_for
-from skhsi._utils.log import listed, note
+from skhsi._apply.predictor import note_negative
+from skhsi._utils.log import how_many, listed, note
 from skhsi._utils.outputs import PathLike
 from skhsi.io import Plots, read_plots
 from skhsi.io._rasters.raster import OutsideError
@@ -65,6 +67,8 @@ def predict_images(
         except (ValueError, FileNotFoundError) as error:
             failed.append(scene)
             failures.append(f"{scene}: {str(error).removeprefix(f'{scene}: ')}")
+    negative = sum((Counter(report.n_negative) for report in reports), Counter[str]())
+    note_negative(negative, how_many(sum(report.n_mapped for report in reports), "pixel"))
     if failures or not reports:
         reasons = " ".join((failures or missed[:1])[:_MOST_REASONS])
         if rest := [str(scene) for scene in failed[_MOST_REASONS:]]:

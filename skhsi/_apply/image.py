@@ -23,12 +23,12 @@ from skhsi._apply.map_files import (
 )
 from skhsi._apply.masks import Mask, open_mask
 from skhsi._apply.matching import Match, match_source
-from skhsi._apply.models import model_tags, predictor_for
+from skhsi._apply.models import Loaded, model_tags, predictor_for
 from skhsi._apply.pixels import Greenness, Patch, read_patch
-from skhsi._apply.predictor import Predictor
+from skhsi._apply.predictor import Predictor, note_negative
 from skhsi._apply.source import Source
 from skhsi._apply.workers import check_window_size, in_order, n_workers, progress_bar
-from skhsi._utils.log import listed, note
+from skhsi._utils.log import how_many, listed, note
 from skhsi._utils.outputs import PathLike, replacing
 from skhsi._utils.typing import Bools, Floats
 from skhsi.io import Scene, open_scene
@@ -42,8 +42,9 @@ _MAX_WINDOW_VALUES = 2**28
 class MapReport:
     """What a run wrote. The four counts of pixels ``n_mapped`` to ``n_not_green`` are disjoint.
 
-    ``unlike_path`` and ``n_unlike`` are None for a model that keeps no training spectra.
+    ``unlike_path`` and ``n_unlike`` are None for a model without a summary of its spectra.
     ``shifted`` says whether the mapped pixels as a whole differ from the training set.
+    ``n_negative`` counts the negative pixels of each trait that was never negative in training.
     """
 
     path: Path
@@ -56,6 +57,7 @@ class MapReport:
     n_unlike: int | None
     shifted: bool = False
     probabilities_path: Path | None = None
+    n_negative: dict[str, int] = field(default_factory=dict)
 
     @property
     def unlike_share(self) -> float | None:
@@ -176,7 +178,7 @@ def predict_image(
         reader = _Reader(image, match, predictor, masking, green, beside.names, read_beside)
         windows = _windows(image, predictor, match, window_size)
         jobs = (reader.job(w.intersection(region), batch) for w in windows if intersect(w, region))
-        counts = reader.counts
+        counts, negative = reader.counts, Counter[str]()
 
         # All files are finished and checked before any takes its place.
         targets = [(output, legend.layout)]
@@ -197,6 +199,7 @@ def predict_image(
                 for write, values in zip(writers, planes, strict=False):
                     write(Window(left, top, window.width, window.height), values)
                 counts["unlike"] += int((planes[-1] == 1).sum())
+                negative += predictor.count_negative(planes[0].reshape(len(planes[0]), -1).T)
                 bar.update(window.height * window.width)
         if not counts["mapped"]:
             raise ValueError(
@@ -215,7 +218,10 @@ def predict_image(
         counts["unlike"] if predictor.marks_unlike else None,
         is_shifted(predictor, match, batch.spectra, name, _REMEDY),
         probabilities_path if probabilities else None,
+        dict(negative),
     )
+    if not isinstance(model, Loaded):  # predict_images gives one note for all its scenes.
+        note_negative(negative, how_many(report.n_mapped, "pixel"))
     if report.unlike_share is not None:
         note(
             f"{report.unlike_share:.1%} of the mapped pixels are unlike the training set; "

@@ -99,7 +99,7 @@ class MatchedTable:
 def _note_fewer_scans(predictor: Predictor, per_sample: float, name: str) -> None:
     if (record := predictor.training_samples) is None:
         return
-    trained = len(record["digests"]) / len(record["ids"])
+    trained = record["scans_per_sample"]
     if trained >= _FEWER_SCANS * per_sample:
         note(
             f"The model was fitted on means of {trained:.2g} scans a sample, and {name} gives "

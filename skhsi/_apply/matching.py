@@ -7,10 +7,13 @@ from typing import Any
 import numpy as np
 
 from skhsi._apply.predictor import Predictor
-from skhsi._apply.scale import Levels, scale_factor
+from skhsi._apply.scale import scale_factor
 from skhsi._apply.source import Source
 from skhsi._spectral.band_weights import SAME, band_weights, spacing
+from skhsi._spectral.junk import screen_scans
+from skhsi._spectral.levels import Levels
 from skhsi._spectral.reconstruction import Reconstruction, fit_reconstruction
+from skhsi._spectral.summary import EQUAL_WITHIN, TrainingSummary
 from skhsi._spectral.units import Axis, amount, check_comparable, describe, in_unit
 from skhsi._utils.log import listed, note
 from skhsi._utils.sampling import thinned
@@ -20,6 +23,7 @@ from skhsi.io._values import is_flat
 
 # Bands further apart than this, in nm, miss whole absorption features that a finer model uses.
 _WIDEST_STEP = 25.0
+_MOST_SPECTRA = 2000  # To learn the fine bands from.
 
 
 @dataclass(frozen=True)
@@ -68,13 +72,21 @@ def match_source(
         return match
     spectra = spectra * match.factor
     reconstruction, errors = fit_reconstruction(
-        model.summary.complete, model.wavelengths, *match.coarse, spectra
+        _training_spectra(model, model.summary), model.wavelengths, *match.coarse, spectra
     )
     typical = reconstruction(
         np.resize(thinned(spectra, len(errors)), (len(errors), len(match.bands)))
     )
     added = model.added_variance(typical, errors)
     return replace(match, reconstruction=reconstruction, added_variance=added)
+
+
+def _training_spectra(model: Predictor, summary: TrainingSummary) -> Floats:
+    """Those that the model keeps, without strange scans, or else simulated ones."""
+    if (kept := model.training_spectra) is None:
+        return summary.simulate(summary.count)[:, : model.n_bands]
+    kept = thinned(kept, _MOST_SPECTRA)[:, : model.n_bands]
+    return kept[~screen_scans(kept).junk]
 
 
 def has_data(spectra: Floats) -> Bools:
@@ -175,9 +187,7 @@ def _step(wavelengths: Floats, unit: str) -> str:
 
 
 def _factor(model: Predictor, match: Match, spectra: Floats, source: Source) -> float:
-    trained = None if model.summary is None else Levels.of(model.summary.complete)
-    if trained and model.summary and model.summary.is_made_up:
-        trained = trained._replace(are_bytes=None)
+    trained = None if model.summary is None else model.summary.levels
     new = Levels.of(match.observed(spectra))._replace(are_bytes=Levels.of(spectra).are_bytes)
     if not model.ignores_scale:
         return scale_factor(trained, model.reflectance_scale, new, source)
@@ -210,17 +220,11 @@ def _as_in_training(model: Predictor, source: Source, blank: Ints, counterparts:
     others = np.abs(source.sample[:, source.usable.good])
     if model.summary is None or not np.isfinite(others).any():
         return np.zeros(len(blank), bool)
-    training = model.summary.complete
-    typical = Levels.of(training).typical
-    value = np.fmax.reduce(source.sample[:, blank]) * _unit_ratio(
-        typical, float(np.nanmean(others))
-    )
-    theirs, tolerance = training[:, counterparts], 0.01 * typical
-    often = np.quantile(theirs, 0.02, axis=0) <= tolerance
-    # One tile among many may be the only one where the band is clipped. Shade proves nothing.
-    lit = np.abs(training).mean(axis=1) >= typical / 2
-    clipped = (np.abs(value) <= tolerance) & (often | (theirs[lit] == 0).any(axis=0))
-    return clipped | (np.mean(np.abs(theirs - value) <= tolerance, axis=0) >= 0.5)
+    summary, typical = model.summary, model.summary.levels.typical
+    factor = _unit_ratio(typical, float(np.nanmean(others)))
+    value, tolerance = np.fmax.reduce(source.sample[:, blank]) * factor, EQUAL_WITHIN * typical
+    clipped = (np.abs(value) <= tolerance) & summary.clipped[counterparts]
+    return clipped | (np.abs(summary.constant[counterparts] - value) <= tolerance)
 
 
 def _by_count(model: Predictor, source: Source) -> Ints:

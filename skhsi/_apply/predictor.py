@@ -1,8 +1,10 @@
 """One face for any fitted estimator or pipeline: what it expects, and all that it can predict."""
 
 import inspect
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from copy import copy
+from dataclasses import replace
 from itertools import dropwhile
 from typing import Any, NamedTuple, Self
 
@@ -14,18 +16,26 @@ from sklearn.utils.validation import check_is_fitted
 
 from skhsi._compose.covariates import covariates_of
 from skhsi._estimators.mkl.classifier import LpMKLClassifier
-from skhsi._estimators.spectral_model import axis_in, band_names, declared_spatial, takes_float32
+from skhsi._estimators.spectral_model import (
+    CHANGES_BANDS,
+    axis_in,
+    band_names,
+    band_steps,
+    declared_spatial,
+    takes_float32,
+)
+from skhsi._estimators.training_record import training_spectra
 from skhsi._estimators.wrappers import entry_summary, unwrap
 from skhsi._spectral.band_weights import SAME
-from skhsi._spectral.summary import TrainingSummary
+from skhsi._spectral.summary import filled
 from skhsi._spectral.units import NM, unit_of
+from skhsi._utils.log import listed, note
 from skhsi._utils.typing import Bools, Floats
 from skhsi.io import Bands
 from skhsi.preprocessing import SNV, ContinuumRemoval, SavitzkyGolay
-from skhsi.resampling import SpectralResampler, WaterBandRemover
+from skhsi.resampling import SpectralResampler
 
 PROBABILITY = "probability_"  # Before the name of a class.
-_CHANGES_BANDS = SpectralResampler | WaterBandRemover
 _RANGE_MARGIN = 0.1  # How far past the training values a value may lie, as a share of them.
 
 
@@ -54,6 +64,8 @@ class Predictor:
     band_mask : ndarray of bool
     reflectance_scale : float
     summary : TrainingSummary
+        Of the spectra or, for a model that was not told of its spatial features, of all features.
+    fingerprints : Fingerprints
     target_range : ndarray of shape (2, n_tasks)
     ignores_scale : bool
         Whether each spectrum is divided by its own size before anything is learned from it.
@@ -79,6 +91,7 @@ class Predictor:
         self.description = ", ".join(type(step).__name__ for step in [*self._steps, self.final])
         self.training_places = getattr(known, "training_places_", None)
         self.training_samples = getattr(known, "training_samples_", None)
+        self.fingerprints = getattr(known, "fingerprints_", None)
         self._source_means = (self.training_samples or {}).get("source_means")
         self._scene = getattr(known, "scene_summary_", None)
         self._columns = band_names(known or first) or None
@@ -103,12 +116,9 @@ class Predictor:
         self.reflectance_scale = getattr(known, "reflectance_scale", None)
         self.class_names = dict(getattr(known, "class_names", None) or {})
         self.class_colours = dict(getattr(known, "class_colours", None) or {})
-        summary = entry_summary(model)
-        self.summary = summary and summary.at(slice(self.n_bands))
+        self.summary = entry_summary(model)
         self._present: Bools | None = None
-        past_linear = dropwhile(
-            lambda s: isinstance(s, _CHANGES_BANDS | SavitzkyGolay), self._steps
-        )
+        past_linear = dropwhile(lambda s: isinstance(s, CHANGES_BANDS | SavitzkyGolay), self._steps)
         self.ignores_scale = isinstance(next(past_linear, None), SNV | ContinuumRemoval)
         self.classes = getattr(self.final, "classes_", None)
         if isinstance(self.classes, list):
@@ -125,6 +135,13 @@ class Predictor:
     @property
     def marks_unlike(self) -> bool:
         return self.summary is not None or hasattr(self.final, "novelty_score")
+
+    @property
+    def training_spectra(self) -> Floats | None:
+        """The training spectra at the model's bands, if its last step keeps them as its support."""
+        if self._steps or self.summary is None:
+            return None
+        return training_spectra(self.final, self.summary)
 
     def with_probabilities(self, wanted: bool) -> Self:
         """The model, predicting each class's probability too if that is wanted."""
@@ -143,14 +160,16 @@ class Predictor:
         lacks. A source then needs only what those steps leave, and is not blurred twice.
         """
         model = self
-        while model._steps and not self.spatial and isinstance(model._steps[0], _CHANGES_BANDS):
+        while model._steps and not self.spatial and isinstance(model._steps[0], CHANGES_BANDS):
             if bands.wavelengths is None or _is_fed_by(model._steps[0], bands):
                 break
             model = model._past_first_step()
         if model.summary is None or model.summary.measured.all():
             return model
-        present, model = model.summary.measured, copy(model)  # The others were NaN in training.
-        model._present, model.summary = present, model.summary and model.summary.at(present)
+        # The other bands were NaN in training.
+        summary, model = model.summary, copy(model)
+        model._present = present = summary.measured[: model.n_bands]
+        model.summary = replace(summary, measured=np.ones(len(summary.mean), dtype=bool))
         model.wavelengths, model.fwhm = _at(model.wavelengths, present), _at(model.fwhm, present)
         mask = np.ones(len(present), bool) if model.band_mask is None else model.band_mask.copy()
         mask[mask] = present
@@ -165,16 +184,19 @@ class Predictor:
         rest._columns = band_names(first) or None
         if isinstance(step, SpectralResampler):
             rest.wavelengths, rest.fwhm = step.target_, step.fwhm_
-            rest.summary = self.summary and TrainingSummary(self.summary.spectra @ step.weights_.T)
         else:
             rest.wavelengths, rest.fwhm = step.wavelengths_[step.kept_], _at(self.fwhm, step.kept_)
-            rest.summary = self.summary and self.summary.at(step.kept_)
-        rest.summary, rest.n_bands = rest.summary or entry_summary(first), len(rest.wavelengths)
+        rest.summary = getattr(step, "output_summary_", None) or entry_summary(first)
+        rest.n_bands = len(rest.wavelengths)
         return rest
 
     def n_columns(self, n_bands: int) -> int:
         """The number of values in a prediction, found by making one."""
-        trial = np.ones((1, n_bands)) if self.summary is None else self.summary.complete[:1]
+        trial = (
+            np.ones((1, n_bands))
+            if self.summary is None
+            else self.summary.mean[None, : self.n_bands]
+        )
         return self._values(self.transform(np.tile(trial, self.n_blocks))).shape[1]
 
     def names(self, n_columns: int) -> list[str]:
@@ -201,6 +223,13 @@ class Predictor:
         """Those of :meth:`names` that are no deviations."""
         return self.names(n_columns)[:: 1 + self._has_std]
 
+    def count_negative(self, values: Floats) -> Counter[str]:
+        """How often each trait that was never negative in training is predicted so."""
+        if self.target_range is None:
+            return Counter()
+        counts = np.sum(values[:, :: 1 + self._has_std] < 0, axis=0) * (self.target_range[0] >= 0)
+        return +Counter(dict(zip(self.trait_names(values.shape[1]), counts.tolist(), strict=True)))
+
     def __call__(
         self,
         features: Floats,
@@ -213,7 +242,7 @@ class Predictor:
         if self._judges_itself:
             unlike = self.final.novelty_score(X) > 1
         elif self.summary is not None:
-            unlike = self.summary.is_unlike(observed)
+            unlike = self.summary.is_unlike(self._summarised(features, observed))
         values = self._values(X)
         if unlike is not None and self.target_range is not None:
             unlike |= _far_outside(values[:, :: 1 + self._has_std], *self.target_range)
@@ -228,9 +257,17 @@ class Predictor:
         """Whether a batch as a whole differs from the training set."""
         if self._judges_itself:
             own, X = entry_summary(self.final), np.asarray(self.transform(features))
-            return bool(own and own.is_shifted(covariates_of(self.final).spectra(X).astype(float)))
-        summary = self.summary
-        return bool(summary and summary.is_shifted(observed, self._source_means, self._scene))
+            spectra = covariates_of(self.final).spectra(X).astype(float)
+            return bool(own and own.is_shifted(spectra, training_spectra(self.final, own)))
+        if self.summary is None:
+            return False
+        known = self.training_spectra, self._source_means, self._scene
+        return self.summary.is_shifted(self._summarised(features, observed), *known)
+
+    def _summarised(self, features: Floats, observed: Floats) -> Floats:
+        """Whichever of the two the summary describes."""
+        covers_all = self.summary and self.summary.n_bands > observed.shape[1]
+        return features if covers_all else observed
 
     @property
     def _judges_itself(self) -> bool:
@@ -257,10 +294,7 @@ class Predictor:
 
     def transform(self, features: Floats, covariates: pd.DataFrame | None = None) -> Any:
         """The features as the last estimator takes them. Covariates not given are typical ones."""
-        X: Any = features
-        if self._present is not None:
-            X = np.full((len(features), len(self._present) * self.n_blocks), np.nan, X.dtype)
-            X[:, np.tile(self._present, self.n_blocks)] = features
+        X: Any = self._with_gaps(features)
         if self._columns is not None:
             X = pd.DataFrame(X, columns=self._columns, copy=False)
         beside = self._beside
@@ -271,6 +305,21 @@ class Predictor:
             X.insert(j, name, typical if covariates is None else covariates[name].to_numpy())
         for step in self._steps:
             X = step.transform(X)
+        return X
+
+    def after_band_steps(self, spectra: Floats) -> Floats:
+        """The measured bands that are left after any first steps that drop or resample bands."""
+        spectra = self._with_gaps(spectra)
+        for step in band_steps(self._steps):
+            spectra = step._at_new_bands(spectra)
+        return filled(spectra)[0]
+
+    def _with_gaps(self, features: Floats) -> Floats:
+        """The features, with NaN in the bands that were NaN in training."""
+        if self._present is None:
+            return features
+        X = np.full((len(features), len(self._present) * self.n_blocks), np.nan, features.dtype)
+        X[:, np.tile(self._present, self.n_blocks)] = features
         return X
 
     def _values(self, X: Any) -> Floats:
@@ -291,6 +340,16 @@ class Predictor:
             return position[:, None].astype(np.float64)
         columns = [position, np.asarray(chances)[np.arange(len(position)), position]]
         return np.column_stack([*columns, chances] if self.probabilities else columns)
+
+
+def note_negative(counts: Mapping[str, int], total: str) -> None:
+    """Report the result of :meth:`Predictor.count_negative`, out of a total such as "9 pixels"."""
+    if counts:
+        each = listed(f"{name} for {count:,} of {total}" for name, count in counts.items())
+        note(
+            f"Predicted negative, although never negative in training: {each}. If a trait cannot "
+            "be negative, fit the model again with `bounds`."
+        )
 
 
 def _far_outside(values: Floats, low: Floats, high: Floats) -> Bools:

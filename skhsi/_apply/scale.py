@@ -4,58 +4,15 @@ A scale is the value of a perfect reflector. One that nothing declares is inferr
 usual scale explains the values as well.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from skhsi._apply.source import Source
+from skhsi._spectral.levels import MOST_REFLECTANCE, TOLERANCE, Levels
 from skhsi._utils.log import note
-from skhsi._utils.typing import Floats
 
-# Shade, water and canopies differ from leaves by up to this; most units differ by ten or more.
-_TOLERANCE = 4.0
 _DECLARED_TOLERANCE = 20.0
-_MOST_REFLECTANCE = 1.5
 _BYTES_PER_PERCENT = 2.55  # The one pair of usual scales that lies well within the tolerance.
-_HIGH_PERCENT, _PAST_PERCENT = 65.0, 110.0  # Few typical spectra peak above the first.
-
-
-class Levels(NamedTuple):
-    """The mean absolute value of a dark, a typical and a bright spectrum, and the typical peak."""
-
-    dark: float
-    typical: float
-    bright: float
-    peak: float
-    are_bytes: bool | None  # Whole numbers from 0 to 255. None if that is not known.
-
-    @classmethod
-    def of(cls, spectra: Floats) -> "Levels":
-        dark, typical, bright = np.quantile(np.abs(spectra).mean(axis=1), [0.02, 0.5, 0.98])
-        peak = np.quantile(np.median(spectra, axis=0), 0.98)
-        are_bytes = 0 <= spectra.min() <= spectra.max() <= 255 and not (spectra % 1).any()
-        return cls(dark, typical, bright, float(peak), bool(are_bytes))
-
-    def compatible(self, new: "Levels", factor: float, tolerance: float = _TOLERANCE) -> bool:
-        """Whether new spectra times ``factor`` could be on this scale."""
-        not_too_bright = new.typical * factor <= self.bright * tolerance
-        return not_too_bright and new.bright * factor >= self.dark / tolerance
-
-    def prefers(self, new: "Levels", rival: float, factor: float) -> bool:
-        """Whether new spectra are nearer to these times ``rival`` than times ``factor``."""
-        return (new.typical**2 * rival * factor < self.typical**2) == (rival > factor)
-
-    @property
-    def could_be_percent(self) -> bool:
-        return _MOST_REFLECTANCE < self.typical <= 100
-
-    @property
-    def could_be_bytes(self) -> bool:
-        """Whether values that could be percent are as likely to run from 0 to 255."""
-        return bool(self.are_bytes) or self.peak > _PAST_PERCENT
-
-    def __str__(self) -> str:
-        return f"about {self.typical:.3g}"
+_HIGH_PERCENT = 65.0  # Few typical spectra peak above this.
 
 
 def scale_factor(
@@ -110,10 +67,10 @@ def _scales(
     if trained_scale and new_scale:
         # A scale that gives no reflectance is itself in doubt: a gain may lead to percent.
         brightest = max(new.typical / new_scale, trained.typical / trained_scale)
-        tolerance = _DECLARED_TOLERANCE if brightest <= _MOST_REFLECTANCE else _TOLERANCE
+        tolerance = _DECLARED_TOLERANCE if brightest <= MOST_REFLECTANCE else TOLERANCE
         compatible = trained.compatible(new, trained_scale / new_scale, tolerance)
         return (new_scale, trained_scale) if compatible else _DISAGREE
-    if new_scale and new.typical / new_scale <= _MOST_REFLECTANCE:
+    if new_scale and new.typical / new_scale <= MOST_REFLECTANCE:
         return _inferred_for_model(trained, new, new_scale, new_scale * source.stored_scale)
     if trained.compatible(new, 1):
         return _AMBIGUOUS if _one_may_be_bytes(trained, new) else (1, 1)
@@ -126,16 +83,16 @@ def _scales(
 def _by_statement(scale: float, new: Levels, source: Source) -> _Scales:
     """For a model of which only the scale is known."""
     if declared := source.bands.reflectance_scale:
-        in_doubt = source.stored_scale != 1 and new.typical / declared > _MOST_REFLECTANCE
+        in_doubt = source.stored_scale != 1 and new.typical / declared > MOST_REFLECTANCE
         return _DISAGREE if in_doubt else (declared, scale)
-    if not _MOST_REFLECTANCE / 100 < new.bright / scale <= _MOST_REFLECTANCE:
+    if not MOST_REFLECTANCE / 100 < new.bright / scale <= MOST_REFLECTANCE:
         return _DISAGREE
     return _AMBIGUOUS if scale == (100 if new.could_be_bytes else 255) else (1, 1)
 
 
 def _inferred_for_model(trained: Levels, new: Levels, scale: float, stored: float) -> _Scales:
     """The model's spectra are fractions, percent, or counts as the source stores them."""
-    guess = 1.0 if trained.typical <= _MOST_REFLECTANCE else stored
+    guess = 1.0 if trained.typical <= MOST_REFLECTANCE else stored
     if trained.could_be_percent:
         as_bytes = trained.prefers(new, 255 / scale, 100 / scale)
         if not (trained.could_be_bytes or (as_bytes and trained.peak > _HIGH_PERCENT)):

@@ -8,6 +8,7 @@ import pandas as pd
 
 from skhsi._apply.matched_table import MatchedTable
 from skhsi._apply.models import predictor_for
+from skhsi._apply.predictor import note_negative
 from skhsi._utils.log import how_many, note
 from skhsi._utils.outputs import PathLike, check_output
 from skhsi._utils.text import plain
@@ -82,10 +83,11 @@ def predict_table(
     result = pd.DataFrame(values, data.columns.index[rows], predictor.names(values.shape[1]))
     if predictor.classes is not None:
         result["class"] = predictor.labels(values)
+    spectra = how_many(len(rows), "spectrum", "spectra")
+    note_negative(predictor.count_negative(values), spectra)
     if unlike is not None:
         result["unlike_training"] = pd.array(unlike, dtype="Int64")
         verb = "is" if 1 in (unlike.sum(), len(unlike)) else "are"
-        spectra = how_many(len(unlike), "spectrum", "spectra")
         note(f"{unlike.sum():,} of {spectra} {verb} unlike the training set.")
     if isinstance(table, pd.DataFrame) and id is None and reading.get("bands_in") != "rows":
         columns = [str(name) in data.columns for name in table.columns]

@@ -1,20 +1,25 @@
 """The columns of a data frame that are not its spectrum."""
 
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
-from skhsi._spectral.wavelengths import band_columns
+from skhsi._spectral.wavelengths import families, main_family
 from skhsi._utils.typing import Floats, Ints
 from skhsi._utils.validation import label_text, labelled, validated
 
 # More numeric columns than this, and than the bands, are a spectrum that has other names.
 _MOST_NUMERIC = 30
+_UNCHANGED = ("remainder", "passthrough")  # A ColumnTransformer's prefixes for what it passes on.
+_OUR_STEPS = re.compile("snv|savitzkygolay|continuumremoval|resampler|waterband|bandgroup")
+_LIKE_A_FEATURE = re.compile(r"\d|.+-")  # A resampled band, or a group of any columns.
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,7 @@ class Covariates:
         if not hasattr(frame, "columns"):
             return cls()
         numeric = {j for j, dtype in enumerate(frame.dtypes) if _holds_numbers(frame, j, dtype)}
-        bands = _named_bands(frame.columns)
+        bands = spectral_columns(frame.columns)
         if not bands or len(numeric - bands) > max(len(bands), _MOST_NUMERIC):
             bands = numeric
         if not bands:
@@ -84,15 +89,16 @@ class Covariates:
                 encoded[:, j] = [codes.get(label_text(cell), -1) for cell in _cells(X, j)]
         return encoded
 
-    def decoded(self, X: Floats, names: list[str]) -> Any:
-        """Encoded rows as a data frame again. A rare category comes back as empty text."""
-        import pandas as pd
 
-        frame = pd.DataFrame(X, columns=names)
-        for j, levels in zip(self.positions, self.levels, strict=True):
-            if levels is not None:
-                frame[names[j]] = np.array([*levels, ""], dtype=object)[X[:, j].astype(int)]
-        return frame
+def as_frame(X: Floats, covariates: Covariates, names: list[str]) -> Any:
+    """Encoded rows as a data frame again. A rare category comes back as empty text."""
+    import pandas as pd
+
+    frame = pd.DataFrame(X, columns=names)
+    for j, levels in zip(covariates.positions, covariates.levels, strict=True):
+        if levels is not None:
+            frame[names[j]] = np.array([*levels, ""], dtype=object)[X[:, j].astype(int)]
+    return frame
 
 
 def covariates_of(estimator: Any) -> Covariates:
@@ -100,12 +106,57 @@ def covariates_of(estimator: Any) -> Covariates:
     return getattr(estimator, "_covariates", Covariates())
 
 
-def _named_bands(names: Any) -> set[int]:
+def spectral_columns(labels: Any) -> set[int]:
+    """The columns that are named like bands, or like features that a step made of bands.
+
+    Those are band groups, such as "500-520" with any single bands among them, and whatever carries
+    the prefix of a step that wrote bands or groups, as in "snv__500". Empty if no names tell.
+    """
+    names = [label_text(label).rpartition("__") for label in labels]
+    ends = [_ends(name) for _, _, name in names]
+    owner = np.repeat(np.arange(len(names)), [len(own) for own in ends])
     try:
-        bands = band_columns(map(label_text, names))
+        found = families(end for own in ends for end in own)
+        bands = main_family(found)
     except ValueError:  # Two sets of bands, which are all spectrum.
         return set()
-    return set() if bands is None else set(bands.positions.tolist())
+    if bands is None:
+        return set()
+    numbered = {j for family in found for j in owner[family.positions].tolist()}
+    columns, by_step = set(owner[bands.positions].tolist()), defaultdict(list)
+    for j, (step, _, _) in enumerate(names):
+        by_step[step].append(j)
+    for step, own in by_step.items():
+        if not step or step.startswith(_UNCHANGED):
+            are_features = any(len(ends[j]) == 2 and j in columns for j in own)
+        else:
+            are_features = bool(_OUR_STEPS.search(step)) or any(
+                j in numbered or _LIKE_A_FEATURE.match(names[j][2]) for j in own
+            )
+        if are_features:
+            columns.update(own)
+    return columns
+
+
+def feature_names(transformer: Any, names: NDArray[Any]) -> NDArray[Any]:
+    """The names of a transformer's output, with a prefix if some would pass for covariates."""
+    if len(spectral_columns(names)) in (0, len(names)):
+        return names
+    return f"{type(transformer).__name__.lower()}__" + names
+
+
+def are_derived(names: list[str]) -> bool:
+    """Whether these columns hold band groups, or the output of several steps, and so no axis."""
+    steps = {name.rpartition("__")[0] for name in names}
+    return len(steps) > 1 or any(len(_ends(name.rpartition("__")[2])) == 2 for name in names)
+
+
+def _ends(name: str) -> list[str]:
+    """The first and the last band in the name of a group, or else the name."""
+    parts = re.sub(r"_group\d+$", "", name).split("-")
+    ends = ["-".join(half) for half in (parts[: len(parts) // 2], parts[len(parts) // 2 :])]
+    first, last = (re.sub(r"-?\d[\d.,_]*", "#", end) for end in ends)
+    return ends if first == last and "#" in first else ["-".join(parts)]
 
 
 def _holds_numbers(frame: Any, j: int, dtype: Any) -> bool:

@@ -14,7 +14,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from skhsi._compose.chain import Chain
-from skhsi._compose.covariates import Covariates
+from skhsi._compose.covariates import Covariates, as_frame
 from skhsi._compose.maps import Columns, OneHot
 from skhsi._compose.terms import Term, parse_terms
 from skhsi._utils.random import own_random_state
@@ -83,8 +83,8 @@ def _with_its_input(view: Any, table: Table) -> Any:
     while isinstance(first, Pipeline):
         first = first[0]
     if isinstance(first, ColumnTransformer) and table.names:
-        named = FunctionTransformer(table.covariates.decoded, kw_args={"names": table.names})
-        return make_pipeline(named, view)
+        columns = {"covariates": table.covariates, "names": table.names}
+        return make_pipeline(FunctionTransformer(as_frame, kw_args=columns), view)
     if table.covariates.positions:
         return make_pipeline(Chain([Columns(table.covariates.bands(table.X.shape[1]))]), view)
     return view

@@ -10,12 +10,13 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
+from skhsi._compose.covariates import feature_names
 from skhsi._estimators.band_groups import BandGroupTransformer, group_names, named_wavelengths
 from skhsi._estimators.mkl.classifier import LpMKLClassifier
 from skhsi._estimators.mkl.samples import Samples, distinct_samples
 from skhsi._solvers.bands.ranking import backward_ranking
 from skhsi._utils.typing import Floats, Seed
-from skhsi._utils.validation import validated
+from skhsi._utils.validation import input_names, validated
 
 _CANDIDATES = 25
 _N_FOLDS = 3
@@ -61,7 +62,8 @@ class BandGroupSelector(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     scores_ : dict of int to float
         The held-out accuracy of each number of groups that "auto" tried.
     training_summary_ : TrainingSummary
-        Up to 2,000 training spectra, by which a pipeline that starts here can make a map.
+        Statistics of the training spectra, by which a pipeline that starts here can make a map.
+        They hold none of the spectra.
 
     References
     ----------
@@ -133,10 +135,11 @@ class BandGroupSelector(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[Any]:
         """Name each kept group by its wavelengths, or else by its first and last column."""
         check_is_fitted(self, "support_")
-        columns = super().get_feature_names_out(input_features)  # The input's names, checked.
+        columns = input_names(self, input_features)
         given = self.wavelengths, getattr(self.band_groups, "wavelengths", None)
         by_wavelength = any(own is not None for own in given)
-        return group_names(self.band_groups_, columns, by_wavelength)[self.support_]
+        names = group_names(self.band_groups_, columns, by_wavelength)
+        return feature_names(self, names[self.support_])
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

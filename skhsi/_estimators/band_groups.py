@@ -12,6 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
+from skhsi._compose.covariates import feature_names
 from skhsi._solvers.bands.features import (
     discriminant_direction,
     representative_weights,
@@ -22,7 +23,7 @@ from skhsi._spectral.scaling import band_scales
 from skhsi._spectral.summary import TrainingSummary
 from skhsi._spectral.wavelengths import families
 from skhsi._utils.typing import Floats, Ints
-from skhsi._utils.validation import validated
+from skhsi._utils.validation import input_names, validated
 
 _FEATURES = ("mean", "weighted_mean", "discriminant")
 
@@ -73,7 +74,8 @@ class BandGroupTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator
     wavelength_ranges_ : ndarray of shape (n_groups, 2) or None
         The shortest and longest wavelength of each group.
     training_summary_ : TrainingSummary
-        Up to 2,000 training spectra, by which a pipeline that starts here can make a map.
+        Statistics of the training spectra, by which a pipeline that starts here can make a map.
+        They hold none of the spectra.
 
     References
     ----------
@@ -156,8 +158,8 @@ class BandGroupTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[Any]:
         """Name each group by its range of ``wavelengths``, or else by its first and last column."""
         check_is_fitted(self, "components_")
-        columns = super().get_feature_names_out(input_features)  # The input's names, checked.
-        return group_names(self, columns, by_wavelength=self.wavelengths is not None)
+        columns = input_names(self, input_features)
+        return feature_names(self, group_names(self, columns, self.wavelengths is not None))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

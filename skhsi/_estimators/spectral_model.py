@@ -1,6 +1,7 @@
 """An estimator together with what it takes to apply it to another instrument's data."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from itertools import takewhile
 from typing import Any, Self
 
 import numpy as np
@@ -13,16 +14,22 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, proces
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from skhsi._compose.covariates import Covariates, covariates_of
+from skhsi._compose.covariates import Covariates, are_derived, covariates_of
 from skhsi._estimators.gp.regressor import MultitaskGPRegressor
 from skhsi._estimators.mkl.classifier import LpMKLClassifier
-from skhsi._spectral.summary import TrainingSummary
+from skhsi._estimators.training_record import training_spectra
+from skhsi._spectral.fingerprints import Fingerprints, rounding_of
+from skhsi._spectral.summary import TrainingSummary, filled
 from skhsi._spectral.units import NM, Axis, axis_of
 from skhsi._spectral.wavelengths import named_bands
+from skhsi._utils.sampling import thinned
 from skhsi._utils.targets import as_traits, trait_names, value_range
 from skhsi._utils.typing import Floats
 from skhsi._utils.validation import labelled
+from skhsi.resampling import SpectralResampler, WaterBandRemover
 
+CHANGES_BANDS = SpectralResampler | WaterBandRemover
+_MOST_FINGERPRINTS = 10_000
 _ROUTED = ("fit", "predict", "predict_proba", "decision_function", "score")
 _OPTIONAL = (
     "target_names_",
@@ -48,11 +55,14 @@ def _delegate(name: str) -> Any:
 
 
 class SpectralModel(MetaEstimatorMixin, BaseEstimator):
-    """Any estimator, with a memory of its bands, their unit and its training spectra.
+    """Any estimator, with a memory of its bands, their unit and what its spectra were like.
 
     ``skhsi fit`` saves one of these. It predicts as its estimator does. What it remembers lets
     :func:`~skhsi.predict_image` match another instrument's bands, check the scale and mark
     spectra unlike the training set. In a data frame, the columns beside the bands are covariates.
+
+    It holds no training spectrum and no sample's identifier. The estimator inside may: a kernel
+    model keeps its support, as ``SVC`` does.
 
     Parameters
     ----------
@@ -90,15 +100,19 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
         Only if some covariates are numbers: the least and the greatest of each.
     n_samples_ : int
     training_summary_ : TrainingSummary
-        Up to 2,000 training spectra. A band may be NaN, if the estimator drops or fills it.
+        Statistics of the training spectra. A band may be NaN, if the estimator drops or fills it.
+    fingerprints_ : Fingerprints
+        Salted digests of up to 10,000 training spectra, by which
+        :func:`~skhsi.campaigns.check_model` knows them again.
     training_places_ : dict
         Only if skhsi took the samples from a scene: their ``"xy"``, and the ``"plots"`` that they
         lie in as WKT, both in ``"crs"``.
     scene_summary_ : TrainingSummary
-        Likewise: some hundreds of that scene's spectra, labelled or not, for :meth:`is_shifted`.
+        Likewise: statistics of that scene's spectra, labelled or not, for :meth:`is_shifted`.
     training_samples_ : dict
-        Only if skhsi took the samples from tables: what :func:`~skhsi.campaigns.check_model` knows
-        them by.
+        Only if skhsi took the samples from tables: salted digests of their scans and identifiers,
+        and the mean spectrum of each of several tables. If every sample is in the estimator's
+        support, also their targets, groups and covariates, for the peers of ``check_model``.
 
     Examples
     --------
@@ -160,6 +174,7 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
         inner: Any = getattr(self.estimator_, "training_summary_", None)
         shared = inner is not None and inner.n_bands == n_bands
         self.training_summary_ = inner if shared else TrainingSummary.of(features[:, :n_bands])
+        self.fingerprints_ = fingerprints_of(features[:, :n_bands], self.estimator_)
         for stale in _OPTIONAL:
             self.__dict__.pop(stale, None)
         if names := trait_names(y):
@@ -187,9 +202,13 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
 
         Those of another instrument, site or season can, even if none has a high novelty score.
         """
+        features, summary = self._features(X), self.training_summary_
         sources = getattr(self, "training_samples_", {}).get("source_means")
-        scene = getattr(self, "scene_summary_", None)
-        return self.training_summary_.is_shifted(self._features(X), sources, scene)
+        training, scene = (
+            training_spectra(self.estimator_, summary),
+            getattr(self, "scene_summary_", None),
+        )
+        return summary.is_shifted(features, training, sources, scene)
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Metadata goes to the estimator's method of the same name."""
@@ -245,6 +264,21 @@ def takes_float32(estimator: Any) -> bool:
     return isinstance(estimator, MultitaskGPRegressor | LpMKLClassifier)
 
 
+def band_steps(steps: Sequence[Any]) -> list[Any]:
+    """The first of these steps, as long as they only drop or resample bands."""
+    return list(takewhile(lambda step: isinstance(step, CHANGES_BANDS), steps))
+
+
+def fingerprints_of(spectra: Floats, estimator: Any) -> Fingerprints:
+    """Taken after the estimator's :func:`band_steps`, since a table needs only what those leave."""
+    spectra = thinned(spectra, _MOST_FINGERPRINTS)
+    for step in band_steps(_steps(estimator)):
+        if spectra.shape[1] == step.n_features_in_:  # Not if it takes spatial features.
+            spectra = step._at_new_bands(spectra)
+    spectra = filled(spectra)[0]
+    return Fingerprints.of(spectra, rounding_of(spectra))
+
+
 def declared_spatial(model: Any) -> Any:
     """The ``spatial`` parameter of a model or of any estimator inside it, or None."""
     params = model.get_params() if hasattr(model, "get_params") else {}
@@ -260,7 +294,7 @@ def band_names(estimator: Any) -> list[str]:
 
 def axis_in(names: list[Any], unit: str | None = None) -> Axis | None:
     """The axis that feature names give. Other features among them are an error."""
-    bands = named_bands(names, unit)
+    bands = None if are_derived(names) else named_bands(names, unit)
     if bands is None or bands.axis is None:
         return None
     if others := [str(name) for name in np.delete(np.array(names, object), bands.positions)]:

@@ -12,12 +12,11 @@ from typing import Any
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from skhsi._estimators.wrappers import entry_summary
 from skhsi._persistence.check import make_check, repeats
 from skhsi._persistence.codec import Decoder, Encoder
 from skhsi._utils.outputs import PathLike, check_replaceable, replacing
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _FORMAT = "skhsi model"
 _MANIFEST = "model.json"
 #: The most that a model file may hold once unpacked.
@@ -45,10 +44,9 @@ def save(model: Any, path: PathLike, *, overwrite: bool = False) -> None:
     if not hasattr(model, "get_params"):
         raise TypeError(f"save takes an estimator, then a path; got {type(model).__name__} first.")
     check_replaceable(path, is_model_file, overwrite)
-    summary = entry_summary(model)
-    encoder = Encoder(summary)
+    encoder = Encoder()
     encoded = encoder.encode(model, "model")
-    check = make_check(model, summary, encoder.arrays)
+    check = make_check(model, encoder.parts)
     manifest = {
         "format": _FORMAT,
         "format_version": FORMAT_VERSION,
@@ -75,12 +73,12 @@ def load(path: PathLike) -> Any:
     """Load a model that :func:`save` or ``skhsi fit`` wrote.
 
     Only classes on a fixed list are built, from plain arrays and JSON. The model then has to
-    repeat its stored answers for a few spectra like its training ones, so that no upgrade changes
+    repeat its stored answers for a few simulated spectra, so that no upgrade changes
     it unnoticed.
     """
     with _opened(path) as (archive, manifest):
         decoder = Decoder(lambda name: _array(archive, name), manifest["format_version"])
-        model, check = decoder.decode(manifest["model"]), decoder.decode(manifest["check"])
+        model, check = decoder.model(manifest["model"]), decoder.decode(manifest["check"])
         if check is not None and not repeats(model, *check):
             then, now = (
                 ", ".join(f"{name} {number}" for name, number in versions.items())

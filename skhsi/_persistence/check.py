@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from sklearn import config_context
+from sklearn.compose import ColumnTransformer
 
 from skhsi._compose.covariates import covariates_of
-from skhsi._estimators.wrappers import entry, unwrap
+from skhsi._estimators.wrappers import entry, entry_summary, unwrap
 from skhsi._spectral.summary import TrainingSummary
 from skhsi._utils.sampling import thinned
 from skhsi._utils.typing import Floats
@@ -23,36 +24,40 @@ _N_ROWS = 4
 _OF_THE_SPREAD, _OF_THE_VALUE, _OF_A_DEVIATION = 1e-3, 1e-6, 1e-2
 
 
-def make_check(
-    model: Any, summary: TrainingSummary | None, arrays: Sequence[NDArray[Any]]
-) -> tuple[Floats, dict[str, Floats]] | None:
-    """A few rows, and each method's answer for them. None for a model that is not fitted.
+def make_check(model: Any, parts: Sequence[Any]) -> tuple[Any, ...] | None:
+    """The arguments of :func:`repeats` after the model. None for a model that is not fitted.
 
-    ``arrays`` are those that the model is stored as.
+    ``parts`` are the objects and arrays that the model is stored as.
     """
     if not hasattr(model, "n_features_in_"):
         return None
-    covariates = covariates_of(entry(model))
+    covariates, summary = covariates_of(entry(model)), entry_summary(model)
+    arrays = [part for part in parts if isinstance(part, np.ndarray)]
     rows, answers = _rows(model.n_features_in_ - len(covariates.positions), summary, arrays), {}
     before = np.array(covariates.positions, dtype=int) - np.arange(len(covariates.positions))
     rows = np.insert(rows, before, covariates.means, axis=1)
+    categories = _categories(parts, model.n_features_in_)
+    X = _as_input(model, rows, categories)
     methods = [method for method in _METHODS if hasattr(model, method)]
     predict = getattr(unwrap(unwrap(model)[1])[1], "predict", None)
     if predict and "return_std" in inspect.signature(predict).parameters:
         methods.append(_STD)
     for method in methods:
         with suppress(ValueError):  # A step rejects made-up spectra, or the answer is text.
-            answers[method] = _answer(model, method, rows)
+            answers[method] = _answer(model, method, X)
     if answers.keys() & {"decision_function", "predict_proba"}:
         answers.pop("predict", None)  # Rounding can tip a tie between classes.
-    return rows, answers
+    return rows, answers, categories
 
 
-def repeats(model: Any, rows: Floats, answers: dict[str, Floats]) -> bool:
+def repeats(
+    model: Any, rows: Floats, answers: dict[str, Floats], categories: dict[int, Any] | None = None
+) -> bool:
     """Whether the model gives the stored answers, to within another machine's rounding."""
     try:
+        X = _as_input(model, rows, categories)
         stored = [method for method in (*_METHODS, _STD) if method in answers]
-        return all(_agree(m, _answer(model, m, rows), answers[m]) for m in stored)
+        return all(_agree(m, _answer(model, m, X), answers[m]) for m in stored)
     except (AttributeError, TypeError, LookupError, ValueError):
         return False
 
@@ -61,14 +66,50 @@ def _rows(width: int, summary: TrainingSummary | None, arrays: Sequence[NDArray[
     """Rows near enough to the training set for every part of the model to matter."""
     rng = np.random.default_rng(0)
     if summary is not None:
-        some = thinned(summary.spectra, _N_ROWS)
-        others = summary.spectra[rng.integers(len(summary.spectra), size=len(some))]
-        return np.tile(0.7 * some + 0.3 * others, width // summary.n_bands)
+        simulated = np.full((_N_ROWS, summary.n_bands), np.nan)
+        simulated[:, summary.measured] = summary.simulate(_N_ROWS)
+        return np.tile(simulated, width // summary.n_bands)
     # Any stored array of that width may be training rows or their mean. Noise covers the rest.
     wide = [a for a in arrays if a.dtype.kind == "f" and a.ndim <= 2 and a.shape[-1:] == (width,)]
     rows = [thinned(np.atleast_2d(array), 2) for array in wide[:_N_ROWS]]
     rows = [some * rng.uniform(0.98, 1.02, some.shape) for some in rows if np.isfinite(some).all()]
     return np.vstack([*rows, rng.uniform(0.2, 0.4, (3, width)) * [[1], [100], [10_000]]])
+
+
+def _categories(parts: Sequence[Any], width: int) -> dict[int, Any] | None:
+    """A known category for each column that a ColumnTransformer encodes. None if there is none."""
+    fitted = [p for p in parts if isinstance(p, ColumnTransformer) and hasattr(p, "transformers_")]
+    if not (selectors := [own for own in fitted if own.n_features_in_ == width]):
+        return None
+    found = {}
+    for selector in selectors:
+        names = list(getattr(selector, "feature_names_in_", []))
+        for _, transformer, columns in selector.transformers_:
+            steps = [step for _, step in getattr(transformer, "steps", [("", transformer)])]
+            for encoder in (step for step in steps if hasattr(step, "categories_")):
+                if names:
+                    columns = [
+                        names.index(n) for n in getattr(transformer, "feature_names_in_", [])
+                    ]
+                for j, known in zip(
+                    np.arange(width)[columns].tolist(), encoder.categories_, strict=False
+                ):
+                    found[j] = known[(len(known) - 1) // 2]
+    return found
+
+
+def _as_input(model: Any, rows: Floats, categories: dict[int, Any] | None) -> Any:
+    """The rows as a ColumnTransformer needs them: with categories, and with any column names."""
+    if categories is None:
+        return rows
+    table = rows.astype(object)
+    for j, category in categories.items():
+        table[:, j] = category
+    if not hasattr(model, "feature_names_in_"):
+        return table
+    import pandas as pd
+
+    return pd.DataFrame(table, columns=model.feature_names_in_).infer_objects()
 
 
 def _agree(method: str, answer: Floats, expected: Floats) -> bool:
@@ -79,7 +120,7 @@ def _agree(method: str, answer: Floats, expected: Floats) -> bool:
     return answer.shape == expected.shape and np.allclose(answer, expected, relative, allowed, True)
 
 
-def _answer(model: Any, method: str, rows: Floats) -> Floats:
+def _answer(model: Any, method: str, rows: Any) -> Floats:
     unrouted = config_context(enable_metadata_routing=False)  # No step has to ask for return_std.
     with unrouted, warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")  # The rows have no column names.

@@ -1,5 +1,6 @@
 """Objects as JSON and plain arrays. Every value is a JSON scalar, or a dict that names its kind."""
 
+from collections import UserList
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -8,10 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from skhsi._persistence import foreign, format1
+from skhsi._persistence import foreign, format1, format2
 from skhsi._persistence.layouts import LAYOUTS, NAMES
 from skhsi._persistence.values import Spectra
-from skhsi._spectral.summary import TrainingSummary
 from skhsi._utils.typing import Floats
 
 _SEQUENCES = {"list": list, "tuple": tuple, "set": set}
@@ -19,16 +19,17 @@ _OURS = "skhsi."
 
 
 class Encoder:
-    """Turns a model into JSON, and gathers its arrays.
+    """Turns a model into JSON, and gathers its arrays."""
 
-    ``summary`` is that of the model's input. Transformers further in are stored without theirs.
-    """
-
-    def __init__(self, summary: TrainingSummary | None) -> None:
+    def __init__(self) -> None:
         self.arrays: list[NDArray[Any]] = []
-        self._summary = summary
         self._seen: dict[int, tuple[Any, int]] = {}  # So that an object is stored once.
         self._spectra: dict[int, dict[bytes, int]] = {}  # By width, each row's position.
+
+    @property
+    def parts(self) -> list[Any]:
+        """Every object and array that has been encoded."""
+        return [value for value, _ in self._seen.values()]
 
     def spectra(self) -> dict[int, Floats]:
         """The distinct spectra of each width."""
@@ -48,6 +49,8 @@ class Encoder:
             return self._rows(value.rows)
         if kind in _SEQUENCES.values():
             return {kind.__name__: [self.encode(v, f"{where}[{i}]") for i, v in enumerate(value)]}
+        if isinstance(value, UserList):  # The remaining columns, in scikit-learn 1.6.
+            return self.encode(value.data, where)
         if kind is dict:
             return {"dict": [self.encode(item, f"{where}[{item[0]!r}]") for item in value.items()]}
         if kind in (slice, range):
@@ -84,10 +87,7 @@ class Encoder:
 
     def _object(self, value: Any, where: str) -> dict[str, Any]:
         if type(value) in NAMES:
-            name, layout = _OURS + NAMES[type(value)], LAYOUTS[NAMES[type(value)]]
-            state = layout.write(value)
-            if not layout.needs_summary and state.get("summary") is not self._summary:
-                state.pop("summary", None)
+            name, state = _OURS + NAMES[type(value)], LAYOUTS[NAMES[type(value)]].write(value)
         elif name := foreign.name_of(type(value)) or "":
             state = foreign.attributes_of(value)
         else:
@@ -111,6 +111,13 @@ class Decoder:
         self._seen: dict[int, Any] = {}
         self._spectra = cache(lambda width: array(f"spectra{width}"))
         self._rows = cache(lambda width, rows: self._spectra(width)[list(rows)])
+        self._migration = format2.Migration()
+
+    def model(self, node: Any) -> Any:
+        """The model of a file, in today's form."""
+        model = self.decode(node)
+        self._migration.finish(model)
+        return model
 
     def decode(self, node: Any) -> Any:
         if not isinstance(node, dict):
@@ -160,7 +167,8 @@ class Decoder:
     def _instance(self, name: str, state: dict[str, Any]) -> Any:
         own = name.removeprefix(_OURS)
         if name != own and self._version == 1:
-            return format1.migrated(own, state)
+            return format1.migrated(own, state, self._migration)
         if name != own and own in LAYOUTS:
-            return LAYOUTS[own].read(state)
+            is_current = self._version > 2
+            return LAYOUTS[own].read(state) if is_current else self._migration.built(own, state)
         return foreign.from_attributes(name, state)

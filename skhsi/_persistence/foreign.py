@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 _ALLOWED = {
-    "sklearn.compose": "TransformedTargetRegressor",
+    "sklearn.compose": "ColumnTransformer TransformedTargetRegressor make_column_selector",
     "sklearn.cross_decomposition": "PLSRegression",
     "sklearn.decomposition": "PCA TruncatedSVD",
     "sklearn.discriminant_analysis": "LinearDiscriminantAnalysis",
@@ -27,7 +27,7 @@ _ALLOWED = {
     "sklearn.multioutput": "MultiOutputRegressor",
     "sklearn.pipeline": "FeatureUnion Pipeline",
     "sklearn.preprocessing": "FunctionTransformer MaxAbsScaler MinMaxScaler Normalizer "
-    "RobustScaler StandardScaler",
+    "OneHotEncoder OrdinalEncoder RobustScaler StandardScaler",
     "sklearn.svm": "SVC SVR",
 }
 _CLASSES = {
@@ -38,14 +38,19 @@ _CLASSES = {
 _FUNCTIONS = {
     name: module
     for module, names in {
-        "numpy": "absolute exp expm1 log log10 log1p negative reciprocal sqrt square",
+        "builtins": "bool object str",  # Like NumPy's first three, for make_column_selector.
+        "numpy": "floating integer number "
+        "absolute exp expm1 log log10 log1p negative reciprocal sqrt square",
+        "skhsi._compose.covariates": "as_frame",
         "sklearn.feature_selection": "f_classif f_regression",
     }.items()
     for name in names.split()
 }
-TYPES = (float, int, np.float32, np.float64)
+TYPES = (float, int, np.bool_, np.float32, np.float64, np.int8, np.int32, np.int64, np.uint8)
 # Metadata requests and callbacks serve a fit, and are private objects of scikit-learn.
-_NOT_STORED = frozenset(["_metadata_request", "_skl_callbacks"])
+_NOT_STORED = {"_metadata_request", "_skl_callbacks"}
+# PLS keeps each training row's scores, which its loadings would turn back into the row.
+_NOT_STORED |= {"x_scores_", "y_scores_", "_x_scores", "_y_scores"}
 
 
 def name_of(kind: type) -> str | None:

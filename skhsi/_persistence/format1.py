@@ -1,6 +1,7 @@
 """The migration from format 1, which stored the attributes of every class, private ones too.
 
-Objects arrive from the inside out. A private class stays a plain dict for its owner to read.
+Objects arrive from the inside out. A private class stays a plain dict for its owner to read. An
+estimator is brought to format 2, and goes on through that format's migration.
 """
 
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from scipy import linalg
 
 from skhsi._compose import maps
+from skhsi._persistence.format2 import Migration, OldSummary
 from skhsi._persistence.layouts import LAYOUTS
 from skhsi._persistence.values import State
 from skhsi._spectral.units import nanometres_per_unit
@@ -25,7 +27,7 @@ _RENAMED = {
 }
 
 
-def migrated(name: str, old: State) -> Any:
+def migrated(name: str, old: State, format2: Migration) -> Any:
     """The object that format 1 stored with these attributes."""
     if name in _PLAIN.split():
         return old
@@ -38,7 +40,7 @@ def migrated(name: str, old: State) -> Any:
     state["parameters"] = {key: value for key, value in old.items() if key not in fitted}
     if "_model" in old:
         state["model"] = _regressor(old["_model"])
-        state["summary"] = _built("TrainingSummary", spectra=old["_model"]["X"], limit=None)
+        state["summary"] = OldSummary(old["_model"]["X"])
     elif "novelty" in state:
         state["summary"] = _summary(state["novelty"])
     if "expansion_" in old:
@@ -47,7 +49,7 @@ def migrated(name: str, old: State) -> Any:
         unit = nanometres_per_unit(np.asarray(old["target"], dtype=np.float64))
         widths = np.full(len(old["target_"]), unit)
         state["fwhm"] = None if old["fwhm"] is None else widths * old["fwhm"]
-    return _built(name, **state)
+    return format2.built(name, state)
 
 
 def _built(name: str, /, **state: Any) -> Any:
@@ -130,7 +132,7 @@ def _classifier(expansion: State, calibration: State | None) -> State:
     }
 
 
-def _summary(novelty: State) -> Any:
+def _summary(novelty: State) -> OldSummary:
     """Made-up spectra with exactly the mean and covariance of the training ones, which are gone."""
     axes = novelty["axes"]
     # An axis has the squared length λ / (λ + ridge). The λ sum to the number of bands that vary.
@@ -143,4 +145,4 @@ def _summary(novelty: State) -> Any:
     noise = np.random.RandomState(0).standard_normal((n, factors.shape[1]))
     scores = linalg.qr(noise - noise.mean(axis=0), mode="economic")[0] * np.sqrt(n)
     spectra = novelty["mean"] + scores @ factors.T * novelty["scale"]
-    return _built("TrainingSummary", spectra=spectra, limit=novelty["limit"])
+    return OldSummary(spectra, novelty["limit"])

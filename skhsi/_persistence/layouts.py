@@ -5,7 +5,7 @@ modules, may change freely. A parameter or a field that a file lacks takes its d
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,9 @@ from skhsi._estimators.mkl.classifier import LpMKLClassifier
 from skhsi._estimators.spectral_model import SpectralModel
 from skhsi._persistence import models
 from skhsi._persistence.values import Spectra, State
+from skhsi._spectral.fingerprints import Fingerprints
+from skhsi._spectral.levels import Levels
+from skhsi._spectral.novelty import Novelty
 from skhsi._spectral.summary import TrainingSummary
 from skhsi.preprocessing import SNV, ContinuumRemoval, SavitzkyGolay
 from skhsi.resampling import SpectralResampler, WaterBandRemover
@@ -36,9 +39,6 @@ class Layout:
     kind: type
     write: Callable[[Any], State]
     read: Callable[[State], Any]
-    needs_summary: bool = field(
-        default=True, kw_only=True
-    )  # Also if it is not a model's first step.
 
 
 def _record(kind: type, **fields: str) -> Layout:
@@ -54,6 +54,7 @@ _INPUT = {
     "n_features": "n_features_in_",
     "feature_names": "feature_names_in_",
     "summary": "training_summary_",
+    "output_summary": "output_summary_",
     "covariates": "_covariates",
     "suspects": "_suspects",
     "noise_bands": "noise_bands_",
@@ -85,7 +86,7 @@ def _estimator(
             model[1](value, state["model"])
         return value
 
-    return Layout(kind, write, read, needs_summary=not hasattr(kind, "transform"))
+    return Layout(kind, write, read)
 
 
 def _write_chain(chain: Chain) -> State:
@@ -140,11 +141,27 @@ LAYOUTS: dict[str, Layout] = {
     "Whitening": _record(
         maps.Whitening, centre="centre", scale="scale", axes="axes", gains="gains"
     ),
-    "TrainingSummary": Layout(
+    # What is remembered of the training spectra.
+    "TrainingSummary": _record(
         TrainingSummary,
-        lambda summary: {"spectra": Spectra(summary.spectra), "limit": summary.novelty_limit},
-        lambda state: TrainingSummary(state["spectra"], state["limit"]),
+        count="count",
+        measured="measured",
+        mean="mean",
+        quiet="quiet",
+        novelty="novelty",
+        residual_sd="residual_sd",
+        residual_correlation="residual_correlation",
+        clipped="clipped",
+        constant="constant",
+        levels="levels",
     ),
+    "Novelty": _record(
+        Novelty, mean="mean", scale="scale", axes="axes", variances="variances", limit="limit"
+    ),
+    "Levels": _record(
+        Levels, dark="dark", typical="typical", bright="bright", peak="peak", are_bytes="are_bytes"
+    ),
+    "Fingerprints": _record(Fingerprints, salt="salt", step="step", bits="bits"),
     "LocalMeans": _estimator(LocalMeans),
     "SNV": _estimator(SNV),
     "SavitzkyGolay": _estimator(SavitzkyGolay),
@@ -195,6 +212,7 @@ LAYOUTS: dict[str, Layout] = {
             "target_names": "target_names_",
             "training_places": "training_places_",
             "training_samples": "training_samples_",
+            "fingerprints": "fingerprints_",
             "scene_summary": "scene_summary_",
             "covariate_range": "covariate_range_",
         },

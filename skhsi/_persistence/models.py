@@ -22,7 +22,7 @@ def write_regressor(gp: Any) -> State:
     model: Model = gp._model
     errors, warp, posterior, fit = model.errors, model.errors.warp, model.posterior, model.fit
     state = {
-        "spectra": Spectra(model.X),
+        "spectra": Spectra(model.X if model.basis.spectra is None else model.basis.spectra),
         "traits": model.Y,
         "origin": model.origin,
         "samples": model.samples,

@@ -10,6 +10,9 @@ from skhsi._utils.typing import Bools, Floats
 
 _RIDGE = 1e-3  # As a share of the total variance: smaller directions all count as residual.
 _QUANTILE = 0.99
+# The ridge is at least this many times the variance of any axis that is dropped, so that dropping
+# it changes the distance little. Tuned on the benchmarks' tables.
+_RIDGE_OVER_DROPPED = 3.0
 _LEAST_BATCH = 10  # Fewer spectra can depart alike by chance.
 _ALIKE = 0.2  # A cosine. Samples of the training population have about 0.
 _SEVERAL = 3
@@ -28,24 +31,38 @@ class Novelty:
     mean: Floats
     scale: Floats
     axes: Floats  # (n_bands, rank): principal axes, times √(λ / (λ + ridge)).
+    variances: Floats  # (rank,): of the standardised spectra along each axis.
     limit: float
 
     @classmethod
-    def fit(cls, X: Floats) -> "Novelty":
-        """Learn from spectra of shape (n, n_bands)."""
-        X = np.unique(np.asarray(X, dtype=np.float64), axis=0)  # A repeat would vouch for itself.
+    def fit(cls, X: Floats, max_rank: int | None = None) -> "Novelty":
+        """Learn from spectra of shape (n, n_bands), and keep up to ``max_rank`` axes."""
+        X = without_repeats(np.asarray(X, dtype=np.float64))  # A repeat would vouch for itself.
         n, mean, scale = len(X), X.mean(axis=0), band_scales(X)
         Z = (X - mean) / scale
         values, axes = principal_axes(Z)
-        ridge = _RIDGE * values.sum() or 1.0
-        leverage = (Z @ axes) ** 2 @ (1 / (values + ridge))
+        kept = np.arange(len(values))[::-1] < (n if max_rank is None else max_rank)
+        ridge = max(_RIDGE * values.sum(), _RIDGE_OVER_DROPPED * values[~kept].max(initial=0))
+        ridge = ridge or 1.0
+        squares, weights = (Z @ axes) ** 2, values / (values + ridge)
+        leverage = squares @ (1 / (values + ridge))
         # Sherman and Morrison's formula, allowing for the mean's shift without the row.
         shift = n / max(n - 1, 1)
         left_out = ridge * shift**2 * leverage / (1 - shift * leverage)
-        limit = float(np.quantile(left_out, _QUANTILE, method="weibull"))
-        return cls(
-            mean, scale, axes * np.sqrt(values / (values + ridge)), limit or np.finfo(float).eps
-        )
+        left_out += squares[:, ~kept] @ weights[~kept]  # What the dropped axes would subtract.
+        limit = float(np.quantile(left_out, _QUANTILE, method="weibull")) or np.finfo(float).eps
+        return cls(mean, scale, axes[:, kept] * np.sqrt(weights[kept]), values[kept] / n, limit)
+
+    @property
+    def loadings(self) -> Floats:
+        """L, of shape (n_bands, rank): along the kept axes, the spectra have covariance L Lᵀ."""
+        lengths = np.linalg.norm(self.axes, axis=0)
+        return self.scale[:, None] * self.axes * (np.sqrt(self.variances) / lengths)
+
+    def residuals(self, X: Floats) -> Floats:
+        """Each row minus the mean and minus its part along the kept axes."""
+        Z, directions = (X - self.mean) / self.scale, self.axes / np.linalg.norm(self.axes, axis=0)
+        return (Z - Z @ directions @ directions.T) * self.scale
 
     @np.errstate(over="ignore", invalid="ignore")
     def score(self, X: Floats) -> Floats:
@@ -75,7 +92,7 @@ class Novelty:
         news if several ``training`` spectra lie as far out as the batch, or if the mean of one of
         their ``sources`` lies halfway.
         """
-        Z = (np.unique(batch, axis=0) - self.mean) / self.scale
+        Z = (without_repeats(batch) - self.mean) / self.scale
         if len(Z) < _LEAST_BATCH:
             return False
         dual = Z - Z @ self.axes @ self.axes.T
@@ -86,3 +103,8 @@ class Novelty:
         known, means = ((X - self.mean) / self.scale @ direction for X in (training, sources))
         reach = max(np.sort(known)[-_SEVERAL:][0], 2 * means.max(initial=0))
         return bool(np.median(cosines) > _ALIKE and np.median(Z @ direction) > reach)
+
+
+def without_repeats(X: Floats) -> Floats:
+    """Each distinct row once. On wide rows this is many times quicker than ``np.unique``."""
+    return X[list({row.tobytes(): position for position, row in enumerate(X)}.values())]

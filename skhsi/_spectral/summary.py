@@ -1,110 +1,178 @@
-"""What a fitted model remembers of its training spectra."""
+"""What a fitted model remembers of its training spectra: statistics, and none of the spectra."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from skhsi._spectral.junk import screen_scans
+from skhsi._spectral.levels import Levels
 from skhsi._spectral.noise import quiet_bands
-from skhsi._spectral.novelty import Novelty
+from skhsi._spectral.novelty import Novelty, without_repeats
 from skhsi._utils.sampling import thinned
-from skhsi._utils.typing import Bools, Floats, Ints
+from skhsi._utils.typing import Bools, Floats
 
-MOST_SPECTRA = 2000  # Enough to place the 1% limit of the novelty score.
+# These limits keep a summary cheap, since a search fits a transformer many times.
+_MOST_VALUES, _LEAST_ROWS, _MOST_ROWS = 150_000, 300, 2000
+_MOST_SCREENED_BANDS = 250
+_MOST_AXES = 40
+# All axes together would span the spectra, and the mean of under three would give them away.
+_ROWS_PER_AXIS = 3
 _MOST_IN_A_BATCH = 500
+# Real spectra reach this much further than Gaussian ones, and a scene's rare surfaces further still.
+# Both are tuned on the benchmarks.
+_TAILS, _SCENE_TAILS = 1.2, 2.0
+#: Values are equal if they differ by less than this share of the typical level.
+EQUAL_WITHIN = 0.01
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingSummary:
-    """A sample of the training spectra.
+    """Statistics of the training spectra. It holds no spectrum, and no spectrum's scores.
 
-    The scale check, the novelty score and the reconstruction of fine bands all follow from it. Each
-    is worked out on first use, so keeping a summary costs a fit next to nothing.
+    They serve the scale check, the novelty score, the batch test and the restoring of fine bands.
 
     Attributes
     ----------
-    spectra : ndarray of shape (n, n_bands)
-        NaN where they were not measured.
-    novelty_limit : float, optional
-        For made-up spectra, in place of the one that leaving out each spectrum gives.
+    count : int
+        The number of spectra behind them: up to 2,000, without strange scans.
+    measured : ndarray of bool, of shape (n_bands,)
+        The bands that held any value. The arrays below have an entry for each of those.
+    mean : ndarray
+    quiet : ndarray of bool
+        The bands that are more than noise.
+    novelty : Novelty
+        The scales of the quiet bands, their leading principal axes, and the limit of the score.
+    residual_sd, residual_correlation : ndarray
+        Outside those axes: each band's standard deviation, and its correlation with the one before.
+    clipped : ndarray of bool
+        The bands that were at zero in some spectra.
+    constant : ndarray
+        The value of each band that was constant over half of the spectra, and NaN for the others.
+    levels : Levels
     """
 
-    spectra: Floats
-    novelty_limit: float | None = None
+    count: int
+    measured: Bools
+    mean: Floats
+    quiet: Bools
+    novelty: Novelty
+    residual_sd: Floats
+    residual_correlation: Floats
+    clipped: Bools
+    constant: Floats
+    levels: Levels
 
     @classmethod
     def of(cls, X: Any) -> "TrainingSummary":
-        spectra = np.array(thinned(X, MOST_SPECTRA), dtype=np.float64, order="C")
-        spectra[np.isinf(spectra)] = np.nan
-        return cls(spectra)
+        """The summary of spectra of shape (n, n_bands), with NaN for what was not measured."""
+        n_rows = np.clip(_MOST_VALUES // X.shape[1], _LEAST_ROWS, _MOST_ROWS)
+        rows = np.sort(np.random.RandomState(0).permutation(len(X))[:n_rows])
+        spectra, measured = filled(X[rows])
+        spectra = spectra[~screen_scans(thinned(spectra.T, _MOST_SCREENED_BANDS).T).junk]
+        rank = min(len(without_repeats(spectra)) // _ROWS_PER_AXIS, _MOST_AXES)
+        if rank == 0:  # Too few to hide each other, so only their level is kept.
+            spectra = np.full_like(spectra, np.abs(spectra).mean())
+        quiet = np.isin(np.arange(spectra.shape[1]), quiet_bands(spectra))
+        novelty = Novelty.fit(spectra[:, quiet], rank)
+        novelty = replace(novelty, axes=novelty.axes.astype(np.float32))
+        return cls.around(novelty, spectra, measured, quiet)
+
+    @classmethod
+    def around(
+        cls, novelty: Novelty, spectra: Floats, measured: Bools, quiet: Bools
+    ) -> "TrainingSummary":
+        """The summary of spectra without gaps, whose quiet bands ``novelty`` was fitted to."""
+        distinct, levels = without_repeats(spectra), Levels.of(spectra)
+        residuals = distinct - distinct.mean(axis=0)
+        residuals[:, quiet] = novelty.residuals(distinct[:, quiet])
+        sd = residuals.std(axis=0)
+        unit = residuals / np.where(sd > 0, sd, 1)
+        correlation = np.append(0, np.mean(unit[:, 1:] * unit[:, :-1], axis=0)).clip(-1, 1)
+        tolerance = EQUAL_WITHIN * levels.typical
+        # One tile among many may be the only one where a band is clipped. Shade proves nothing.
+        lit = np.abs(spectra).mean(axis=1) >= levels.typical / 2
+        clipped = (np.mean(spectra <= tolerance, axis=0) >= 0.02) | (spectra[lit] == 0).any(axis=0)
+        # A median is not stored, because the median spectrum can be one of the training spectra.
+        usual = np.abs(spectra - np.median(spectra, axis=0)) <= tolerance
+        usual_mean = np.sum(spectra * usual, axis=0) / np.maximum(usual.sum(axis=0), 1)
+        return cls(
+            len(distinct),
+            measured,
+            distinct.mean(axis=0),
+            quiet,
+            novelty,
+            sd,
+            correlation,
+            clipped,
+            np.where(usual.mean(axis=0) >= 0.5, usual_mean, np.nan),
+            levels,
+        )
 
     @property
     def n_bands(self) -> int:
-        return self.spectra.shape[1]
+        return len(self.measured)
 
-    @property
-    def is_made_up(self) -> bool:
-        """Whether the spectra only share the mean and covariance of the training ones."""
-        return self.novelty_limit is not None
-
-    @cached_property
-    def measured(self) -> Bools:
-        """The bands that hold any value."""
-        return np.isfinite(self.spectra).sum(axis=0) > 0
-
-    @cached_property
-    def complete(self) -> Floats:
-        """The spectra at those bands, with a band's mean in its gaps, and without junk scans."""
-        spectra = self.spectra[:, self.measured]
-        spectra = np.where(np.isnan(spectra), np.nanmean(spectra, axis=0), spectra)
-        return spectra if self.is_made_up else spectra[~screen_scans(spectra).junk]
-
-    def at(self, bands: Bools | slice) -> "TrainingSummary":
-        """The summary of some of the bands."""
-        spectra = self.spectra[:, bands]
-        return self if spectra.shape == self.spectra.shape else TrainingSummary(spectra)
+    def simulate(self, n: int, spread: float = 1.0) -> Floats:
+        """Gaussian spectra at the measured bands, with ``spread`` times the training deviations."""
+        rng, loadings = np.random.RandomState(0), self.novelty.loadings
+        noise = rng.standard_normal((len(self.mean), n))
+        for band, r in enumerate(self.residual_correlation):  # An autoregression along the bands.
+            noise[band] = r * noise[band - 1] + np.sqrt(1 - r**2) * noise[band]
+        deviations = noise.T * self.residual_sd
+        deviations[:, self.quiet] += rng.standard_normal((n, loadings.shape[1])) @ loadings.T
+        return self.mean + spread * deviations
 
     def novelty_score(self, X: Floats) -> Floats:
         """How far each row lies outside the training set. Columns past the bands do not count."""
-        return self._novelty.score(self._judged(X))
+        return self.novelty.score(self._judged(X))
 
     def is_unlike(self, X: Floats) -> Bools:
         """Which rows have a novelty score above 1, without working out every score."""
-        return self._novelty.is_unlike(self._judged(X))
+        return self.novelty.is_unlike(self._judged(X))
 
     def is_shifted(
-        self, X: Floats, sources: Floats | None = None, scene: "TrainingSummary | None" = None
+        self,
+        X: Floats,
+        training: Floats | None = None,
+        sources: Floats | None = None,
+        scene: "TrainingSummary | None" = None,
     ) -> bool:
         """Whether the rows as a whole differ from the training set, though each may be like it.
 
-        ``sources`` holds the mean spectrum of each table that the training set came from. If it
-        came from a ``scene``, the rows must differ from that too: a few plots do not show how much
-        one part of a scene differs from the next.
+        ``training`` holds its spectra if the model keeps them; otherwise they are simulated.
+        ``sources`` holds the mean spectrum of each table that it came from. If it came from a
+        ``scene``, the rows must differ from that too: a few plots do not show how much one part of
+        a scene differs from the next.
         """
-        batch, training = (
-            self._judged(thinned(X, _MOST_IN_A_BATCH)),
-            self.complete[:, self._telling],
-        )
+        batch = self._judged(thinned(X, _MOST_IN_A_BATCH))
+        if training is None:
+            known = self.simulate(self.count, _TAILS)[:, self.quiet]
+        else:
+            known = self._judged(training)
         means = batch[:0] if sources is None else self._judged(sources)
-        shifted = self._novelty.is_shifted(batch, training, means)
-        return shifted and (scene is None or scene.is_shifted(X))
+        shifted = self.novelty.is_shifted(batch, known, means)
+        if shifted and scene is not None:
+            return scene.is_shifted(X, scene.simulate(scene.count, _SCENE_TAILS))
+        return shifted
 
     def _judged(self, X: Floats) -> Floats:
         spectra = X[:, : self.n_bands]
-        if len(self._telling) < self.n_bands:
-            spectra = spectra[:, np.flatnonzero(self.measured)[self._telling]]
+        if self.quiet.sum() < self.n_bands:
+            spectra = spectra[:, np.flatnonzero(self.measured)[self.quiet]]
         if (gaps := np.isnan(spectra)).any():
-            spectra = np.where(gaps, self._novelty.mean, spectra)
+            spectra = np.where(gaps, self.novelty.mean, spectra)
         return spectra
 
-    @cached_property
-    def _telling(self) -> Ints:
-        """The measured bands that are more than noise."""
-        return np.arange(self.n_bands) if self.is_made_up else quiet_bands(self.complete)
 
-    @cached_property
-    def _novelty(self) -> Novelty:
-        novelty = Novelty.fit(self.complete[:, self._telling])
-        return replace(novelty, limit=self.novelty_limit or novelty.limit)
+def filled(X: Any) -> tuple[Floats, Bools]:
+    """The spectra at the bands that hold any value, with a band's mean in its gaps; and those."""
+    spectra = np.array(X, dtype=np.float64, order="C")
+    present = np.isfinite(spectra)
+    if present.all():
+        return spectra, present[0]
+    measured = present.sum(axis=0) > 0
+    if not measured.any():
+        raise ValueError("X holds no finite value.")
+    spectra, present = spectra[:, measured], present[:, measured]
+    return np.where(present, spectra, spectra.mean(axis=0, where=present)), measured

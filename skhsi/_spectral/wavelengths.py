@@ -72,7 +72,11 @@ def named_bands(
     names: Iterable[Any], unit: str | None = None, stated: str | None = None
 ) -> Family | None:
     """As :func:`band_columns`, with the unit. The options are those of :func:`families`."""
-    found = families(names, unit, stated)
+    return main_family(families(names, unit, stated))
+
+
+def main_family(found: list[Family]) -> Family | None:
+    """The largest of these families, of those with an axis if there are any."""
     with_axis = [family for family in found if family.axis]
     return only_family(with_axis) if with_axis else next(iter(found), None)
 

@@ -1,9 +1,11 @@
 """scikit-learn's input checks, extended to columns that are labelled with numbers."""
 
+import re
 from numbers import Real
 from typing import Any
 
 import numpy as np
+from sklearn.base import OneToOneFeatureMixin
 from sklearn.utils.validation import validate_data
 
 
@@ -27,6 +29,19 @@ def labelled(estimator: Any, X: Any, reset: bool) -> Any:
             "fitted on columns in order. Sort them."
         )
     return X
+
+
+def input_names(transformer: Any, input_features: Any) -> Any:
+    """The names of a fitted transformer's columns, once ``input_features`` is checked against them.
+
+    A ColumnTransformer passes x0, x1, ... for columns that are labelled with numbers.
+    """
+    own = getattr(transformer, "feature_names_in_", None)
+    if own is not None and input_features is not None and len(own) == len(input_features):
+        are_placeholders = all(re.fullmatch(r"x\d+", str(name)) for name in input_features)
+        if are_placeholders and all(re.fullmatch(r"[-+.\de]+", name) for name in own):
+            return own
+    return OneToOneFeatureMixin.get_feature_names_out(transformer, input_features)
 
 
 def label_text(label: Any) -> str:

@@ -96,7 +96,10 @@ def fit(output: Path, overwrite: bool, **options: Any) -> None:
     check_replaceable(output, is_model_file, overwrite)
     with redirect_stdout(sys.stderr):
         model = training.fit(
-            bounds=options["bounds"], random_state=options["seed"], verbose=options["verbose"]
+            bounds=options["bounds"],
+            outliers=options["outliers"],
+            random_state=options["seed"],
+            verbose=options["verbose"],
         )
     save(model, output, overwrite=overwrite)
     _print(_describe.model(model))
@@ -115,7 +118,8 @@ def fit(output: Path, overwrite: bool, **options: Any) -> None:
 def evaluate(folds: int, compare_random: bool, **options: Any) -> None:
     """Cross-validate the model that fit would give, beside PLS, or an SVM and PCA-LDA.
 
-    Replicate scans and the pixels of a plot stay in one fold. A label image is held out in blocks.
+    Scans with one identifier stay in one fold, as do the pixels of a plot. A label image is held
+    out in blocks.
 
     \b
       skhsi evaluate leaves.csv --target N --target LMA --group site
@@ -130,6 +134,7 @@ def evaluate(folds: int, compare_random: bool, **options: Any) -> None:
             n_folds=folds,
             compare_random=compare_random,
             bounds=options["bounds"],
+            outliers=options["outliers"],
             random_state=options["seed"],
             verbose=options["verbose"],
         )

@@ -8,7 +8,6 @@ import numpy as np
 
 from skhsi._apply.image import MapReport
 from skhsi._apply.predictor import Predictor
-from skhsi._apply.scale import Levels
 from skhsi._persistence import load, read_manifest
 from skhsi._spectral.units import amount, describe, in_unit
 from skhsi._utils.log import how_many
@@ -81,7 +80,7 @@ def model(fitted: Any) -> dict[str, Any]:
     if known.spatial is not None:
         facts["spatial"] = known.spatial
     if known.summary:
-        facts["values"] = Levels.of(known.summary.complete)
+        facts["values"] = known.summary.levels
     return facts | {"scale": _scale(known.reflectance_scale)}
 
 

@@ -228,7 +228,12 @@ training_options = _together(
     click.option(
         "--bounds", multiple=True, callback=_bounds, metavar="TRAIT=LOW:HIGH",
         help="A trait's limits, such as cover=0:1. An empty end is no limit, and 0:1 alone serves "
-        "all traits.  [default: 0: for a trait that was never negative]",
+        "all traits.  [default: no limits]",
+    ),
+    click.option(
+        "--outliers", type=click.Choice(["robust", "keep"]), default="robust",
+        help="robust guards the fit against wrong lab values, strange scans and bands of noise; "
+        "keep uses every value as it is.  [default: robust]",
     ),
     click.option(
         "--group", metavar="COLUMN",

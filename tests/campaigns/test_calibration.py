@@ -1,5 +1,6 @@
 """Several tables, covariates and bounds, and the validation of a model."""
 
+import re
 import runpy
 import warnings
 from pathlib import Path
@@ -10,10 +11,13 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import Ridge
 from sklearn.metrics import r2_score
+from sklearn.pipeline import make_pipeline
 
 import skhsi
 from skhsi.campaigns import check_model, evaluate, from_table, suggest
 from skhsi.io import read_table
+from skhsi.preprocessing import SNV
+from skhsi.resampling import WaterBandRemover
 
 NM = np.arange(600, 1000, 20)
 BANDS = list(NM.astype(str))
@@ -66,6 +70,13 @@ def test_training_samples_are_known_however_they_come(table):
     assert tested(averaged, again.drop(columns="leaf")) == 24
     own = skhsi.SpectralModel(Ridge(1e-4)).fit(table[BANDS][:36], table.N[:36].to_numpy())
     assert tested(own, new, "N") == 24
+    gp, remover = skhsi.MultitaskGPRegressor(), WaterBandRemover([(900, 1000)])
+    for other in (
+        gp,
+        make_pipeline(SNV(), gp),
+        skhsi.SpectralModel(make_pipeline(remover, Ridge())),
+    ):
+        assert tested(other.fit(table[BANDS][:36], table.N[:36]), new.round(4), "N") == 24
 
 
 def test_a_classifier_is_checked(run, table, caplog):
@@ -194,6 +205,18 @@ def test_bounds_reach_fit_and_evaluate(run, table):
     assert skhsi.load("m.skhsi").estimator_.bounds == {"N": (0, 1), "LMA": (None, None)}
     run("evaluate t.csv -t N --bounds 0:1 --folds 2 --predictions p.csv")
     assert pd.read_csv("p.csv").upper.max() == 1
+
+
+def test_outliers_reach_fit_and_evaluate(run, table):
+    table.assign(N=table.N.mask(table.index == 7, -999)).to_csv("t.csv", index=False)
+    for target in ("kind", "N"):
+        run(f"fit t.csv -t {target} --outliers keep -o m.skhsi")
+        assert skhsi.load("m.skhsi").estimator_.outliers == "keep"
+    assert skhsi.load("m.skhsi").target_range_.min() == -999
+    run("evaluate t.csv -t N --outliers keep --folds 2 --report r.html")
+    assert re.search("outliers=.{1,6}keep", Path("r.html").read_text("utf-8"))
+    with pytest.raises(ValueError, match="only to the default models"):
+        from_table("t.csv", "N").fit(Ridge(), outliers="keep")
 
 
 @pytest.mark.parametrize(

@@ -173,11 +173,10 @@ def test_the_rule_for_a_numeric_target(values, option, are_classes):
     assert np.ravel(training.y).tolist() == values
 
 
-@pytest.mark.parametrize("columns", [["sample", "luck"], ["luck"]])
-def test_replicates_that_nothing_declares_stay_in_one_fold(campaign, columns):
+def test_replicates_with_a_column_of_identifiers_stay_in_one_fold(campaign):
     scans, lab = campaign
     table = scans.merge(lab)
-    table[[*columns, *NM]].to_csv("t.csv", index=False)
+    table[["sample", "luck", *NM]].to_csv("t.csv", index=False)
     result = evaluate(from_table("t.csv", "luck"), n_folds=3, compare_random=True)
     assert (result.predictions.groupby(table["sample"].to_numpy()).fold.nunique() == 1).all()
     honest, leaky = result.scores.R2

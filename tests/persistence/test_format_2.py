@@ -15,6 +15,9 @@ WRITER = runpy.run_path(FOLDER / "write.py")
 EXPECTED = json.loads((FOLDER / "answers.json").read_text())
 
 
+del EXPECTED["table_ridge"]["check PLS"]  # Peers need spectra, and a ridge model now keeps none.
+
+
 @pytest.mark.parametrize("name", EXPECTED)
 def test_a_file_gives_its_answers_and_so_does_its_copy(name):
     first = skhsi.load(FOLDER / f"{name}.skhsi")

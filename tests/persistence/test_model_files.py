@@ -25,6 +25,7 @@ import skhsi
 from skhsi._persistence import foreign
 from skhsi._persistence.archive import FORMAT_VERSION
 from skhsi._persistence.layouts import LAYOUTS
+from skhsi.campaigns import check_model
 from skhsi.kernels import SquaredExponential
 from skhsi.preprocessing import SNV, SavitzkyGolay
 
@@ -118,6 +119,15 @@ def test_a_model_of_format_1_still_makes_its_map():
     assert_array_equal(found.unlike_training, np.array(expected["novelty_score"]) > 1)
 
 
+def test_the_digests_in_a_file_still_find_its_samples():
+    table = pd.DataFrame(np.vstack([X, NEW]), columns=FIXTURES["NM"]).join(TRAITS).fillna({"N": 1})
+    rescanned = table.assign(leaf=[f"L{number}" for number in range(len(table))])
+    rescanned[FIXTURES["NM"]] += 0.01
+    for again in (table, table.round(4), rescanned):
+        tested = check_model(HERE / "version_3" / "traits_of_tables.skhsi", again).predictions
+        assert len(tested) == len(NEW)
+
+
 def test_the_fixtures_hold_every_class_under_the_names_that_are_written(fresh):
     kept = FIXTURES["layouts"](HERE.glob(f"version_{FORMAT_VERSION}/*.skhsi"))
     assert FIXTURES["layouts"](fresh) == kept, "See write_fixtures.py."
@@ -185,6 +195,9 @@ def test_the_check_notices_a_changed_width_deviation_or_probability(path, model,
 
 def their_estimators():
     needed = {
+        "ColumnTransformer": lambda kind: kind([("few", StandardScaler(), ["1240", "1250"])]),
+        "OneHotEncoder": lambda kind: kind(handle_unknown="ignore", sparse_output=False),
+        "OrdinalEncoder": lambda kind: kind(handle_unknown="use_encoded_value", unknown_value=-1),
         "FeatureUnion": lambda kind: make_union(StandardScaler(), FunctionTransformer(np.log)),
         "MultiOutputRegressor": lambda kind: kind(Ridge()),
         "Pipeline": lambda kind: kind([("skip", "passthrough"), ("ridge", Ridge())]),
@@ -262,7 +275,7 @@ def test_a_failed_write_leaves_the_earlier_file(path, monkeypatch):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format_version": 2', '"format_version": 99', "newer skhsi.*version 99"),
+        ('"format_version": 3', '"format_version": 99', "newer skhsi.*version 99"),
         ("skhsi model", "other", "not a skhsi model"),
         ("sklearn.Ridge", "fractions.Fraction", "not on skhsi's list of safe classes"),
         ('"alpha": 1.0', '"alpha": {"function": "print"}', "not on skhsi's list of safe functions"),

@@ -10,16 +10,18 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.compose import make_column_transformer
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.decomposition import PCA
 from sklearn.gaussian_process.kernels import RBF
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
 
 import skhsi
 from skhsi import BandGroupTransformer, LpMKLClassifier, MultitaskGPRegressor, kernels
 from skhsi._persistence.archive import FORMAT_VERSION
+from skhsi.campaigns import from_table
 from skhsi.preprocessing import SNV, ContinuumRemoval, SavitzkyGolay
 from skhsi.resampling import SpectralResampler, WaterBandRemover
 from skhsi.spatial import LocalMeans
@@ -62,6 +64,8 @@ def models():
         StandardScaler(),
         PLSRegression(2),
     )
+    columns = make_column_transformer((OneHotEncoder(), ["site"]), remainder=StandardScaler())
+    table = pd.DataFrame(X, columns=NM).join(traits).assign(leaf=[f"L{i}" for i in range(len(X))])
     remembering = skhsi.SpectralModel(MultitaskGPRegressor(random_state=0), wavelengths=NM)
     return {
         "traits": remembering.fit(X, traits),
@@ -83,7 +87,12 @@ def models():
             [("pls", PLSRegression(2), kernels.Linear())], n_inducing=3, random_state=0
         ).fit(X, traits),
         "traits_with_covariates": MultitaskGPRegressor(bounds={"N": (0, 2)}).fit(framed(X), traits),
+        "traits_on_columns": MultitaskGPRegressor([("own", columns, kernels.Linear())]).fit(
+            framed(X), traits
+        ),
+        "traits_of_tables": from_table([table[:9], table[9:]], list(traits), id="leaf").fit(),
         "traits_of_format_1": skhsi.load(Path(__file__).parent / "version_1" / "traits.skhsi"),
+        "traits_of_format_2": skhsi.load(Path(__file__).parent / "version_2" / "traits_wide.skhsi"),
         "pls": prepared.fit(X, traits.fillna(1).to_numpy()),
         "svm": make_pipeline(StandardScaler(), PCA(3), SVC()).fit(X, classes),
     }

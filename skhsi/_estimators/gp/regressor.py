@@ -106,7 +106,7 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
     target_range_ : ndarray of shape (2, n_tasks)
         The least and the greatest value that the fit learned from.
     training_summary_ : TrainingSummary
-        Up to 2,000 training spectra, by which maps check the scale and mark what is unlike them.
+        Statistics of the training spectra, by which maps check the scale and mark unlike ones.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         Only if ``X`` named its columns.

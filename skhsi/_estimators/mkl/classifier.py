@@ -119,7 +119,7 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
     n_iter_ : int
         The number of fits that it took.
     training_summary_ : TrainingSummary
-        Up to 2,000 training spectra, by which maps check the scale and mark what is unlike them.
+        Statistics of the training spectra, by which maps check the scale and mark unlike ones.
 
     References
     ----------

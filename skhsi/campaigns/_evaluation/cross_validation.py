@@ -29,6 +29,7 @@ def evaluate(
     n_folds: int = 5,
     compare_random: bool = False,
     bounds: Any = None,
+    outliers: str = "robust",
     random_state: int = 0,
     verbose: bool = False,
 ) -> Evaluation:
@@ -47,6 +48,8 @@ def evaluate(
         Add the scores of folds that ignore the groups, to show how optimistic those are.
     bounds : pair or dict of pairs, optional
         The limits of traits, as in :class:`~skhsi.MultitaskGPRegressor`.
+    outliers : {"robust", "keep"}, default="robust"
+        As in that regressor and in :class:`~skhsi.LpMKLClassifier`.
     random_state : int, default=0
     verbose : bool, default=False
         Print the progress of each fold's fit.
@@ -58,7 +61,9 @@ def evaluate(
     if ordered.groups is not None:
         ordered = replace(ordered, groups=linked(ordered.groups))
     folds, held_out = grouped_folds(ordered, n_folds, random_state)
-    fit = partial(_fit_quietly, bounds=bounds, random_state=random_state, verbose=verbose)
+    fit = partial(
+        _fit_quietly, bounds=bounds, outliers=outliers, random_state=random_state, verbose=verbose
+    )
     predictions = _predictions(ordered, folds, fit, random_state, verbose)
     model = fit(training)
     result = scored(
@@ -91,8 +96,12 @@ def evaluate(
 def _canonical_order(training: TrainingSet) -> Ints:
     if training.coordinates is not None:
         return np.lexsort((training.X.sum(axis=1), *training.coordinates.T[::-1]))
-    targets = training.y.to_numpy().T if training.has_traits else [training.y]
-    return np.lexsort((training.X.sum(axis=1), *targets))
+    if not training.has_traits:
+        return np.lexsort((training.X.sum(axis=1), training.y))
+    # Traits only break ties, so that a slight change in them does not reorder the samples. The sum
+    # is weighted, as the plain sums of normalised spectra are all equal.
+    sums = np.sum(training.X * np.arange(1, training.X.shape[1] + 1), axis=1)
+    return np.lexsort((*training.y.to_numpy().T, sums))
 
 
 def _fit_quietly(training: TrainingSet, **settings: Any) -> Any:

@@ -75,8 +75,7 @@ def check_model(
     if not len(rows):
         raise ValueError(f"No sample of {table.path} has both a spectrum and a known value.")
     samples = _samples(matched, table, join, found, rows, [*given, *found.values])
-    # Names such as 1, 2, 3 recur from table to table, and so do classes.
-    seen = trained_on(predictor, samples, matched.observed(rows), samples.has_traits or bool(id))
+    seen = trained_on(predictor, samples, matched.observed(rows), bool(id or id_pattern))
     if seen.all():
         raise ValueError(
             f"The model was trained on every sample of {table.path}, so they say nothing of its "

@@ -2,56 +2,73 @@
 
 import numpy as np
 import pandas as pd
-from scipy.spatial import KDTree
 
 from skhsi._apply.predictor import Predictor
-from skhsi._estimators.wrappers import entry_summary
-from skhsi._spectral.summary import MOST_SPECTRA, TrainingSummary
+from skhsi._compose.covariates import covariates_of
+from skhsi._estimators.training_record import is_recorded, named_values, support_spectra
+from skhsi._estimators.wrappers import entry
+from skhsi._spectral.fingerprints import Fingerprints, rounding_of
 from skhsi._utils.log import note
 from skhsi._utils.typing import Bools, Floats
-from skhsi.campaigns._training.groups import named_values
-from skhsi.campaigns._training.samples import TrainingSet
-
-# Saving again moves a value by less than these shares of the spectra's level and of their spread.
-_OF_THE_LEVEL, _OF_THE_SPREAD = 3e-4, 0.02
+from skhsi.campaigns._training.groups import recognised
+from skhsi.campaigns._training.samples import TrainingSet, labels_of
 
 
-def trained_on(predictor: Predictor, samples: TrainingSet, observed: Floats, by_id: bool) -> Bools:
-    """Samples with a training scan or, ``by_id``, with a training sample's name and lab value."""
-    summary, record = predictor.summary, predictor.training_samples
-    if summary and summary.is_made_up:  # In format 1, only the regressor inside keeps real spectra.
-        summary = entry_summary(getattr(predictor.model, "estimator_", predictor.model))
-    keeps_all = summary and not summary.is_made_up and len(summary.spectra) <= MOST_SPECTRA / 2
-    if record is None and (not keeps_all or getattr(predictor.final, "n_inducing_", None)):
-        note("This model may not keep all its training spectra, so make sure that none is here.")
-    seen = _near(summary, observed) if summary else np.zeros(len(observed), bool)
-    if record is not None:
-        scans = set(record["digests"].tolist())
-        seen |= [not scans.isdisjoint(map(int, own)) for own in samples.digests]
-    if record is not None and by_id:
-        known = set(named_values(record["ids"], record["y"]).flat) - {None}
-        seen |= [not known.isdisjoint(own) for own in named_values(samples.ids, samples.y)]
+def trained_on(
+    predictor: Predictor, samples: TrainingSet, observed: Floats, declared: bool
+) -> Bools:
+    """Samples with a training spectrum, or with a training sample's identifier and value.
+
+    ``declared`` says whether the caller named the column of identifiers.
+    """
+    seen, knows_all = _has_training_spectrum(predictor, samples, observed)
+    if (record := predictor.training_samples) is None:
+        if not knows_all:
+            note(
+                "This model does not know all its training spectra, so make sure that none is here."
+            )
+        return seen
+    seen |= [is_recorded(record, scans).any() for scans in samples.digests]
+    if samples.has_traits or declared:  # Names such as oak_1 recur, always with their class.
+        known = is_recorded(record, named_values(samples.ids, labels_of(samples.y)))
+        seen |= recognised(samples.ids, samples.y, known, declared).any(axis=1)
     return seen
 
 
 def training_set(predictor: Predictor, samples: TrainingSet) -> TrainingSet | None:
-    """What the model learned from, if it keeps all of that at the bands of these samples."""
-    if (record := predictor.training_samples) is None:
+    """What the model learned from, if all of that is its support."""
+    if (support := (predictor.training_samples or {}).get("support")) is None:
         return None
-    X, y, covariates = record["spectra"].spectra, record["y"], record["covariates"]
-    if X.shape != (len(record["ids"]), samples.X.shape[1]):
-        return None
-    training = TrainingSet(
-        X,
+    X, y, covariates = support_spectra(predictor.final), support["y"], support["covariates"]
+    assert X is not None
+    return TrainingSet(
+        X[support["rows"]],
         pd.DataFrame(y) if samples.has_traits else y,
         samples.bands,
-        groups=record["groups"],
+        groups=support["groups"],
         covariates=covariates and pd.DataFrame(covariates),
     )
-    return training.screened(predictor.model)
 
 
-def _near(summary: TrainingSummary, spectra: Floats) -> Bools:
-    known = np.nan_to_num(summary.spectra)
-    reach = min(_OF_THE_LEVEL * np.abs(known).mean(), _OF_THE_SPREAD * known.std(axis=0).mean())
-    return np.isfinite(KDTree(known).query(spectra, p=np.inf, distance_upper_bound=reach)[0])
+def _has_training_spectrum(
+    predictor: Predictor, samples: TrainingSet, observed: Floats
+) -> tuple[Bools, bool]:
+    """Which samples have one but for rounding, and whether the model knows all that it had."""
+    final = predictor.final
+    if (fingerprints := predictor.fingerprints) is not None:
+        knows_all = len(fingerprints.bits) == entry(predictor.model).n_samples_
+        return fingerprints.match(predictor.after_band_steps(observed)), knows_all
+    if (support := support_spectra(final)) is None:
+        return np.zeros(len(observed), dtype=bool), False
+
+    def inputs(spectra: Floats) -> Floats:
+        X = np.asarray(predictor.transform(spectra, samples.covariates))
+        return covariates_of(final).spectra(X).astype(float)
+
+    # The support holds what the earlier steps made of the spectra, and they can magnify rounding.
+    noise = np.random.default_rng(0).normal(0, rounding_of(observed), observed.shape)
+    spectra = inputs(observed)
+    rounding = np.median(np.sqrt(np.mean((inputs(observed + noise) - spectra) ** 2, axis=1)))
+    # A classifier's support may lack some of its samples, even if it is exact.
+    knows_all = predictor.classes is None and final.n_inducing_ is None
+    return Fingerprints.of(support, rounding).match(spectra), knows_all

@@ -15,6 +15,7 @@ from skhsi._estimators.gp.regressor import MultitaskGPRegressor
 from skhsi._estimators.mkl.classifier import LpMKLClassifier
 from skhsi._estimators.spectral_model import SpectralModel
 from skhsi._estimators.suspects import Suspect, SuspectWarning, warn_of_gross
+from skhsi._estimators.training_record import Labels, sample_record, support_labels
 from skhsi._estimators.wrappers import unwrap
 from skhsi._spectral.summary import TrainingSummary
 from skhsi._spectral.units import in_unit
@@ -151,16 +152,23 @@ class TrainingSet:
         estimator: Any = None,
         *,
         bounds: Any = None,
+        outliers: str = "robust",
         random_state: int = 0,
         verbose: bool = False,
     ) -> SpectralModel:
         """Fit a model that remembers its bands, its scale and the places it was trained on.
 
         By default it is a ``MultitaskGPRegressor`` or an ``LpMKLClassifier``, with this
-        ``bounds``, ``random_state`` and ``verbose``. An estimator whose ``fit`` takes ``groups`` is
-        given them. With one trait, the model predicts a vector.
+        ``bounds``, ``outliers``, ``random_state`` and ``verbose``. An estimator whose ``fit`` takes
+        ``groups`` is given them. With one trait, the model predicts a vector.
         """
-        settings: dict[str, Any] = {"random_state": random_state, "verbose": verbose}
+        if estimator is not None and outliers != "robust":
+            raise ValueError("`outliers` applies only to the default models. Set it on your own.")
+        settings: dict[str, Any] = {
+            "outliers": outliers,
+            "random_state": random_state,
+            "verbose": verbose,
+        }
         if estimator is None and self.has_traits:
             if isinstance(bounds, Mapping):
                 bounds = {spelled_as(key, self.y): pair for key, pair in bounds.items()}
@@ -190,7 +198,7 @@ class TrainingSet:
         if getattr(unwrap(model)[1], "outliers", None) != "keep":
             warn_of_gross(self._suspects(model), self._name_of)
         if self.digests is not None:
-            model.training_samples_ = self._record()
+            model.training_samples_ = self._record(model)
         if self.scene_sample is not None and len(self.scene_sample):
             model.scene_summary_ = TrainingSummary.of(self.scene_sample)
         if self.grid and self.grid.is_placed and self.coordinates is not None:
@@ -243,19 +251,35 @@ class TrainingSet:
             else in_unit(bands.wavelengths[bands.good], bands.unit)
         )
 
-    def _record(self) -> dict[str, Any]:
-        """What a model file can hold of these samples. Its spectra are stored only once."""
-        sources = np.zeros(len(self.X)) if self.sources is None else self.sources
-        return {
+    def _record(self, model: SpectralModel) -> dict[str, Any]:
+        """What a model keeps of these samples, for ``check_model`` and the batch test."""
+        ids = np.full(len(self.X), None) if self.ids is None else self.ids
+        scans = [digest for own in self.digests for digest in own]
+        used = self.screened(model)
+        covariates = None if used.covariates is None else _columns(used.covariates)
+        return sample_record(self.X, ids, labels_of(self.y), scans) | {
             "class_column": self.class_column,
-            "ids": np.full(len(self.X), None) if self.ids is None else self.ids,
-            "y": _columns(self.y) if self.has_traits else self.y,
-            "groups": self.groups,
-            "covariates": None if self.covariates is None else _columns(self.covariates),
-            "digests": np.array([digest for own in self.digests for digest in own], np.uint64),
-            "spectra": TrainingSummary.of(self.X),
-            "source_means": pd.DataFrame(self.X).groupby(sources).mean().to_numpy(),
+            "source_means": self._source_means(),
+            "support": support_labels(
+                model.estimator_, used.X, labels_of(used.y), used.groups, covariates
+            ),
         }
+
+    def _source_means(self) -> Floats | None:
+        """The mean spectrum of each of several tables.
+
+        A table of one or two samples counts as part of the largest, or its mean would show them.
+        """
+        if self.sources is None:
+            return None
+        _, codes, sizes = np.unique(self.sources, return_inverse=True, return_counts=True)
+        codes[sizes[codes] < 3] = sizes.argmax()
+        return pd.DataFrame(self.X).groupby(codes).mean().to_numpy()
+
+
+def labels_of(y: Any) -> Labels:
+    """A training set's targets as plain arrays."""
+    return _columns(y) if isinstance(y, pd.DataFrame) else y
 
 
 def _columns(frame: pd.DataFrame) -> dict[str, Any]:

@@ -9,8 +9,9 @@ import numpy as np
 from rasterio.windows import Window
 
 from skhsi._apply.matching import Match, has_data
-from skhsi._apply.scale import Levels, common_scale
+from skhsi._apply.scale import common_scale
 from skhsi._apply.source import Source
+from skhsi._spectral.levels import Levels
 from skhsi._utils.sampling import thinned
 from skhsi._utils.typing import Floats
 from skhsi.campaigns._training.bands import trained_bands

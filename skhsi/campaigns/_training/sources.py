@@ -11,11 +11,12 @@ import pandas as pd
 from skhsi._apply.scale import common_scale
 from skhsi._apply.source import Source
 from skhsi._compose.replicates import linked
-from skhsi.campaigns._training.groups import named_values
-from skhsi.campaigns._training.samples import TrainingSet
+from skhsi._estimators.training_record import named_values
+from skhsi._utils.typing import Ints
+from skhsi.campaigns._training.groups import recognised
+from skhsi.campaigns._training.samples import TrainingSet, labels_of
 from skhsi.io import Sheet, SpectralTable
 from skhsi.io._common_bands import Spectra, on_common_bands
-from skhsi.io._tables.sheet import samples_of
 
 _LEAST_COVERED = 0.5  # Of the first table's bands. Losing more is likely not meant.
 
@@ -31,8 +32,11 @@ def source_names(tables: Sequence[SpectralTable]) -> list[str]:
     return [f"{name} {i}" if names.count(name) > 1 else name for i, name in enumerate(names, 1)]
 
 
-def stacked(parts: Sequence[TrainingSet], names: Sequence[str]) -> TrainingSet:
-    """On the bands and the scale of the first. Each part's ``X`` has all of its bands."""
+def stacked(parts: Sequence[TrainingSet], names: Sequence[str], declared: bool) -> TrainingSet:
+    """On the bands and the scale of the first. Each part's ``X`` has all of its bands.
+
+    ``declared`` says whether the caller named the column of identifiers.
+    """
     spectra = [Spectra(name, part.bands, part.X) for name, part in zip(names, parts, strict=True)]
     remedy = "Give that table first, to train on its bands, or cut all to the range they share."
     bands, matched = on_common_bands(spectra, _LEAST_COVERED, remedy)
@@ -58,21 +62,36 @@ def stacked(parts: Sequence[TrainingSet], names: Sequence[str]) -> TrainingSet:
         spelled_alike(names, name, cells)
     sizes = [len(part.X) for part in parts]
     within = joined("groups") + np.repeat(np.cumsum(sizes) - sizes, sizes)
-    ids = joined("ids")
     return TrainingSet(
         X,
         y,
         bands,
         files,
-        linked(within, *(samples_of(keys, len(X)) for keys in named_values(ids, y).T)),
+        linked(within, *_across_tables(parts, declared).T),
         next(filter(None, (part.grouped_by for part in parts)), "sample"),
-        ids,
+        joined("ids"),
         covariates=covariates,
         sources=np.repeat(np.array(names, dtype=object), sizes),
         places=joined("places"),
         digests=joined("digests"),
         class_column=parts[0].class_column,
     )
+
+
+def _across_tables(parts: Sequence[TrainingSet], declared: bool) -> Ints:
+    """By [row, target]: the row of an earlier table that is the same sample, or else its own."""
+    earlier: dict[str, int] = {}  # The first row with each text.
+    links, start = [], 0
+    for part in parts:
+        texts, rows = named_values(part.ids, labels_of(part.y)), start + np.arange(len(part.X))
+        first = np.reshape([earlier.get(text, -1) for text in texts.flat], texts.shape)
+        same = recognised(part.ids, part.y, first >= 0, declared)
+        links.append(np.where(same, first[1], rows[:, None]))
+        for (_, row, _), text in np.ndenumerate(texts):
+            if text is not None:
+                earlier.setdefault(text, start + row)
+        start += len(rows)
+    return np.vstack(links)
 
 
 def spelled_alike(tables: Sequence[str], column: str, labels: Any) -> None:

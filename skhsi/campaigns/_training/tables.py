@@ -15,7 +15,7 @@ from skhsi._utils.outputs import PathLike
 from skhsi._utils.text import plain
 from skhsi._utils.typing import Bools, Ints
 from skhsi.campaigns._training.bands import seen_like, usable_bands
-from skhsi.campaigns._training.groups import replicates
+from skhsi.campaigns._training.groups import identifier_column, note_likely_replicates
 from skhsi.campaigns._training.limits import DEFAULT_ROWS, limited
 from skhsi.campaigns._training.samples import TrainingSet
 from skhsi.campaigns._training.sources import source_names, spelled_alike, stacked
@@ -96,7 +96,7 @@ def from_table(
             by_table = plain(group) == "source" and not join.has(group)
             labels += [source] * len(rows) if by_table else list(join.groups(group, rows))
         classes = found.are_classes
-    training = stacked(parts, sources)
+    training = stacked(parts, sources, declared=bool(id or id_pattern))
     groupings: list[Any] = [training.groups, distinct_rows(training.X)[1]]
     grouped_by = training.grouped_by
     if pd.isna(training.ids).all():
@@ -105,6 +105,8 @@ def from_table(
         spelled_alike(sources, group, labels)
         groupings, grouped_by = [*groupings, labels], group
     groups = linked(*groupings)
+    if training.has_traits:
+        note_likely_replicates(training.X, training.y, groups)
     if groups.max() + 1 == len(groups):
         training = replace(training, groups=None, grouped_by=None)
     else:
@@ -151,7 +153,7 @@ def _samples(
     X, y = table.spectra[rows], found.y(rows)
     own = [table.column(name).name for name in found.values if table.has(name)]
     others = table.columns.drop(columns=own).iloc[rows]
-    grouped_by, groups = replicates(others, X[:, table.bands.good], y) or (None, np.arange(len(X)))
+    grouped_by, groups = identifier_column(others, y) or (None, np.arange(len(X)))
     if grouped_by:
         note(f"Rows with the same {grouped_by} are taken as replicates, and held out together.")
     samples = TrainingSet(

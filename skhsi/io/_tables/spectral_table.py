@@ -7,18 +7,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from skhsi._spectral.junk import screen_scans
 from skhsi._utils.log import listed, note
 from skhsi._utils.sampling import thinned
-from skhsi._utils.typing import Bools, Floats
+from skhsi._utils.typing import Bools, Floats, Ints
 from skhsi.io._bands import Bands
 from skhsi.io._tables.sheet import Sheet, samples_of
 from skhsi.io._values import without_blank_bands
 
 #: The column of the scans' names, for files that give these no heading.
 NAMES = "name"
+_APART = 0.25  # As a share of the distance from a sample to the mean of the table.
 
 
 @dataclass(frozen=True)
@@ -95,14 +97,14 @@ class SpectralTable(Sheet):
     def averaged(self, id: str, pattern: str | None = None) -> "SpectralTable":
         """A row for each identifier, with the mean of its scans and the cells that they agree on.
 
-        A row without an identifier stays on its own. A junk scan is left out of a mean of better
-        ones.
+        A row without an identifier stays on its own. A scan such as the white panel is left out of
+        a mean, if the sample has other scans that contradict it.
         """
         ids = self.identifiers(id, pattern)
         codes = samples_of(ids, len(ids))
         first, scanned = np.unique(codes, return_index=True)[1], self.scanned
         if len(first) < len(codes):
-            spoiling = self.junk & np.isin(codes, codes[scanned & ~self.junk])
+            spoiling = self._contradicted(codes)
             scanned &= ~spoiling
             if spoiling.any():
                 places = listed(
@@ -120,3 +122,17 @@ class SpectralTable(Sheet):
         columns = columns.rename(columns={heading: heading if self.has(id) else id})
         spectra = sums / np.where(counts, counts, np.nan)[:, None]
         return replace(self, columns=columns, spectra=spectra)
+
+    def _contradicted(self, samples: Ints) -> Bools:
+        """The junk scans that lie far from the sound scans of their sample.
+
+        The scans of a blank or of a rare surface all lie far from the usual, but near each other.
+        """
+        values, sound = self.spectra[:, self.bands.good], self.scanned & ~self.junk
+        contradicted = self.junk & np.isin(samples, samples[sound])
+        usual = pd.DataFrame(values[sound]).mean().to_numpy()
+        for row in np.flatnonzero(contradicted):
+            others = values[sound & (samples == samples[row])].mean(axis=0)
+            apart, unusual = (np.nansum((own - others) ** 2) for own in (values[row], usual))
+            contradicted[row] = apart > _APART**2 * unusual
+        return contradicted

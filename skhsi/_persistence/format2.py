@@ -1,0 +1,117 @@
+"""The migration from format 2, whose summaries held training spectra, and records identifiers.
+
+The novelty score was worked out from those spectra on use. It is worked out here in the same way,
+with every principal axis, so that the scores stay as they were. That rests on the results of
+``screen_scans`` and ``quiet_bands``: if those change, this module needs the earlier ones.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from skhsi._estimators.spectral_model import band_steps, fingerprints_of
+from skhsi._estimators.training_record import at_rows, sample_record, support_labels
+from skhsi._estimators.wrappers import entry, unwrap
+from skhsi._persistence.layouts import LAYOUTS
+from skhsi._persistence.values import State
+from skhsi._spectral.junk import screen_scans
+from skhsi._spectral.noise import quiet_bands
+from skhsi._spectral.novelty import Novelty
+from skhsi._spectral.summary import TrainingSummary, filled
+from skhsi._utils.typing import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class OldSummary:
+    """Up to 2,000 training spectra or, with a ``limit``, those made up for a file of format 1."""
+
+    spectra: Floats
+    limit: float | None = None
+
+    @property
+    def is_made_up(self) -> bool:
+        return self.limit is not None
+
+    @cached_property
+    def migrated(self) -> TrainingSummary:
+        spectra, measured = filled(self.spectra)
+        quiet = np.ones(spectra.shape[1], dtype=bool)
+        if not self.is_made_up:
+            spectra = spectra[~screen_scans(spectra).junk]
+            quiet = np.isin(np.arange(len(quiet)), quiet_bands(spectra))
+        novelty = Novelty.fit(spectra[:, quiet])
+        novelty = replace(novelty, limit=self.limit or novelty.limit)
+        summary = TrainingSummary.around(novelty, spectra, measured, quiet)
+        if self.is_made_up:  # Whether the real spectra were whole numbers is not known.
+            return replace(summary, levels=summary.levels._replace(are_bytes=None))
+        return summary
+
+
+class Migration:
+    """Builds the objects of one file, which arrive from the inside out."""
+
+    def __init__(self) -> None:
+        self._summaries: dict[int, OldSummary] = {}  # By the identity of their estimator.
+
+    def built(self, name: str, state: State) -> Any:
+        """The object that format 2 stored with this state."""
+        if name == "TrainingSummary":
+            return OldSummary(state["spectra"], state["limit"])
+        new: State = {
+            key: own.migrated for key, own in state.items() if isinstance(own, OldSummary)
+        }
+        if "training_samples" in state:
+            new["training_samples"] = _record(state["training_samples"], state["estimator"])
+        if name == "SpectralModel" and "summary" in state and not state["summary"].is_made_up:
+            new["fingerprints"] = fingerprints_of(state["summary"].spectra, state["estimator"])
+        if "model" in state:
+            _keep_only_the_support(state["model"]["basis"], state.get("kernels", []))
+        value = LAYOUTS[name].read(state | new)
+        if "summary" in state:
+            self._summaries[id(value)] = state["summary"]
+        return value
+
+    def finish(self, model: Any) -> None:
+        """Summarise the output of the first steps, if they drop or resample bands."""
+        if (summary := self._summaries.get(id(entry(model)))) is None:
+            return
+        steps, final, _ = unwrap(model)
+        for step in band_steps([*steps, final]):
+            if summary.spectra.shape[1] == step.n_features_in_:
+                summary = OldSummary(step._at_new_bands(summary.spectra))
+                step.output_summary_ = summary.migrated
+
+
+def _keep_only_the_support(basis: State, kernels: list[Any]) -> None:
+    """Have each view that was learned from further rows store its maps in place of the rows."""
+    support = {row.tobytes() for row in basis.get("spectra", [])}
+    # A classifier's kernels are triples, and include the views of no weight.
+    for view in [*basis["views"], *(term[1] for term in kernels if isinstance(term, tuple))]:
+        rows = getattr(view, "spectra_", None)
+        if rows is not None and not support.issuperset(row.tobytes() for row in rows):
+            view.spectra_ = None
+
+
+def _record(old: State, estimator: Any) -> State:
+    X, y = old["spectra"].spectra, old["y"]
+    record = sample_record(X, old["ids"], y, old["digests"].tolist())
+    record |= {"class_column": old["class_column"], "source_means": None, "support": None}
+    # The mean of a table of one sample is that sample's spectrum.
+    spectra = {row.tobytes() for row in X}
+    means = [mean for mean in old["source_means"] if mean.tobytes() not in spectra]
+    if len(means) > 1:
+        record["source_means"] = np.array(means)
+    if len(X) < len(old["ids"]):
+        return record
+    # The peers learn from what the model learned from: without the scans and values it left out.
+    used = np.ones(len(X), dtype=bool)
+    y = {name: values.copy() for name, values in y.items()} if isinstance(y, dict) else y
+    for row, kind, _, left_out, trait, *_ in getattr(estimator, "_suspects", []):
+        if left_out and kind == "scan":
+            used[row] = False
+        elif left_out:
+            y[trait if trait in y else list(y)[trait]][row] = np.nan
+    parts = (at_rows(part, used) for part in (X, y, old["groups"], old["covariates"]))
+    return record | {"support": support_labels(estimator, *parts)}

@@ -1,0 +1,70 @@
+"""Digests of spectra that survive rounding, by which a model knows its training spectra again."""
+
+from dataclasses import dataclass
+from hashlib import blake2b
+
+import numpy as np
+from sklearn.utils import gen_batches
+
+from skhsi._utils.typing import Bools, Floats
+
+# Saving again moves a value by less than these shares of the spectra's level and of their spread.
+_OF_THE_LEVEL, _OF_THE_SPREAD = 3e-4, 0.02
+_OF_FLOAT32 = 1e-7
+_N_BITS = 128
+# With steps this many times that rounding, it flips 12 bits on average at worst. Unrelated spectra
+# differ in 64 ± 6, and in no more than 24 with a probability of 2e-13.
+_STEP, _MOST_FLIPPED = 5.0, 24
+_PAIRS_AT_ONCE = 2**21
+
+
+@dataclass(frozen=True, eq=False)
+class Fingerprints:
+    """Bit j of a spectrum x is ⌊x · r_j / step⌋ mod 2, for a random direction r_j.
+
+    A step is far smaller than the differences between spectra. So the bits match those of a copy,
+    and say nothing of what a spectrum looks like.
+
+    Attributes
+    ----------
+    salt : int
+        The seed of the directions.
+    step : float
+    bits : ndarray of uint8, of shape (n, 16)
+    """
+
+    salt: int
+    step: float
+    bits: np.ndarray
+
+    @classmethod
+    def of(cls, X: Floats, rounding: float) -> "Fingerprints":
+        """Those of spectra without gaps, whose copies may differ by ``rounding`` in each band."""
+        salt, step = salt_of(X) % 2**32, float(_STEP * rounding) or 1.0
+        return cls(salt, step, _bits(X, salt, step))
+
+    def match(self, X: Floats) -> Bools:
+        """Which rows are one of these spectra, but for rounding."""
+        known, new = self.bits.view(np.uint64), _bits(X, self.salt, self.step).view(np.uint64)
+        found = np.zeros(len(X), dtype=bool)
+        for rows in gen_batches(len(X), _PAIRS_AT_ONCE // len(known) + 1):
+            flipped = np.bitwise_count(new[rows, None] ^ known).sum(axis=2)
+            found[rows] = flipped.min(axis=1) <= _MOST_FLIPPED
+        return found
+
+
+def rounding_of(X: Floats) -> float:
+    """How far saving these spectra again may move a value."""
+    level, spread = np.median(np.abs(X).mean(axis=1)), X.std(axis=0).mean()
+    return float(np.clip(_OF_THE_SPREAD * spread, _OF_FLOAT32 * level, _OF_THE_LEVEL * level))
+
+
+def salt_of(X: Floats) -> int:
+    """A number that differs between training sets, and is the same whenever one is fitted again."""
+    return int.from_bytes(blake2b(X.sum(axis=1).tobytes(), digest_size=8).digest())
+
+
+def _bits(X: Floats, salt: int, step: float) -> np.ndarray:
+    # NumPy never changes the stream of RandomState, which model files rely on here.
+    directions = np.random.RandomState(salt).standard_normal((X.shape[1], _N_BITS))
+    return np.packbits(X @ directions / (step * np.sqrt(X.shape[1])) % 2 >= 1, axis=1)
