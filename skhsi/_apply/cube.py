@@ -28,9 +28,8 @@ from skhsi._utils.sampling import thinned
 from skhsi._utils.typing import Bools, Floats
 from skhsi.io import Bands
 from skhsi.io._cubes import FILL_KEYS, NAME, Cube
-from skhsi.io._metadata import Given
 from skhsi.io._rasters.scene import sample_windows
-from skhsi.io._values import Encoding, is_nodata
+from skhsi.io._values import Encoding, Given, is_nodata
 
 _BLOCK_VALUES = 2**22  # 32 MB as float64.
 

@@ -8,7 +8,7 @@ from typing import Any
 import click
 import numpy as np
 
-from skhsi.io._metadata import is_count
+from skhsi.io._values import is_count
 
 _MOST_COUNTED = 10**7
 

@@ -192,7 +192,7 @@ def test_a_folder_is_a_table_on_its_usual_bands(caplog):
 @pytest.mark.parametrize(
     ("write", "message"),
     [
-        (lambda: sig("odd.sig", R[20:], NM[20:]), "odd.sig .20, 800–990 nm. cover too few"),
+        (lambda: sig("odd.sig", R[20:], NM[20:]), "odd.sig .20 bands, .* 800–990 nm. cover too"),
         (lambda: sig("odd.sig", R[::3], NM[::3]), "odd.sig .* are coarser"),
         (lambda: asd("odd.asd", taken=False), "unlike odd.asd .counts"),
         (lambda: jcamp("odd.jdx"), "unlike odd.jdx .absorbance"),

@@ -17,7 +17,7 @@ from skhsi._utils.typing import Floats
 from skhsi.campaigns._training.bands import trained_bands
 from skhsi.campaigns._training.tiles import Tiles
 from skhsi.io import Bands, open_scene
-from skhsi.io._common_bands import Spectra, on_common_bands
+from skhsi.io._bands import Spectra, on_common_bands
 from skhsi.io._rasters.scene import NoDataError
 
 _SAMPLED, _OF_A_TILE = 700, 30  # Spectra to keep in all, and at the least.

@@ -16,7 +16,7 @@ from skhsi._utils.typing import Ints
 from skhsi.campaigns._training.groups import recognised
 from skhsi.campaigns._training.samples import TrainingSet, labels_of
 from skhsi.io import Sheet, SpectralTable
-from skhsi.io._common_bands import Spectra, on_common_bands
+from skhsi.io._bands import Spectra, on_common_bands
 
 _LEAST_COVERED = 0.5  # Of the first table's bands. Losing more is likely not meant.
 

@@ -12,8 +12,7 @@ import pandas as pd
 
 from skhsi._utils.log import listed, note
 from skhsi._utils.typing import Floats
-from skhsi.io._bands import Bands
-from skhsi.io._common_bands import Spectra, on_common_bands
+from skhsi.io._bands import Bands, Spectra, on_common_bands
 from skhsi.io._instruments.formats import INSTRUMENT_KINDS, format_of, read_scan, scan_name
 from skhsi.io._instruments.scan import COUNTS, Scan
 from skhsi.io._tables.limits import check_table_size

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from skhsi.io._metadata import SCALING, split
 from skhsi.io._rasters.header import TIFF_ENDINGS
 from skhsi.io._rasters.raster import Raster
+from skhsi.io._values import SCALING_KEYS, list_items
 
 _METADATA = "-METADATA.XML"
 _IMAGE = r"-SPECTRAL_IMAGE(_COG|_VNIR|_SWIR)?\.\w+"
@@ -37,7 +37,7 @@ class EnmapMetadata:
             self.entries[key] = [band.findtext(tag, "").strip() for band in bands]
             if "" in self.entries[key]:
                 raise ValueError(f"{path} has no {tag} for band {self.entries[key].index('') + 1}.")
-        self._background = split(root.findtext("specific/backgroundValue", ""))
+        self._background = list_items(root.findtext("specific/backgroundValue", ""))
 
     def image(self) -> Path:
         """The one image beside it that it describes."""
@@ -64,8 +64,8 @@ class EnmapMetadata:
                 f"{self.path} describes {self._count} bands, but {raster.files[0]} has "
                 f"{raster.count}. If the image was edited, give it another name."
             )
-        nodata = [*split(raster.metadata.get("data ignore value", "")), *self._background]
-        kept = {key: value for key, value in raster.metadata.items() if key not in SCALING}
+        nodata = [*list_items(raster.metadata.get("data ignore value", "")), *self._background]
+        kept = {key: value for key, value in raster.metadata.items() if key not in SCALING_KEYS}
         raster.metadata = kept | self.entries | {"data ignore value": nodata}
         raster.files.append(self.path)
 

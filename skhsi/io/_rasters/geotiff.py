@@ -14,10 +14,9 @@ from rasterio.windows import Window
 
 from skhsi._utils.text import ENCODING
 from skhsi._utils.typing import Bools, Ints
-from skhsi.io._metadata import PER_BAND, SCALING, split
 from skhsi.io._rasters.header import Header
 from skhsi.io._rasters.raster import MAX_BLOCK_BYTES, Grid, check_size, gdal, sidecars
-from skhsi.io._values import is_nodata
+from skhsi.io._values import PER_BAND_KEYS, SCALING_KEYS, is_nodata, list_items
 
 
 class GeoTiffRaster:
@@ -41,8 +40,8 @@ class GeoTiffRaster:
             except ValueError:
                 dataset.close()
                 raise
-        for key in PER_BAND:
-            if len(items := split(self.metadata.get(key, ""))) == dataset.count:
+        for key in PER_BAND_KEYS:
+            if len(items := list_items(self.metadata.get(key, ""))) == dataset.count:
                 self.metadata[key] = [items[band - 1] for band in self._bands]
 
     @property
@@ -102,8 +101,8 @@ class GeoTiffRaster:
                 "delete the header."
             )
         # An entry takes the place of the TIFF's, and of those that go with it.
-        if entries.keys() & SCALING:
-            self.metadata = {k: v for k, v in self.metadata.items() if k not in SCALING}
+        if entries.keys() & SCALING_KEYS:
+            self.metadata = {k: v for k, v in self.metadata.items() if k not in SCALING_KEYS}
         if "wavelength" in entries:
             self.metadata.pop("wavelength units", None)
         self.metadata |= entries

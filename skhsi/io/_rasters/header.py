@@ -11,8 +11,8 @@ from rasterio.io import MemoryFile
 
 from skhsi._utils.log import note
 from skhsi._utils.text import ENCODING
-from skhsi.io._metadata import split
 from skhsi.io._rasters.raster import Grid, gdal
+from skhsi.io._values import list_items
 
 TIFF_ENDINGS = (".tif", ".tiff")
 DATA_ENDINGS = (".img", ".dat", ".bsq", ".bil", ".bip", ".raw", ".bin", ".envi", ".cube", ".hyspex")
@@ -55,7 +55,7 @@ class Header:
 
     @property
     def class_colours(self) -> dict[int, tuple[int, ...]]:
-        levels = [int(v) for v in split(self.entries.get("class lookup", "")) if v.isdigit()]
+        levels = [int(v) for v in list_items(self.entries.get("class lookup", "")) if v.isdigit()]
         return {i: tuple(levels[3 * i : 3 * i + 3]) for i in range(len(levels) // 3)}
 
     def names(self, key: str) -> list[str]:
@@ -65,7 +65,7 @@ class Header:
                 f"{self.path}: '{key}' is not {self._encoding.removesuffix('-sig')} text. Save the "
                 "header as UTF-8, or name its encoding, as in `encoding='cp1252'`."
             )
-        return split(text)
+        return list_items(text)
 
     def integer(self, key: str, least: int) -> int:
         value = self.entries.get(key, "")

@@ -15,11 +15,11 @@ from skhsi._utils.log import note
 from skhsi._utils.outputs import PathLike
 from skhsi._utils.text import ENCODING, plain
 from skhsi._utils.typing import Floats, Ints
-from skhsi.io._metadata import Metadata, split
 from skhsi.io._rasters.alignment import inside, overlap, pixel_frames, same_grid
 from skhsi.io._rasters.raster import Grid, OutsideError
 from skhsi.io._rasters.scene import Scene
 from skhsi.io._rasters.stored import open_raster, read_values
+from skhsi.io._values import Metadata, list_items
 
 #: The share of a pixel that its label must cover.
 MIN_COVER = 0.5
@@ -134,7 +134,7 @@ class Layer:
 
     def _scaling(self, band: int) -> tuple[float, float]:
         gains, offsets = (
-            split(self._raster.metadata.get(f"data {part} values", ""))
+            list_items(self._raster.metadata.get(f"data {part} values", ""))
             for part in ("gain", "offset")
         )
         return float(gains[band]) if gains else 1.0, float(offsets[band]) if offsets else 0.0

@@ -9,11 +9,10 @@ from numpy.typing import NDArray
 from rasterio.windows import Window
 
 from skhsi._utils.typing import Bools, Floats, Ints
-from skhsi.io._metadata import Metadata
 from skhsi.io._rasters.mosaic_metadata import TileMetadata, common_names, merged
 from skhsi.io._rasters.raster import Raster
 from skhsi.io._rasters.vrt import Placement, Vrt
-from skhsi.io._values import is_flat, is_nodata
+from skhsi.io._values import Metadata, is_flat, is_nodata
 
 _OPEN_VALUES = 2**25  # An open tile keeps one of its blocks, unpacked.
 _PROBES = 16  # Bands that tell data from fill where tiles overlap, whichever bands are asked for.

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skhsi._utils.typing import Floats, Ints
-from skhsi.io._metadata import PER_BAND, SCALING, Metadata, split
+from skhsi.io._values import PER_BAND_KEYS, SCALING_KEYS, Metadata, list_items
 
 _SAME_WAVELENGTH = 5e-4  # Relative: a quarter of a nanometre at 500 nm.
 _GAINS = {"data gain values": "1", "data offset values": "0"}
@@ -28,8 +28,8 @@ def merged(own: Metadata, tiles: list[TileMetadata], count: int) -> dict[str, An
     entries: dict[str, Any] = {}
     for tile in reversed(tiles):
         entries |= tile.metadata.entries
-    entries = {key: value for key, value in entries.items() if key not in PER_BAND}
-    entries |= {key: items for key in PER_BAND if (items := _per_band(key, tiles, count))}
+    entries = {key: value for key, value in entries.items() if key not in PER_BAND_KEYS}
+    entries |= {key: items for key in PER_BAND_KEYS if (items := _per_band(key, tiles, count))}
     if len({str(tile.metadata.nodata) for tile in tiles}) > 1:
         entries.pop(_NODATA)
     _check_agreement(Metadata(entries, count), tiles)
@@ -52,8 +52,8 @@ def common_names(tiles: list[TileMetadata]) -> dict[int, str]:
 def _overridden(entries: dict[str, Any], own: Metadata, count: int) -> dict[str, Any]:
     """What a VRT has merely copied from a tile must not displace what GDAL did not copy."""
     stated = {key: value for key, value in own.entries.items() if any(value)}
-    for key in stated.keys() & PER_BAND:
-        if len(items := split(stated[key])) in (count, own.n_bands):
+    for key in stated.keys() & PER_BAND_KEYS:
+        if len(items := list_items(stated[key])) in (count, own.n_bands):
             stated[key] = items[:count]
         elif key in entries:  # It lists all bands of a tile, and the VRT takes some.
             del stated[key]
@@ -63,7 +63,7 @@ def _overridden(entries: dict[str, Any], own: Metadata, count: int) -> dict[str,
         and not np.allclose(values, np.array(entries.get(key, _GAINS[key]), float), atol=0)
         for key, values in gains.items()
     ):
-        entries = {key: value for key, value in entries.items() if key not in SCALING}
+        entries = {key: value for key, value in entries.items() if key not in SCALING_KEYS}
         stated |= {key: values.tolist() for key, values in gains.items()}
     # GDAL rounds its own forms of these two.
     if "fwhm" in entries and stated.get("fwhm") == stated.get("fwhm um"):
@@ -81,7 +81,7 @@ def _per_band(key: str, tiles: list[TileMetadata], count: int) -> list[Any]:
     """Each band's item from its first tile that has one. A band is bad if it is so in any."""
     items: dict[int, Any] = {}
     for tile in tiles:
-        listed = split(tile.metadata.entries.get(key, ""))
+        listed = list_items(tile.metadata.entries.get(key, ""))
         if len(listed) == tile.metadata.n_bands:
             for band in np.flatnonzero(tile.bands >= 0).tolist():
                 item = listed[tile.bands[band]]

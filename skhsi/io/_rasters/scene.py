@@ -14,12 +14,11 @@ from skhsi._utils.outputs import PathLike
 from skhsi._utils.sampling import thinned
 from skhsi._utils.typing import Floats
 from skhsi.io._bands import Bands
-from skhsi.io._metadata import Given, Metadata
 from skhsi.io._rasters.header import is_library
 from skhsi.io._rasters.mosaic import MosaicRaster
 from skhsi.io._rasters.raster import Raster
 from skhsi.io._rasters.stored import open_raster
-from skhsi.io._values import without_blank_bands
+from skhsi.io._values import Given, Metadata, without_blank_bands
 
 _WINDOW_VALUES = 2**22  # 32 MB as float64.
 # A very wide image goes in panels, so that the map's unfinished tiles fit in GDAL's cache.

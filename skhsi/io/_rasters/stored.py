@@ -10,14 +10,13 @@ from skhsi._utils.outputs import PathLike
 from skhsi._utils.text import ENCODING
 from skhsi._utils.typing import Floats, Ints
 from skhsi.io._kinds import of_no_known_kind
-from skhsi.io._metadata import Metadata
 from skhsi.io._rasters.enmap import EnmapMetadata, enmap_metadata_of, names_enmap
 from skhsi.io._rasters.envi import EnviRaster
 from skhsi.io._rasters.geotiff import GeoTiffRaster
 from skhsi.io._rasters.header import TIFF_ENDINGS, Header, header_of
 from skhsi.io._rasters.mosaic import MosaicRaster
 from skhsi.io._rasters.raster import Raster
-from skhsi.io._values import is_nodata
+from skhsi.io._values import Metadata, is_nodata
 
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _HDF5_START = b"\x89HDF\r\n\x1a\n"

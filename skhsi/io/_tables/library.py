@@ -4,12 +4,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from skhsi.io._metadata import Given
 from skhsi.io._rasters.envi import EnviRaster
 from skhsi.io._rasters.header import Header, header_of
 from skhsi.io._rasters.scene import Scene
 from skhsi.io._tables.limits import check_table_size
 from skhsi.io._tables.spectral_table import NAMES, SpectralTable
+from skhsi.io._values import Given
 
 
 def read_library(path: Path, given: Given, encoding: str, byte_order: str | None) -> SpectralTable:

@@ -19,7 +19,6 @@ from skhsi.io._bands import Bands, positive_scale
 from skhsi.io._instruments.folder import read_instruments
 from skhsi.io._instruments.formats import format_of
 from skhsi.io._kinds import names_instruments, names_library
-from skhsi.io._metadata import Given
 from skhsi.io._tables.across import Across, find_across, read_across
 from skhsi.io._tables.cells import grids
 from skhsi.io._tables.frame import FRAME, frame_bands, frame_cells, frame_spectra
@@ -30,7 +29,7 @@ from skhsi.io._tables.numbers import check_mark
 from skhsi.io._tables.second_header import without_second_header
 from skhsi.io._tables.spectral_table import SpectralTable
 from skhsi.io._tables.transposed import Downward, find_downward, read_downward, runs_downward
-from skhsi.io._values import Encoding
+from skhsi.io._values import Encoding, Given
 
 
 def read_table(

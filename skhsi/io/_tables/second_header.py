@@ -11,9 +11,9 @@ from skhsi._utils.log import note
 from skhsi._utils.text import plain
 from skhsi._utils.typing import Floats
 from skhsi.io._bands import Bands
-from skhsi.io._metadata import is_count
 from skhsi.io._tables.headings import is_heading, stated_unit
 from skhsi.io._tables.spectral_table import SpectralTable
+from skhsi.io._values import is_count
 
 _WIDTHS = re.compile(r"(fwhm|band ?widths?)\b.*")
 _NEVER_BY_CHANCE = 10  # Bands.

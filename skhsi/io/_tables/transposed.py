@@ -13,11 +13,11 @@ from skhsi._spectral.wavelengths import SHORTEST, named_bands
 from skhsi._utils.log import listed, note
 from skhsi._utils.text import plain
 from skhsi.io._bands import Bands
-from skhsi.io._metadata import is_count
 from skhsi.io._tables.grid import Grid
 from skhsi.io._tables.headings import is_heading, names_only_axis, stated_unit
 from skhsi.io._tables.numbers import decimal_mark, is_missing, is_number, numbers
 from skhsi.io._tables.spectral_table import NAMES, SpectralTable
+from skhsi.io._values import is_count
 
 _REMEDY = "leave out a column that is no scan with `skip_columns`"
 
