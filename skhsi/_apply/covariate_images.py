@@ -13,8 +13,7 @@ from skhsi._utils.log import listed, note
 from skhsi._utils.text import spelled_as
 from skhsi._utils.typing import Floats
 from skhsi.io import Layer
-from skhsi.io._rasters.alignment import overlap
-from skhsi.io._rasters.raster import Grid
+from skhsi.io._rasters.raster import Grid, overlap
 
 _IMAGE_ENDINGS = (".tif", ".tiff", ".hdr", ".vrt")
 

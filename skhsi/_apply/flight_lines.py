@@ -16,8 +16,8 @@ from skhsi._apply.predictor import note_negative
 from skhsi._utils.log import how_many, listed, note
 from skhsi._utils.outputs import PathLike
 from skhsi.io import Plots, read_plots
+from skhsi.io._rasters.formats import open_raster
 from skhsi.io._rasters.raster import OutsideError
-from skhsi.io._rasters.stored import open_raster
 
 _MOST_REASONS = 5
 

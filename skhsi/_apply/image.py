@@ -32,7 +32,7 @@ from skhsi._utils.log import how_many, listed, note
 from skhsi._utils.outputs import PathLike, replacing
 from skhsi._utils.typing import Bools, Floats
 from skhsi.io import Scene, open_scene
-from skhsi.io._rasters.map_writer import MapLayout, map_writer
+from skhsi.io._rasters.maps import MapLayout, map_writer
 
 _REMEDY = "Check the map at plots, or train on labels from this scene."
 _MAX_WINDOW_VALUES = 2**28

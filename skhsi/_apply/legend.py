@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from skhsi._apply.predictor import Predictor
 from skhsi._utils.typing import Floats
-from skhsi.io._rasters.map_writer import MapLayout
+from skhsi.io._rasters.maps import MapLayout
 
 UNLIKE = MapLayout(
     ["unlike_training"],

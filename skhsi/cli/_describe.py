@@ -13,7 +13,7 @@ from skhsi._spectral.units import amount, describe, in_unit
 from skhsi._utils.log import how_many
 from skhsi._utils.typing import Floats
 from skhsi.io import Bands, Plots, Sheet, is_table, open_scene, read_table
-from skhsi.io._rasters.header import header_of
+from skhsi.io._rasters.envi import header_of
 
 
 def file(path: Path, options: dict[str, Any]) -> dict[str, Any]:

@@ -1,13 +1,14 @@
-"""Which kind of file a name stands for."""
+"""Whether a path names a table, a file of plots or an image, and which kind of table."""
 
 from pathlib import Path
 
 from skhsi._utils.outputs import PathLike
 from skhsi.io._instruments.formats import INSTRUMENT_KINDS, format_of
-from skhsi.io._rasters.header import Header, header_of
+from skhsi.io._rasters.envi import Header, header_of
 
 WORKBOOKS = (".xlsx", ".xlsm")
-UNREAD_WORKBOOKS = (".xls", ".ods")
+#: These are recognised only to tell the user how to convert them.
+UNSUPPORTED_WORKBOOKS = (".xls", ".ods")
 PARQUET = (".parquet", ".pq")
 VECTORS = (".gpkg", ".shp", ".geojson", ".json", ".zip")
 _TEXT = (".csv", ".tsv", ".txt", ".tab", ".prn", ".dat")
@@ -17,49 +18,39 @@ TABLE_KINDS = (
 )
 
 
+def is_table(path: PathLike) -> bool:
+    """Whether a path is a table, a spectral library or instrument files, and not an image."""
+    return holds_cells(path) or is_spectral_library(Path(path)) or is_instrument_data(Path(path))
+
+
+def is_plots(path: PathLike) -> bool:
+    """Whether a file of labels holds points or polygons, and is not a label image."""
+    return ending(path) in VECTORS or holds_cells(path)
+
+
 def ending(path: PathLike) -> str:
-    """The ending in lower case; of compressed text, the one before .gz."""
+    """A file's ending in lower case. For compressed text such as a.csv.gz, it is ".csv"."""
     name = Path(path).name.lower()
     inner = Path(name.removesuffix(".gz")).suffix
     return inner if inner in _TEXT else Path(name).suffix
 
 
 def holds_cells(path: PathLike) -> bool:
-    """Whether a file is text, a workbook or Parquet. ENVI's data files may end in .dat too."""
+    """Whether a file is delimited text, a workbook or Parquet."""
     path = Path(path)
-    if path.suffix.lower() == ".dat" and path.is_file():
+    if path.suffix.lower() == ".dat" and path.is_file():  # ENVI's data files may end in .dat too.
         with path.open("rb") as file:
             return not header_of(path) and b"\0" not in file.read(4096)
-    return ending(path) in (*_TEXT, *WORKBOOKS, *UNREAD_WORKBOOKS, *PARQUET)
+    return ending(path) in (*_TEXT, *WORKBOOKS, *UNSUPPORTED_WORKBOOKS, *PARQUET)
 
 
-def names_library(path: Path) -> bool:
-    """Whether a path is a spectral library's header or its data file."""
+def is_spectral_library(path: Path) -> bool:
+    """Whether a path is the header or the data file of an ENVI spectral library."""
     if ending(path) == ".sli":
         return True
     return ending(path) == ".hdr" and path.is_file() and Header(path).is_library
 
 
-def names_instruments(path: Path) -> bool:
-    """Whether a path is a folder, or a file that a spectrometer wrote."""
+def is_instrument_data(path: Path) -> bool:
+    """Whether a path is a file that a spectrometer wrote, or a folder, which must hold such."""
     return path.is_dir() or format_of(path) is not None
-
-
-def is_table(path: PathLike) -> bool:
-    """Whether a path is a table, a spectral library or instrument files, and not an image."""
-    return holds_cells(path) or names_library(Path(path)) or names_instruments(Path(path))
-
-
-def is_plots(path: PathLike) -> bool:
-    """Whether a file holds plots and not a label image."""
-    return ending(path) in VECTORS or holds_cells(path)
-
-
-def of_no_known_kind(path: Path) -> ValueError:
-    """The error that lists the kinds."""
-    return ValueError(
-        f"{path} is of no kind that skhsi reads here. {TABLE_KINDS} Images are GeoTIFF, ENVI "
-        "with a header (.hdr) beside the data, VRT mosaics of those, or the reflectance of NEON "
-        "(.h5), EMIT (.nc) or EnMAP (-METADATA.XML). "
-        "Plots are GeoPackage, shapefiles, GeoJSON or tables."
-    )

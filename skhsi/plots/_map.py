@@ -45,7 +45,7 @@ class MapDisplay(Display):
         A large map is thinned to 2,000 pixels a side. This needs the ``files`` extra too.
         """
         with needing("files"):
-            from skhsi.io._rasters.map_reader import read_preview
+            from skhsi.io._rasters.maps import read_preview
         return cls(*read_preview(path, band, _MOST_PIXELS_A_SIDE)).plot(ax)
 
     def _draw(self, ax: Axes) -> None:

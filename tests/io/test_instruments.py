@@ -262,4 +262,5 @@ def test_the_real_white_reference_is_named(run, shared_data):
     names = sorted(file.stem for file in folder.iterdir())
     pd.DataFrame({"leaf": names, "N": np.linspace(1.1, 2.9, 10)}).to_csv("lab.csv", index=False)
     out = run(f"fit {folder} --traits lab.csv --id leaf -t N -o m.skhsi")
-    assert out.split("gross\n")[1].split()[0] == "ACPL_D2_P1_T_1_WR_000"
+    first_suspect = out.split(" gross")[1].splitlines()[1]
+    assert first_suspect.split()[0] == "ACPL_D2_P1_T_1_WR_000"

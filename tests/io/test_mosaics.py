@@ -212,7 +212,7 @@ def test_nothing_is_fetched(geotiff, server):
     Path("service.xml").write_text(
         f"<GDAL_WMTS><GetCapabilitiesUrl>{server}</GetCapabilitiesUrl></GDAL_WMTS>"
     )
-    with pytest.raises(ValueError, match=r"service\.xml, but a tile must be GeoTIFF"):
+    with pytest.raises(ValueError, match=r"service\.xml, but a tile must be one of .*GeoTIFF"):
         ours(vrt({"service.xml": (0, 0)}))
 
     elsewhere = (
@@ -250,7 +250,7 @@ def test_nothing_is_fetched(geotiff, server):
         ('rasterXSize="12"', 'rasterXSize="900000000"', "limits"),
         ("<SourceBand>2<", "<SourceBand>13<", "band 13 of scene.tif, which has 12"),
         ("scene.tif", "m.vrt", "lists itself"),
-        ("VRTRasterBand", "OGRVRTLayer", "no VRT mosaic"),
+        ("VRTRasterBand", "OGRVRTLayer", "not a VRT mosaic"),
     ],
 )
 def test_what_is_no_mosaic_is_refused(geotiff, old, new, message):

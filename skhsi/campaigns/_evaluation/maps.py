@@ -18,8 +18,8 @@ from skhsi._utils.typing import Bools, Floats, Ints
 from skhsi.campaigns._training.label_image import Census
 from skhsi.campaigns._training.limits import MAX_CLASSES
 from skhsi.campaigns._training.tiles import Tiles, by_tile
-from skhsi.io._rasters.raster import Grid
-from skhsi.io._rasters.stored import open_raster, read_values
+from skhsi.io._rasters.formats import open_raster
+from skhsi.io._rasters.raster import Grid, read_values
 from skhsi.io._vectors.footprints import drawn, in_pixels, near
 
 _EQUAL = 0.05  # Pixels whose areas differ by more than this share are not equally likely samples.

@@ -8,8 +8,7 @@ import numpy as np
 from rasterio.windows import Window
 
 from skhsi._utils.typing import Bools, Floats, Ints
-from skhsi.io._rasters.alignment import box_on, inside, moved
-from skhsi.io._rasters.raster import Grid
+from skhsi.io._rasters.raster import Grid, bounding_box, inside, reprojected
 from skhsi.io._vectors.footprints import by_window
 
 _MOST_OPEN = 8
@@ -57,7 +56,7 @@ class Tiles:
             self.close()
             raise
         self.frame = first = self.grids[0]
-        boxes = np.round([box_on(grid, first) for grid in self.grids], 2)
+        boxes = np.round([bounding_box(grid, first) for grid in self.grids], 2)
         if more:
             least, greatest = np.floor(boxes.min(axis=(0, 1))), np.ceil(boxes.max(axis=(0, 1)))
             corner, size = (part[::-1].astype(int).tolist() for part in (least, greatest - least))
@@ -94,7 +93,7 @@ class Tiles:
         meeting = ((self._boxes[:, 0] < greatest) & (self._boxes[:, 1] > least)).all(axis=1)
         kept, again = np.ones(len(positions), bool), np.zeros(len(positions), bool)
         for other in np.flatnonzero(meeting).tolist():
-            there = moved(self.grids[tile], self.grids[other], positions)
+            there = reprojected(positions, self.grids[tile], self.grids[other])
             shared = kept & inside(self.grids[other], there)
             if other < tile:
                 kept[shared] = ~self._has_data_at(other, there[shared])
@@ -108,7 +107,7 @@ class Tiles:
         found = pixels[:, 1:].astype(np.float64) + 0.5
         for tile in np.unique(pixels[:, 0]):
             own = pixels[:, 0] == tile
-            found[own] = moved(self.grids[tile], self.frame, found[own])
+            found[own] = reprojected(found[own], self.grids[tile], self.frame)
         return found
 
     def places(self, pixels: Ints) -> Any:

@@ -1,10 +1,9 @@
-"""An image of spectra, read a window at a time, with all that its metadata says applied."""
+"""An image of spectra, read one window at a time, with its metadata applied to the values."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import filterfalse
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,24 +13,34 @@ from skhsi._utils.outputs import PathLike
 from skhsi._utils.sampling import thinned
 from skhsi._utils.typing import Floats
 from skhsi.io._bands import Bands
-from skhsi.io._rasters.header import is_library
-from skhsi.io._rasters.mosaic import MosaicRaster
+from skhsi.io._rasters.envi import is_library
+from skhsi.io._rasters.formats import open_raster
+from skhsi.io._rasters.mosaic import tiles_touching
 from skhsi.io._rasters.raster import Raster
-from skhsi.io._rasters.stored import open_raster
 from skhsi.io._values import Given, Metadata, without_blank_bands
 
 _WINDOW_VALUES = 2**22  # 32 MB as float64.
-# A very wide image goes in panels, so that the map's unfinished tiles fit in GDAL's cache.
-_PANEL = (256, 4096)
-_ENOUGH = 50  # Sampled spectra.
+# A very wide image that is stored row by row is walked in panels of this size, so that the
+# unfinished tiles of the map being written fit in GDAL's cache.
+_PANEL_ROWS, _PANEL_COLUMNS = 256, 4096
+# If the patches that sample an image hold fewer spectra than this, the rest is searched too.
+_MIN_SAMPLED_SPECTRA = 50
+_MAX_MOSAIC_PATCHES = 49
 
 
 class NoDataError(ValueError):
     """An image holds no spectrum."""
 
 
+class _Sample(NamedTuple):
+    """Spectra from all over an image, and whether real ones may lack a positive value."""
+
+    spectra: Floats
+    signed: bool
+
+
 class Scene:
-    """An open image. Get one from :func:`open_scene`.
+    """An open image of spectra. Get one from :func:`open_scene`.
 
     Attributes
     ----------
@@ -39,11 +48,12 @@ class Scene:
     files : list of Path
         Every file that belongs to the image.
     grid : Grid
-        Its ``height``, ``width``, ``crs`` and ``transform``.
+        It has the image's ``height``, ``width``, ``crs`` and ``transform``.
     bands : Bands
     nodata : float or None
+        The stored value that is declared to mean no data.
     gain, offset : ndarray of shape (n_bands,)
-        What :meth:`read` does to the stored values, the reflectance scale factor included.
+        :meth:`read` returns stored × gain + offset. Both include the reflectance scale factor.
     """
 
     def __init__(self, path: Path, raster: Raster, given: Given) -> None:
@@ -55,43 +65,48 @@ class Scene:
     def read(
         self, window: Window | None = None, bands: ArrayLike | None = None, dtype: Any = np.float64
     ) -> Floats:
-        """The values in a window, of shape (height, width, n_bands), with NaN for no data.
+        """Read the values in a window, of shape (height, width, n_bands), with NaN for no data.
 
-        The window must lie within the image, and ``bands`` are positions from 0. By default the
-        whole image is read, bad bands too.
-        ``dtype`` may be float32, which is kept to unless the stored values need more.
+        Parameters
+        ----------
+        window : rasterio.windows.Window, optional
+            It must lie within the image. By default the whole image is read.
+        bands : array-like of int, optional
+            The positions of the bands, from 0. By default all are read, including the bad ones.
+        dtype : {numpy.float64, numpy.float32}, default=numpy.float64
+            float32 is widened if it cannot hold the stored values.
         """
         window = self._checked(window or Window(0, 0, self.grid.width, self.grid.height))
         chosen = np.arange(len(self.bands))[slice(None) if bands is None else np.asarray(bands)]
         if self.is_gap(window):
             return np.full((window.height, window.width, len(chosen)), np.nan, dtype)
-        stored, shown = self._raster.read(window, chosen)
-        values = self.encoding.decode(stored, chosen, lambda: self._sampled[1], dtype)
-        values[~shown] = np.nan
+        stored, unmasked = self._raster.read(window, chosen)
+        values = self.encoding.decode(stored, chosen, lambda: self._sample.signed, dtype)
+        values[~unmasked] = np.nan
         return values
 
     def is_gap(self, window: Window) -> bool:
         """Whether a window lies between the tiles of a mosaic, and so need not be read."""
-        return isinstance(self._raster, MosaicRaster) and not len(self._raster.tiles_in(window))
+        boxes = self._raster.tile_boxes
+        return boxes is not None and not len(tiles_touching(boxes, window))
 
     def windows(self, depth: int, size: int | None = None, halo: int = 0) -> Iterator[Window]:
-        """Windows that cover the image once, in an order that reads each stored block once.
+        """Windows that cover each pixel once, in an order that reads each stored block once.
 
-        They are squares of ``size``, or else hold about 32 MB at ``depth`` values a pixel.
+        Parameters
+        ----------
+        depth : int
+            The number of values that the caller holds for each pixel. A window holds about 32 MB.
+        size : int, optional
+            If given, the windows are squares with this many pixels a side instead.
+        halo : int, default=0
+            The number of pixels that the caller will read around each window.
         """
         height, width = self.grid.height, self.grid.width
-        pixels = max(_WINDOW_VALUES // depth, 1)
-        panel_rows, panel_columns = self._raster.block
-        if size is not None:
-            rows = columns = panel_rows = panel_columns = size
+        if size is None:
+            (panel_rows, panel_columns), (rows, columns) = self._panel_and_window(depth, halo)
         else:
-            # Never so thin that the halo, which is read again for each window, outweighs it.
-            columns = min(panel_columns, width, max(pixels // max(8 * halo, 8), 8 * halo, 1))
-            rows = max(pixels // columns, 4 * halo, 1)
-            if panel_columns >= width > _PANEL[1]:
-                panel_rows, panel_columns = _PANEL
-            elif panel_columns >= width:
-                panel_rows = rows
+            rows = columns = panel_rows = panel_columns = size
         for top in range(0, height, panel_rows):
             bottom = min(top + panel_rows, height)
             for left in range(0, width, panel_columns):
@@ -104,14 +119,17 @@ class Scene:
 
     @property
     def sample(self) -> Floats:
-        """Some thousands of the spectra that hold any data, from all over the image."""
-        if not len(sample := self._sampled[0]):
-            raise NoDataError(f"{self.path} holds no data. If its no-data is wrong, give `nodata`.")
-        return sample
+        """Up to a few thousand spectra that hold data, from all over the image."""
+        if not len(self._sample.spectra):
+            raise NoDataError(
+                f"{self.path} holds no data. If the file declares the wrong no-data value, give "
+                "the right one with `nodata`."
+            )
+        return self._sample.spectra
 
     @cached_property
     def usable(self) -> Bands:
-        """:attr:`bands`, less those that are empty or constant throughout :attr:`sample`."""
+        """Like :attr:`bands`, but a band that is empty or constant in :attr:`sample` is bad."""
         return without_blank_bands(self.bands, self.sample)
 
     def close(self) -> None:
@@ -135,49 +153,67 @@ class Scene:
             raise ValueError(f"{window} cuts through pixels. Round its offsets and lengths.")
         return Window(*map(int, sides))
 
-    @cached_property
-    def _sampled(self) -> tuple[Floats, bool]:
-        grid = self.grid
-        patches = self._patches()
-        found = list(map(self._with_data, patches))
-        sample, signed = self.encoding.without_fill(np.concatenate(found))
-        # A narrow flight line, or a few plots, can slip between the patches.
-        whole = sum(patch.height * patch.width for patch in patches) == grid.height * grid.width
-        rest = filterfalse(self.is_gap, self.windows(len(self.bands)))
-        while len(sample) < _ENOUGH and not whole and (window := next(rest, None)):
-            found.append(thinned(self._with_data(window), 4096))
-            sample, signed = self.encoding.without_fill(np.concatenate(found))
-        return sample, signed
+    def _panel_and_window(self, depth: int, halo: int) -> tuple[tuple[int, int], tuple[int, int]]:
+        """The rows and columns of a panel, which is usually a stored block, and of its windows."""
+        n_pixels, width = max(_WINDOW_VALUES // depth, 1), self.grid.width
+        block_columns = self._raster.block[1]
+        # A window must not be so thin that its halo, which is read again each time, outweighs it.
+        widest = max(n_pixels // max(8 * halo, 8), 8 * halo, 1)
+        columns = min(block_columns, width, widest)
+        rows = max(n_pixels // columns, 4 * halo, 1)
+        if block_columns < width:
+            return self._raster.block, (rows, columns)
+        if width > _PANEL_COLUMNS:
+            return (_PANEL_ROWS, _PANEL_COLUMNS), (rows, columns)
+        return (rows, block_columns), (rows, columns)
 
-    def _patches(self) -> list[Window]:
-        """Those of a mosaic lie in its tiles, which may be few and far between."""
+    @cached_property
+    def _sample(self) -> _Sample:
+        patches = self._sample_patches()
+        found = [self._spectra_with_data(patch) for patch in patches]
+        sample = _Sample(*self.encoding.without_fill(np.concatenate(found)))
+        n_read = sum(patch.height * patch.width for patch in patches)
+        if n_read == self.grid.height * self.grid.width:
+            return sample
+        # A narrow flight line, or a few plots, can slip between the patches.
+        for window in self.windows(len(self.bands)):
+            if len(sample.spectra) >= _MIN_SAMPLED_SPECTRA:
+                break
+            if not self.is_gap(window):
+                found.append(thinned(self._spectra_with_data(window), 4096))
+                sample = _Sample(*self.encoding.without_fill(np.concatenate(found)))
+        return sample
+
+    def _sample_patches(self) -> list[Window]:
+        """Patches spread over the image or, if a mosaic has gaps, over its tiles."""
         patches = sample_windows(self.grid.height, self.grid.width, len(self.bands))
-        if not (isinstance(self._raster, MosaicRaster) and any(map(self.is_gap, patches))):
+        boxes = self._raster.tile_boxes
+        if boxes is None or not any(map(self.is_gap, patches)):
             return patches
-        inner = [
+        in_tiles = [
             Window(left + patch.col_off, top + patch.row_off, patch.width, patch.height)
-            for top, left, bottom, right in self._raster.footprints.tolist()
+            for (top, left), (bottom, right) in boxes.tolist()
             if top < bottom and left < right
             for patch in sample_windows(bottom - top, right - left, len(self.bands))
         ]
-        return [inner[index] for index in thinned(np.arange(len(inner)), 49)] or patches
+        return thinned(in_tiles, _MAX_MOSAIC_PATCHES) or patches
 
-    def _with_data(self, window: Window) -> Floats:
-        stored, shown = self._raster.read(window, np.arange(len(self.bands)))
-        return self.encoding.with_data(stored[shown])
+    def _spectra_with_data(self, window: Window) -> Floats:
+        stored, unmasked = self._raster.read(window, np.arange(len(self.bands)))
+        return self.encoding.with_data(stored[unmasked])
 
 
 def sample_windows(height: int, width: int, n_bands: int) -> list[Window]:
-    """Up to 25 small patches, spread evenly over a grid."""
+    """Up to 5 × 5 small patches, spread evenly over a grid."""
     side = 16 if n_bands < 1000 else 8
-    tops, lefts = (
-        np.unique(np.linspace(0, (n - 1) // side, 5).astype(int) * side).tolist()
-        for n in (height, width)
-    )
+
+    def starts(length: int) -> list[int]:
+        return np.unique(np.linspace(0, (length - 1) // side, 5).astype(int) * side).tolist()
+
     return [
         Window(left, top, min(side, width - left), min(side, height - top))
-        for top in tops
-        for left in lefts
+        for top in starts(height)
+        for left in starts(width)
     ]
 
 
@@ -194,29 +230,34 @@ def open_scene(
 ) -> Scene:
     """Open an image: ENVI, GeoTIFF, a VRT mosaic, or the reflectance of NEON, EMIT or EnMAP.
 
-    Each option takes the place of what the file says.
+    Each option that is given replaces what the file declares.
 
     Parameters
     ----------
     path : str or path
-        The data file, or else ENVI's header or EnMAP's metadata.
+        The data file, an ENVI header, or EnMAP's metadata file.
     wavelengths : array-like of shape (n_bands,), optional
+        The centres of the bands.
     unit : {"nm", "um", "cm-1", "raman"}, optional
-        That of the wavelengths and widths. "cm-1" is for wavenumbers, and "raman" for Raman shifts.
+        The unit of the wavelengths and widths. "cm-1" is for wavenumbers, and "raman" for Raman
+        shifts.
     fwhm : float or array-like of shape (n_bands,), optional
+        The full widths of the bands at half maximum.
     bad_bands : sequence of int, optional
-        Band numbers, from 1.
+        The numbers, from 1, of the bands not to use.
     scale : float, optional
         The reflectance scale factor: the value of a perfect reflector, after gain and offset.
     nodata : float, optional
         The stored value that means no data.
     byte_order : {"little", "big"}, optional
-        That of an ENVI data file.
+        The byte order of an ENVI data file.
     """
     raster = open_raster(path, byte_order=byte_order)
     try:
         if is_library(raster.metadata):
-            raise ValueError("This is a spectral library, not an image. Name its header.")
+            raise ValueError(
+                "This is a spectral library, not an image. To read it as a table, name its header."
+            )
         return Scene(Path(path), raster, Given(wavelengths, fwhm, bad_bands, scale, nodata, unit))
     except ValueError as error:
         raster.close()

@@ -14,12 +14,12 @@ import pandas as pd
 from skhsi._utils.extras import needing
 from skhsi.io._kinds import (
     PARQUET,
-    UNREAD_WORKBOOKS,
+    UNSUPPORTED_WORKBOOKS,
     WORKBOOKS,
     ending,
     holds_cells,
-    of_no_known_kind,
 )
+from skhsi.io._rasters.formats import unknown_kind_error
 from skhsi.io._tables.delimited import text_grids
 from skhsi.io._tables.frame import as_text
 from skhsi.io._tables.grid import Grid, Part, Rows
@@ -30,9 +30,9 @@ def grids(path: Path, sheet: str | None, encoding: str, part: Part) -> list[Grid
     """Every reading of the file that may hold the table."""
     size, kind = path.stat().st_size, ending(path)
     if kind and not holds_cells(path):
-        raise of_no_known_kind(path)
+        raise unknown_kind_error(path)
     check_table_size(path, size)
-    if kind in UNREAD_WORKBOOKS:
+    if kind in UNSUPPORTED_WORKBOOKS:
         raise ValueError(f"{path} is in a format that skhsi does not read. Save it as xlsx or CSV.")
     if kind in WORKBOOKS:
         return _sheets(path, sheet, part)

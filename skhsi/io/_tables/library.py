@@ -4,8 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from skhsi.io._rasters.envi import EnviRaster
-from skhsi.io._rasters.header import Header, header_of
+from skhsi.io._rasters.envi import EnviRaster, Header, header_of
 from skhsi.io._rasters.scene import Scene
 from skhsi.io._tables.limits import check_table_size
 from skhsi.io._tables.spectral_table import NAMES, SpectralTable

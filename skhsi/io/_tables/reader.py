@@ -18,7 +18,7 @@ from skhsi._utils.text import ENCODING
 from skhsi.io._bands import Bands, positive_scale
 from skhsi.io._instruments.folder import read_instruments
 from skhsi.io._instruments.formats import format_of
-from skhsi.io._kinds import names_instruments, names_library
+from skhsi.io._kinds import is_instrument_data, is_spectral_library
 from skhsi.io._tables.across import Across, find_across, read_across
 from skhsi.io._tables.cells import grids
 from skhsi.io._tables.frame import FRAME, frame_bands, frame_cells, frame_spectra
@@ -97,12 +97,12 @@ def read_table(
     naming = Naming(band_columns, given.unit if wavelengths is None else None)
     part = _checked(Part(header_row, skip_rows, skip_columns))
     source = Path(path) if isinstance(path, str | os.PathLike) else path
-    if isinstance(source, Sequence) or (isinstance(source, Path) and names_instruments(source)):
+    if isinstance(source, Sequence) or (isinstance(source, Path) and is_instrument_data(source)):
         if part.leaves_out or any(o is not None for o in (band_columns, bands_in, byte_order)):
             raise ValueError("Instrument files have no lines, columns or byte order to name.")
         table = read_instruments(source if isinstance(source, Path) else list(map(Path, source)))
         table = _decoded(table, _with_own_axis(given, table.bands))
-    elif isinstance(source, Path) and names_library(source):
+    elif isinstance(source, Path) and is_spectral_library(source):
         if part.leaves_out or band_columns is not None:
             raise ValueError(f"{path} is a spectral library, and has no lines or columns to name.")
         table = read_library(source, given, encoding, byte_order)

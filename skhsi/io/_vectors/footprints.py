@@ -10,8 +10,7 @@ from rasterio.features import rasterize
 from rasterio.windows import Window
 
 from skhsi._utils.typing import Bools, Floats, Ints
-from skhsi.io._rasters.alignment import inside
-from skhsi.io._rasters.raster import Grid, gdal
+from skhsi.io._rasters.raster import Grid, gdal, inside
 
 _SIDE = 128  # Of the square of pixels that is drawn at once.
 _POINTS = 20  # Along the side of a pixel, to measure its cover.
