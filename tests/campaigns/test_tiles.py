@@ -47,8 +47,8 @@ def test_overlapping_tiles_give_the_samples_of_their_mosaic(geotiff, cut, target
     holed = CUBE.copy()
     holed[:3, 9:12] = np.nan
     tiles = [
-        cut(holed, "b.tif", 8, 20),
         cut(CUBE, "a.tif", 0, 13),
+        cut(holed, "b.tif", 8, 20),
         cut(holed * np.nan, "c.tif", 2, 9),
     ]
     labels = plots_of([cells(1, 6, 4, 9), cells(7, 0, 3, 20)], crop=["a", "b"], N=[0.5, 1.5])
@@ -62,13 +62,70 @@ def test_overlapping_tiles_give_the_samples_of_their_mosaic(geotiff, cut, target
         assert_array_equal(tiled.coordinates, whole.coordinates)
 
 
-def test_a_point_takes_one_pixel_of_the_first_line_that_holds_it(geotiff):
+@pytest.mark.parametrize("use", ["vrt", "scenes", "covariates", "maps"])
+@pytest.mark.parametrize("order", ["abc", "cba", "bca"])
+def test_the_last_tile_with_data_wins_as_in_gdal(geotiff, cut, use, order):
+    """Three tiles with different values and holes overlap in up to three layers."""
+    spans = {"a": (0, 13), "b": (5, 16), "c": (9, 20)}
+    rng, tiles = np.random.default_rng(2), []
+    Path("tiles").mkdir()
+    for number, name in enumerate(order):
+        values = rng.uniform(0.1, 0.5, CUBE.shape)
+        values[rng.random((12, 20)) < 0.3] = np.nan
+        tiles.append(cut(values, f"tiles/{number}_map.tif", *spans[name], nodata=np.nan))
+    sources = "".join(
+        f"<ComplexSource><SourceFilename>{tile}</SourceFilename><SourceBand>BAND</SourceBand>"
+        f'<SrcRect xOff="0" yOff="0" xSize="{right - left}" ySize="12"/>'
+        f'<DstRect xOff="{left}" yOff="0" xSize="{right - left}" ySize="12"/>'
+        "<NODATA>nan</NODATA></ComplexSource>"
+        for tile, (left, right) in zip(tiles, map(spans.get, order), strict=True)
+    )
+    band = f'<VRTRasterBand dataType="Float64"><NoDataValue>nan</NoDataValue>{sources}'
+    Path("m.vrt").write_text(
+        f'<VRTDataset rasterXSize="20" rasterYSize="12"><SRS>{UTM}</SRS>'
+        "<GeoTransform>500000, 20, 0, 4500000, 0, -20</GeoTransform>"
+        + "".join(band.replace("BAND", n) + "</VRTRasterBand>" for n in "1234")
+        + "</VRTDataset>"
+    )
+    with rasterio.open("m.vrt") as gdal:
+        expected = gdal.read().reshape(4, -1).T
+    held = ~np.isnan(expected[:, 0])
+    truth = geotiff(np.arange(240).reshape(12, 20) + 0.5, "truth.tif")
+    if use == "maps":
+        for tile in tiles:
+            with rasterio.open(tile, "r+") as file:
+                file.descriptions = ["N", "C", "P", "K"]
+        result = check_map("tiles", truth, "N").predictions.sort_values("measured")
+        pixels, found, expected = result["measured"], result[["predicted"]], expected[:, :1]
+    else:
+        scene = {"vrt": "m.vrt", "scenes": tiles, "covariates": geotiff(CUBE)}[use]
+        training = from_scene(scene, truth, covariates="tiles" if use == "covariates" else None)
+        pixels = training.y["truth"]
+        found = training.covariates if use == "covariates" else training.X
+    assert_array_equal(pixels, np.flatnonzero(held) + 0.5)
+    assert_array_equal(found, expected[held])
+
+
+def test_covariates_are_not_pieced_together_from_two_tiles(geotiff):
+    below, above = CUBE[:, :, :2], CUBE[:, :, 2:].copy()
+    above[:6, :, 1] = np.nan
+    Path("lidar").mkdir()
+    geotiff(below, "lidar/a.tif"), geotiff(above, "lidar/b.tif")
+    truth = geotiff(CUBE[:, :, 0], "truth.tif")
+    found = from_scene(geotiff(CUBE), truth, covariates="lidar").covariates
+    assert_array_equal(found, np.concatenate([below[:6], above[6:]]).reshape(-1, 2))
+    geotiff(CUBE, "lidar/c.tif")
+    with pytest.raises(ValueError, match=r"c\.tif differ in their number of bands"):
+        from_scene("scene.tif", truth, covariates="lidar")
+
+
+def test_a_point_takes_one_pixel_of_the_last_line_that_holds_it(geotiff):
     turned = PLACE @ Affine.translation(11.3, -2.6) @ Affine.rotation(25)
     lines = [geotiff(CUBE, "a.tif"), geotiff(CUBE[::-1], "b.tif", transform=turned)]
     x, y = PLACE @ np.random.default_rng(1).uniform(0, [[30], [16]], (2, 300))
     points = plots_of(shapely.points(x, y), N=np.arange(300) + 0.5)
     expected = np.full((300, 4), np.nan)
-    for line in lines[::-1]:
+    for line in lines:
         with rasterio.open(line) as file:
             values = np.array(list(file.sample(zip(x, y, strict=True))))
         expected = np.where(values > 0, values, expected)

@@ -17,8 +17,8 @@ from skhsi._utils.outputs import PathLike
 from skhsi._utils.typing import Bools, Floats, Ints
 from skhsi.campaigns._training.label_image import Census
 from skhsi.campaigns._training.limits import MAX_CLASSES
-from skhsi.campaigns._training.tiles import Tiles, by_tile
 from skhsi.io._rasters.formats import open_raster
+from skhsi.io._rasters.mosaic import Tiles, by_tile
 from skhsi.io._rasters.raster import Grid, read_values
 from skhsi.io._vectors.footprints import drawn, in_pixels, near
 
@@ -136,7 +136,7 @@ class Maps(Tiles):
             )
         return predictor.training_places
 
-    def _meet(self, tile: int) -> None:
+    def _inspect(self, tile: int) -> None:
         raster = self[tile]
         names = list(raster.metadata.get("band names", []))
         own = raster.class_names, names, raster.metadata.get("skhsi model sha256")

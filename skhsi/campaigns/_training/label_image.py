@@ -13,8 +13,8 @@ from skhsi._compose.replicates import connected
 from skhsi._utils.log import note
 from skhsi._utils.typing import Floats, Ints
 from skhsi.campaigns._training.limits import MAX_CLASSES, drawn
-from skhsi.campaigns._training.tiles import Tiles
 from skhsi.io import Layer
+from skhsi.io._rasters.mosaic import Tiles
 from skhsi.io._rasters.raster import OutsideError
 
 #: Pixels are counted by squares of this side, so that the choice does not depend on the storage.

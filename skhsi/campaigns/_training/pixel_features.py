@@ -13,7 +13,7 @@ from skhsi._utils.log import how_many, listed, note
 from skhsi._utils.typing import Bools, Floats, Ints
 from skhsi.campaigns._training.plots import PlacedPlots
 from skhsi.campaigns._training.scene_tiles import SceneTiles
-from skhsi.campaigns._training.tiles import by_tile
+from skhsi.io._rasters.mosaic import by_tile
 
 
 class Features(NamedTuple):

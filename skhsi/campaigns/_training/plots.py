@@ -11,8 +11,8 @@ from skhsi._compose.replicates import connected
 from skhsi._utils.log import how_many, listed, note
 from skhsi._utils.typing import Bools, Floats, Ints
 from skhsi.campaigns._training.label_image import SIDE
-from skhsi.campaigns._training.tiles import Tiles, by_tile
 from skhsi.io import Plots
+from skhsi.io._rasters.mosaic import Tiles, by_tile
 from skhsi.io._tables.join import Join
 from skhsi.io._vectors.footprints import footprints, in_pixels, near
 

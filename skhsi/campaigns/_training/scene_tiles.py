@@ -1,4 +1,4 @@
-"""The tiles of a scene, on one set of bands and one scale."""
+"""The tiles of a scene, brought to the bands and the reflectance scale of the first."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,52 +15,73 @@ from skhsi._spectral.levels import Levels
 from skhsi._utils.sampling import thinned
 from skhsi._utils.typing import Floats
 from skhsi.campaigns._training.bands import trained_bands
-from skhsi.campaigns._training.tiles import Tiles
 from skhsi.io import Bands, open_scene
 from skhsi.io._bands import Spectra, on_common_bands
+from skhsi.io._rasters.mosaic import Tiles
 from skhsi.io._rasters.scene import NoDataError
 
-_SAMPLED, _OF_A_TILE = 700, 30  # Spectra to keep in all, and at the least.
-_LEAST_COVERED = 0.5  # Of the first tile's bands.
-_ONE_SCALE = 30  # A lake is not this many times darker than a field, and percent are 100 times.
+# The number of spectra that are sampled from all tiles together, and at least from each.
+_SAMPLE_SIZE, _MIN_SAMPLE_PER_TILE = 700, 30
+_MIN_COVERED = 0.5  # Each tile must cover this fraction of the first tile's bands.
+# Tiles that declare no scale are taken to share one, unless their typical values differ by this
+# factor. A lake is not so much darker than a field, while percent are 100 times fractions.
+_MAX_BRIGHTNESS_RATIO = 30
 
 
 class SceneTiles(Tiles):
-    """``described`` holds the options of :func:`open_scene`, for every tile.
+    """Images of spectra that count as one scene. Call :meth:`settle` before reading.
 
-    Call :meth:`settle` before reading. It also gathers ``sample``, spectra from all the tiles.
+    ``options`` are those of :func:`open_scene`, and apply to every tile.
+
+    Attributes
+    ----------
+    matches : dict of Match
+        For each tile, how its spectra are converted to the common bands and scale.
+    sample : ndarray of shape (n, n_good_bands)
+        Converted spectra from all the tiles.
     """
 
-    def __init__(self, sources: Sequence[Any], **described: Any) -> None:
-        self._held: dict[int, Source] = {}
-        self._blank = 0
+    def __init__(self, sources: Sequence[Any], **options: Any) -> None:
+        self._with_data: dict[int, Source] = {}  # The bands and a sample of each tile with data.
+        self._n_blank_bands = 0
         self.matches: dict[int, Match] = {}
-        super().__init__(sources, partial(open_scene, **described))
+        super().__init__(sources, partial(open_scene, **options))
 
     def settle(self, drop_water_bands: bool) -> Bands:
-        """Match each tile to the first one's scale and bands. Those are good if all have them."""
-        if not self._held:
-            raise ValueError(f"None of {self.name} holds data. If that is wrong, give `nodata`.")
-        first, identity = next(iter(self._held.values())), cache(np.eye)
-        # What becomes of a unit spectrum for each band are the weights.
-        parts = [Spectra(s.name, s.bands, identity(len(s.bands))) for s in self._held.values()]
-        remedy = "Give images of one instrument, or the coarser one first."
-        bands, weights = on_common_bands(parts, _LEAST_COVERED, remedy)
-        bands = trained_bands(bands, self._blank, first.name, drop_water_bands)
+        """Work out :attr:`matches` and :attr:`sample`, and return the common bands.
+
+        Those are the bands of the first tile with data. They are good if every tile has them.
+        """
+        if not self._with_data:
+            raise ValueError(
+                f"None of {self.name} holds data. If they declare the wrong no-data value, give "
+                "the right one with `nodata`."
+            )
+        sources = list(self._with_data.values())
+        reference, identity = sources[0], cache(np.eye)
+        # Interpolating the rows of an identity matrix gives the interpolation weights themselves.
+        parts = [Spectra(own.name, own.bands, identity(len(own.bands))) for own in sources]
+        remedy = "Give images of one instrument, or list the one with the coarser bands first."
+        bands, all_weights = on_common_bands(parts, _MIN_COVERED, remedy)
+        bands = trained_bands(bands, self._n_blank_bands, reference.name, drop_water_bands)
         samples = []
-        for (tile, source), part, own in zip(self._held.items(), parts, weights, strict=True):
-            match = Match(np.flatnonzero(bands.good))
-            if own is not part.values:
-                used = np.flatnonzero(own[:, bands.good].any(axis=1))
-                match = Match(used, own[used][:, bands.good].T)
-            source = source._replace(sample=match.observed(source.sample[:, match.bands]))
-            source = source._replace(sample=source.sample[has_data(source.sample)])
-            if not (self.matches and len(first.sample)):
-                first = source
-            self.matches[tile] = replace(match, factor=_factor(first, source))
+        for tile, part, weights in zip(self._with_data, parts, all_weights, strict=True):
+            if weights is part.values:  # The tile has the common bands already.
+                match = Match(np.flatnonzero(bands.good))
+            else:
+                used = np.flatnonzero(weights[:, bands.good].any(axis=1))
+                match = Match(used, weights[used][:, bands.good].T)
+            source = self._with_data[tile]
+            spectra = match.observed(source.sample[:, match.bands])
+            source = source._replace(sample=spectra[has_data(spectra)])
+            # The first tile whose sample has complete spectra sets the scale.
+            if not self.matches or not len(reference.sample):
+                reference = source
+            self.matches[tile] = replace(match, factor=_scale_factor(reference, source))
             samples.append(source.sample * self.matches[tile].factor)
-        self.sample = thinned(np.concatenate(samples), 2 * _SAMPLED)
-        for tile in set(range(len(self))) - set(self._held):  # Any of its bands reads as no data.
+        self.sample = thinned(np.concatenate(samples), 2 * _SAMPLE_SIZE)
+        for tile in set(range(len(self))) - set(self._with_data):
+            # An empty tile reads as no data in any band, so take its first band throughout.
             self.matches[tile] = Match(np.zeros(bands.good.sum(), np.intp))
         return bands
 
@@ -70,7 +91,7 @@ class SceneTiles(Tiles):
         cube[~has_data(cube)] = np.nan
         return match.observed(cube)
 
-    def _meet(self, tile: int) -> None:
+    def _inspect(self, tile: int) -> None:
         scene = self[tile]
         try:
             source = Source.of(scene)
@@ -78,17 +99,20 @@ class SceneTiles(Tiles):
             if len(self) == 1:
                 raise
             return
-        sample = thinned(source.sample, max(_SAMPLED // len(self), _OF_A_TILE)).copy()
-        self._held[tile] = source._replace(bands=scene.usable, sample=sample)
-        if len(self._held) == 1:
-            self._blank = int((scene.bands.good & ~scene.usable.good).sum())
+        size = max(_SAMPLE_SIZE // len(self), _MIN_SAMPLE_PER_TILE)
+        sample = thinned(source.sample, size).copy()  # A view would keep the whole sample alive.
+        self._with_data[tile] = source._replace(bands=scene.usable, sample=sample)
+        if len(self._with_data) == 1:
+            self._n_blank_bands = int((scene.bands.good & ~scene.usable.good).sum())
 
 
-def _factor(first: Source, other: Source) -> float:
-    if other is first or not len(other.sample):
+def _scale_factor(reference: Source, other: Source) -> float:
+    """What a tile's values must be multiplied by, to be on the scale of the reference tile."""
+    if other is reference or not len(other.sample):
         return 1.0
-    scales = first.bands.reflectance_scale, other.bands.reflectance_scale
-    ratio = Levels.of(other.sample).typical / Levels.of(first.sample).typical
-    if scales[0] == scales[1] and (scales[0] or 1 / _ONE_SCALE < ratio < _ONE_SCALE):
+    declared = reference.bands.reflectance_scale
+    ratio = Levels.of(other.sample).typical / Levels.of(reference.sample).typical
+    similarly_bright = 1 / _MAX_BRIGHTNESS_RATIO < ratio < _MAX_BRIGHTNESS_RATIO
+    if other.bands.reflectance_scale == declared and (declared or similarly_bright):
         return 1.0
-    return common_scale(first, other)
+    return common_scale(reference, other)

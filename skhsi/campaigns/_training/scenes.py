@@ -64,7 +64,7 @@ def from_scene(
     Parameters
     ----------
     scene : path, or the result of :func:`skhsi.io.open_scene`, or a list of them
-        Where tiles or flight lines overlap, the first that has data counts.
+        Where tiles or flight lines overlap, the last that has data counts.
     labels : path, GeoDataFrame, or the result of ``read_plots`` or ``open_layer``
         Points or polygons in any CRS, or an image of classes or values. In that, no-data marks no
         label. Among classes so does 0, unless the image declares another no-data value.

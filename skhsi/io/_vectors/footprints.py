@@ -1,6 +1,5 @@
 """The pixels of an image that plots cover."""
 
-from collections.abc import Iterator
 from itertools import product
 from typing import Any
 
@@ -61,19 +60,6 @@ def in_pixels(shapes: Any, grid: Grid, source: str, name: str) -> Any:
     with np.errstate(invalid="ignore"):  # A place that the projection cannot reach is infinite.
         placed = moved.affine_transform((~grid.transform).to_shapely())
     return placed.set_crs(None, allow_override=True)
-
-
-def by_window(pixels: Ints, side: int = 32) -> Iterator[tuple[Window, Ints, tuple[Ints, Ints]]]:
-    """Small windows that hold these pixels: each with their positions, and their place in it."""
-    if not len(pixels):
-        return
-    tiles = pixels[:, 0] // side * 2**32 + pixels[:, 1] // side
-    order = np.argsort(tiles, kind="stable")
-    for members in np.split(order, np.flatnonzero(np.diff(tiles[order])) + 1):
-        corner = pixels[members].min(axis=0)
-        rows, columns = (pixels[members] - corner).T
-        window = Window(int(corner[1]), int(corner[0]), int(columns.max()) + 1, int(rows.max()) + 1)
-        yield window, members, (rows, columns)
 
 
 def _positions(shape: Any, grid: Grid, min_cover: float) -> Floats:
