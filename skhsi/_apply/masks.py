@@ -12,7 +12,7 @@ from skhsi._utils.typing import Bools
 from skhsi.io import Layer, Plots, read_plots
 from skhsi.io._kinds import is_plots
 from skhsi.io._rasters.raster import Grid, OutsideError
-from skhsi.io._vectors.footprints import drawn, in_pixels, near
+from skhsi.io._vectors import drawn, in_pixels, near
 
 
 class Mask(NamedTuple):

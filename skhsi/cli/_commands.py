@@ -47,7 +47,7 @@ from skhsi.io import is_table, read_plots, read_table, write_table
 from skhsi.io._kinds import is_plots
 from skhsi.io._tables.reader import table_sources
 from skhsi.io._tables.writer import check_table_output
-from skhsi.io._vectors.writer import TABLE_ENDINGS
+from skhsi.io._vectors import TABLE_ENDINGS
 
 _DATA_ENDINGS = (".tif", ".tiff", ".hdr", ".img", ".dat", ".bsq", ".bil", ".bip", ".vrt")
 

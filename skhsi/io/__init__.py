@@ -11,7 +11,7 @@ with needing("files"):
     from skhsi.io._tables.sheet import Sheet, read_sheet
     from skhsi.io._tables.spectral_table import SpectralTable
     from skhsi.io._tables.writer import write_table
-    from skhsi.io._vectors.plots import Plots, read_plots
+    from skhsi.io._vectors import Plots, read_plots
 
 __all__ = [
     "Bands",

@@ -322,8 +322,7 @@ def test_a_cut_off_file_is_named(X, name):
 
 
 def test_the_limit_holds_once_unpacked(monkeypatch):
-    for module in ("limits", "delimited"):
-        monkeypatch.setattr(f"skhsi.io._tables.{module}.MAX_TABLE_BYTES", 5000)
+    monkeypatch.setattr("skhsi.io._tables.cells.MAX_TABLE_BYTES", 5000)
     Path("t.csv.gz").write_bytes(gzip.compress(b"500,510\n" + b"1,2\n" * 2000))
     with pytest.raises(ValueError, match="too large"):
         read_table("t.csv.gz")

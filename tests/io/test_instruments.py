@@ -131,7 +131,7 @@ def test_a_cut_file_is_named(name, lost):
     for copy in ("first", "last"):
         shutil.copy(name, f"scans/{copy}{Path(name).suffix}")
     Path(f"scans/cut{Path(name).suffix}").write_bytes(Path(name).read_bytes()[:-lost])
-    with pytest.raises(ValueError, match=r"^scans.cut\.\w+ (is damaged|is of none|ends before)"):
+    with pytest.raises(ValueError, match=r"^scans.cut\.\w+ (is damaged|is in none|ends before)"):
         read_table("scans")
 
 
@@ -212,7 +212,7 @@ def test_a_folder_without_scans_or_with_too_many(monkeypatch):
         read_table(".")
     for number in range(9):
         sig(f"{number}.sig")
-    monkeypatch.setattr("skhsi.io._tables.limits.MAX_TABLE_BYTES", 2000)
+    monkeypatch.setattr("skhsi.io._tables.cells.MAX_TABLE_BYTES", 2000)
     with pytest.raises(ValueError, match="too large"):
         read_table(".")
 

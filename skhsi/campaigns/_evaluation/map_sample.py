@@ -11,7 +11,7 @@ from skhsi._utils.text import plain
 from skhsi._utils.typing import Ints
 from skhsi.campaigns._evaluation.maps import Maps
 from skhsi.io import Plots
-from skhsi.io._vectors.writer import check_points_output, write_points
+from skhsi.io._vectors import check_points_output, write_points
 
 STRATUM, SIZE = "stratum", "stratum_px"  # A shapefile keeps ten letters.
 _LEAST = 4  # Points for each class, of which at least half are its own.

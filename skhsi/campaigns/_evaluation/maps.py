@@ -20,7 +20,7 @@ from skhsi.campaigns._training.limits import MAX_CLASSES
 from skhsi.io._rasters.formats import open_raster
 from skhsi.io._rasters.mosaic import Tiles, by_tile
 from skhsi.io._rasters.raster import Grid, read_values
-from skhsi.io._vectors.footprints import drawn, in_pixels, near
+from skhsi.io._vectors import drawn, in_pixels, near
 
 _EQUAL = 0.05  # Pixels whose areas differ by more than this share are not equally likely samples.
 _TRUE_TO_AREA = 0.005  # A projection such as UTM is, and its pixels keep their nominal area.

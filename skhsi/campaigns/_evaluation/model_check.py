@@ -24,9 +24,8 @@ from skhsi.campaigns._evaluation.seen import trained_on, training_set
 from skhsi.campaigns._training.samples import TrainingSet
 from skhsi.campaigns._training.suspects import suspect_table
 from skhsi.io import Bands, Sheet, SpectralTable
-from skhsi.io._tables.join import Join
+from skhsi.io._tables.join import Join, Targets
 from skhsi.io._tables.reader import as_table
-from skhsi.io._tables.targets import Targets
 
 _DOUBTFUL, _GROSS = 3.5, 8.0  # Standard deviations, as in a fit.
 _LEAST_VALUES = 8  # Fewer errors do not show what is usual.

@@ -14,7 +14,7 @@ from skhsi.campaigns._training.label_image import SIDE
 from skhsi.io import Plots
 from skhsi.io._rasters.mosaic import Tiles, by_tile
 from skhsi.io._tables.join import Join
-from skhsi.io._vectors.footprints import footprints, in_pixels, near
+from skhsi.io._vectors import footprints, in_pixels, near
 
 MAX_PLOT_PIXELS = 10**7
 

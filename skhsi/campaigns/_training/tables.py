@@ -20,9 +20,8 @@ from skhsi.campaigns._training.limits import DEFAULT_ROWS, limited
 from skhsi.campaigns._training.samples import TrainingSet
 from skhsi.campaigns._training.sources import source_names, spelled_alike, stacked
 from skhsi.io import Sheet, SpectralTable
-from skhsi.io._tables.join import Join
+from skhsi.io._tables.join import Join, Targets
 from skhsi.io._tables.reader import as_table, table_sources
-from skhsi.io._tables.targets import Targets
 
 
 @with_notes

@@ -1,4 +1,4 @@
-"""Instrument files as one table of scans."""
+"""Read several instrument files as one table, with a row for each scan."""
 
 import os
 import re
@@ -13,12 +13,19 @@ import pandas as pd
 from skhsi._utils.log import listed, note
 from skhsi._utils.typing import Floats
 from skhsi.io._bands import Bands, Spectra, on_common_bands
-from skhsi.io._instruments.formats import INSTRUMENT_KINDS, format_of, read_scan, scan_name
-from skhsi.io._instruments.scan import COUNTS, Scan
-from skhsi.io._tables.limits import check_table_size
+from skhsi.io._instruments.formats import (
+    COUNTS,
+    INSTRUMENT_KINDS,
+    Scan,
+    format_of,
+    read_scan,
+    scan_name,
+)
+from skhsi.io._tables.cells import check_table_size
 from skhsi.io._tables.spectral_table import NAMES, SpectralTable
 
-_LEAST_COVERED = 0.9  # Instruments of one kind differ by less at their ends.
+# Each file must cover this fraction of the usual bands, as instruments of one kind do.
+_MIN_COVERED = 0.9
 
 
 def read_instruments(source: Path | Sequence[Path]) -> SpectralTable:
@@ -29,12 +36,12 @@ def read_instruments(source: Path | Sequence[Path]) -> SpectralTable:
         files = list(source)
     folder = Path(os.path.commonpath([file.parent.resolve() for file in files]))
     path = source if isinstance(source, Path) else folder
-    scans = _scans(path, files)
+    scans = _read_scans(path, files)
     _check_one_quantity(scans)
     first = next(iter(scans.values()))
     if first.quantity == COUNTS:
-        note(f"{path} holds only counts, with no reference, and so no reflectance or absorbance.")
-    bands, spectra = _stacked(scans)
+        note(f"{path} holds only counts. Reflectance or absorbance would need a reference scan.")
+    bands, spectra = _on_usual_bands(scans)
     names: list[str] = []
     places: list[str] = []
     for file, scan in scans.items():
@@ -48,27 +55,31 @@ def read_instruments(source: Path | Sequence[Path]) -> SpectralTable:
 
 
 def _files_in(folder: Path) -> list[Path]:
-    """In the order of their names, with leaf2 before leaf10. OPUS and ASD number their endings."""
+    """The instrument files in a folder, sorted by name with leaf2 before leaf10.
+
+    Any file whose ending is a number is included, because OPUS and ASD name their files so.
+    """
 
     def order(path: Path) -> list[str]:
         return [
             part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", path.name)
         ]
 
-    shown = sorted((path for path in folder.iterdir() if path.name[0] != "."), key=order)
-    files = [p for p in shown if p.is_file() and (p.suffix[1:].isdecimal() or format_of(p))]
-    others = listed(path.name for path in sorted(set(shown) - set(files), key=order))
+    visible = sorted((path for path in folder.iterdir() if path.name[0] != "."), key=order)
+    files = [p for p in visible if p.is_file() and (p.suffix[1:].isdecimal() or format_of(p))]
+    others = listed(path.name for path in sorted(set(visible) - set(files), key=order))
     if not files:
         raise ValueError(
             f"{folder} holds no instrument file ({INSTRUMENT_KINDS}), only: {others or 'nothing'}. "
-            f"Name tables or images themselves, as in {folder / '*.tif'}."
+            f"To read tables or images, name the files, as in {folder / '*.tif'}."
         )
     if others:
-        note(f"Passed over what is no instrument file in {folder}: {others}.")
+        note(f"Ignored the entries that are not instrument files in {folder}: {others}.")
     return files
 
 
-def _scans(path: Path, files: list[Path]) -> dict[Path, Scan]:
+def _read_scans(path: Path, files: list[Path]) -> dict[Path, Scan]:
+    """Read every file, so that one error can name all those that are damaged."""
     scans, faults, size = {}, [], 0
     for file in files:
         check_table_size(file, file.stat().st_size)
@@ -77,7 +88,8 @@ def _scans(path: Path, files: list[Path]) -> dict[Path, Scan]:
         except ValueError as error:
             faults.append(str(error))
         else:
-            check_table_size(path, size := size + scans[file].values.nbytes)
+            size += scans[file].values.nbytes
+            check_table_size(path, size)
     if faults:
         raise ValueError(
             f"{listed(faults)}. Replace or remove {'it' if len(faults) < 2 else 'them'}."
@@ -99,24 +111,28 @@ def _check_one_quantity(scans: dict[Path, Scan]) -> None:
         )
 
 
-def _stacked(scans: dict[Path, Scan]) -> tuple[Bands, Floats]:
-    """On the bands that most files have."""
+def _on_usual_bands(scans: dict[Path, Scan]) -> tuple[Bands, Floats]:
+    """All spectra in the files' order, interpolated to the bands that most files have."""
     by_axis = defaultdict(list)
     for file, scan in scans.items():
         by_axis[scan.axis.wavelengths.tobytes(), scan.axis.unit].append(file)
-    ranked = sorted(by_axis.items(), key=lambda item: (-len(item[1]), -len(item[0][0])))
+    # The axis of the most files comes first and, in a tie, the one with the most bands.
+    groups = sorted(
+        by_axis.values(), key=lambda files: (-len(files), -len(scans[files[0]].axis.wavelengths))
+    )
+    usual = scans[groups[0][0]].axis.wavelengths
     parts: list[Spectra] = []
-    for (axis, _), files in ranked:
-        name, own = listed(map(str, files), 5), scans[files[0]].axis
-        if parts and len(axis) < len(usual := ranked[0][0][0]) and usual.startswith(axis):
+    for files in groups:
+        name = listed(map(str, files), 5) if parts else str(files[0])
+        axis = scans[files[0]].axis
+        n_bands = len(axis.wavelengths)
+        if n_bands < len(usual) and np.array_equal(axis.wavelengths, usual[:n_bands]):
             raise ValueError(f"{name} ends before the other files do. Is it cut off?")
         values = np.vstack([scans[file].values for file in files])
-        parts.append(
-            Spectra(name if parts else str(files[0]), Bands.on(own, values.shape[1]), values)
-        )
+        parts.append(Spectra(name, Bands.on(axis, n_bands), values))
     bands, matched = on_common_bands(
-        parts, _LEAST_COVERED, "Keep such files in a folder of their own."
+        parts, _MIN_COVERED, "Keep such files in a folder of their own."
     )
-    number = {file: position for position, file in enumerate(scans)}
-    origin = [number[file] for _, files in ranked for file in files for _ in scans[file].values]
-    return bands, np.vstack(matched)[np.argsort(origin, kind="stable")]
+    position = {file: number for number, file in enumerate(scans)}
+    file_of_row = [position[file] for files in groups for file in files for _ in scans[file].values]
+    return bands, np.vstack(matched)[np.argsort(file_of_row, kind="stable")]

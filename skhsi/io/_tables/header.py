@@ -1,5 +1,10 @@
-"""Which columns of a header are the bands."""
+"""Which columns of a header are the bands, and which cells name the spectral axis.
 
+A "family" is a set of column names that differ only in a number, such as X500, X510 and X520. A
+"heading" is a cell that names the axis or its unit, such as "Wavelength (nm)".
+"""
+
+import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from itertools import takewhile
@@ -9,14 +14,17 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from skhsi._spectral.units import MANY_BANDS
+from skhsi._spectral.units import MANY_BANDS, RAMAN, spelled_out, unit_in, words_beside_unit
 from skhsi._spectral.wavelengths import LONG_COUNT, Family, are_years, families, only_family
 from skhsi._utils.text import plain
 from skhsi._utils.typing import Ints
-from skhsi.io._tables.headings import stated_unit
 
 _FEW = 5  # Columns.
 _LEAP = 50  # Steps.
+
+_QUANTITY = r"wave ?(?:len|num)\w*|wellen\w+|longueur(?: d onde)?|lambda|λ|raman ?shift\w*"
+_FILLERS = {"x", "xunits", "shift", "sample", "id"}
+_SHORT = r"waves?|wv?l|wn"
 
 
 class Naming(NamedTuple):
@@ -130,3 +138,25 @@ def _core(bands: Family) -> Ints:
     while len(runs) > 1 and is_stray(runs[-1], leaps[runs[-1][0] - 1]):
         del runs[-1]
     return bands.positions[kept][np.concatenate(runs)]
+
+
+def is_heading(cell: str) -> bool:
+    """Whether a cell names the axis, perhaps among other words. Wave_500 is one band."""
+    words = " ".join(words_beside_unit(cell))
+    if re.search(r"\d", spelled_out(cell)):
+        return "shift" in words and unit_in(cell) == RAMAN  # It may give the laser's wavelength.
+    return bool(re.search(rf"{_QUANTITY}|^(?:{_SHORT})\b", words)) or names_only_axis(cell)
+
+
+def names_only_axis(cell: str) -> bool:
+    """Whether a cell holds nothing but the axis's quantity, its unit or both."""
+    words = " ".join(words_beside_unit(cell))
+    if re.search(r"\d", spelled_out(cell)):
+        return False
+    with_unit = unit_in(cell) is not None and set(words.split()) <= _FILLERS
+    return with_unit or bool(re.fullmatch(f"{_QUANTITY}|{_SHORT}", words))
+
+
+def stated_unit(*headings: str) -> str | None:
+    """The unit that the headings among these cells give together."""
+    return unit_in(" ".join(filter(is_heading, headings)))

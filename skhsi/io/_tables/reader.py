@@ -1,6 +1,7 @@
-"""Read a table of spectra from whichever kind of file, or from a data frame."""
+"""Read a table of spectra from a file of any kind, or from a data frame."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
@@ -12,24 +13,36 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from skhsi._spectral.units import checked_unit, in_unit
+from skhsi._spectral.units import axis_of, checked_unit, in_unit
+from skhsi._spectral.wavelengths import SHORTEST, Family, bare_axis
+from skhsi._utils.log import note
 from skhsi._utils.outputs import PathLike
-from skhsi._utils.text import ENCODING
+from skhsi._utils.text import ENCODING, plain
+from skhsi._utils.typing import Floats
+from skhsi._utils.validation import label_text
 from skhsi.io._bands import Bands, positive_scale
 from skhsi.io._instruments.folder import read_instruments
 from skhsi.io._instruments.formats import format_of
 from skhsi.io._kinds import is_instrument_data, is_spectral_library
-from skhsi.io._tables.across import Across, find_across, read_across
-from skhsi.io._tables.cells import grids
-from skhsi.io._tables.frame import FRAME, frame_bands, frame_cells, frame_spectra
-from skhsi.io._tables.grid import Grid, Part
-from skhsi.io._tables.header import Naming
-from skhsi.io._tables.library import read_library
-from skhsi.io._tables.numbers import check_mark
-from skhsi.io._tables.second_header import without_second_header
-from skhsi.io._tables.spectral_table import SpectralTable
-from skhsi.io._tables.transposed import Downward, find_downward, read_downward, runs_downward
-from skhsi.io._values import Encoding, Given
+from skhsi.io._rasters.envi import EnviRaster, Header, header_of
+from skhsi.io._rasters.scene import Scene
+from skhsi.io._tables.cells import FRAME, Grid, Part, check_table_size, frame_cells, grids
+from skhsi.io._tables.header import Naming, is_heading, stated_unit
+from skhsi.io._tables.layouts import (
+    Across,
+    Downward,
+    find_across,
+    find_downward,
+    read_across,
+    read_downward,
+    runs_downward,
+)
+from skhsi.io._tables.sheet import check_mark
+from skhsi.io._tables.spectral_table import NAMES, SpectralTable
+from skhsi.io._values import Encoding, Given, is_count
+
+_WIDTHS = re.compile(r"(fwhm|band ?widths?)\b.*")
+_NEVER_BY_CHANCE = 10  # Bands.
 
 
 def read_table(
@@ -211,3 +224,100 @@ def _read_cells(
     if isinstance(headers[0], Downward):
         return read_downward(path, headers[0], decimal)
     return read_across(path, headers[0], naming, decimal)
+
+
+def frame_bands(frame: pd.DataFrame, naming: Naming) -> tuple[Family, list[int]]:
+    """The columns that are bands, and the positions of the others."""
+    names = list(map(label_text, frame.columns))
+    if (bands := naming.bands(names, str(frame.columns.name or ""))) is None:
+        raise ValueError(
+            "The data frame has no columns that name wavelengths, such as 500, X500 or 0.5 µm, or "
+            "not those of `band_columns`. If its index does, say `bands_in='rows'`."
+        )
+    others = np.delete(np.arange(len(names)), bands.positions).tolist()
+    naming.check(FRAME, names, bands, others)
+    return bands, others
+
+
+def frame_spectra(frame: pd.DataFrame) -> Floats:
+    """Columns of bands as numbers, NaN where missing."""
+    for name, dtype in frame.dtypes.items():
+        if not pd.api.types.is_numeric_dtype(dtype):
+            cells = frame[name]
+            if (text := cells.notna() & pd.to_numeric(cells, errors="coerce").isna()).any():
+                raise ValueError(
+                    f"The data frame, row {text.idxmax()}, column {name}: "
+                    f"{cells[text].iloc[0]!r} is not a number."
+                )
+    return frame.to_numpy(np.float64, copy=True, na_value=np.nan)
+
+
+def read_library(path: Path, given: Given, encoding: str, byte_order: str | None) -> SpectralTable:
+    """Read it as an image one pixel wide, so that its header means what an image's does."""
+    named_header = path.suffix.lower() == ".hdr"
+    found = path if named_header else header_of(path)
+    header = found and Header(found, encoding)
+    data = header.data_file() if header and named_header else path
+    check_table_size(path, data.stat().st_size)
+    if not (header and header.is_library):
+        raise ValueError(f"No header with 'file type = ENVI Spectral Library' lies beside {path}.")
+    raster = EnviRaster(header, data, byte_order)
+    scene = Scene(path, raster, given)
+    count = raster.grid.height
+    names = header.names("spectra names") or [""] * count
+    if len(names) != count:
+        raise ValueError(
+            f"{header.path} has {len(names)} spectra names for {count} spectra. Is a comma in one?"
+        )
+    columns = pd.DataFrame(
+        {NAMES: names}, pd.RangeIndex(1, count + 1, name="spectrum"), dtype=object
+    )
+    return SpectralTable(path, columns, ".", None, scene.read()[:, 0], scene.bands, raster.files)
+
+
+def without_second_header(table: SpectralTable, unit: str | None) -> SpectralTable:
+    """Leave out the first rows that count the bands, or give their widths or another unit.
+
+    Under a header that only counts the bands, a row of wavelengths is taken as such.
+    """
+    while len(table.spectra) > 1 and _describes_bands(table):
+        row, bands = table.spectra[0], table.bands
+        if bands.wavelengths is None and _is_axis(row) and not is_count(row):
+            named = unit or stated_unit(*table.columns.iloc[0])
+            axis = axis_of(row, named) if named else bare_axis(row)
+            bands = Bands.on(axis, len(row))
+        note(f"{table.path}, {table.place(0)} describes the bands, and is not taken as a sample.")
+        table = replace(table, spectra=table.spectra[1:], columns=table.columns[1:], bands=bands)
+    return table
+
+
+def _describes_bands(table: SpectralTable) -> bool:
+    row, bands, cells = table.spectra[0], table.bands, list(table.columns.iloc[0])
+    if any(_WIDTHS.fullmatch(plain(cell)) for cell in cells[:1]):
+        return True
+    if not _is_axis(row):
+        return False
+    # A site called NM recurs.
+    if any(is_heading(cell) and (table.columns.to_numpy() == cell).sum() == 1 for cell in cells):
+        return True
+    if len(row) < _NEVER_BY_CHANCE or _is_axis(table.spectra[-1]):
+        return False
+    if is_count(row):
+        return True
+    unnamed = bool(cells) and cells in ([""] * len(cells), list(table.columns))
+    if bands.wavelengths is None:
+        steps = np.diff(row)
+        even = np.isclose(steps, np.median(steps), rtol=0.25).mean() > 0.9
+        return bool(even and (unnamed or row.min() >= SHORTEST))
+    for axis in (bands.wavelengths, 1e7 / np.maximum(bands.wavelengths, 1)):
+        power = 10 ** np.rint(np.log10(np.abs(row).sum() / np.abs(axis).sum()))
+        # A Raman shift or an energy follows from the axis too, but so may a made-up spectrum.
+        other = np.polynomial.Polynomial.fit(axis, row, 1)(axis) if unnamed else power * axis
+        if np.abs(row - other).max() < 0.01 * np.ptp(row):
+            return True
+    return False
+
+
+def _is_axis(row: Floats) -> bool:
+    """Whether numbers run one way, but for the few steps back between detectors."""
+    return len(row) > 1 and bool(abs(np.sign(np.diff(row)).mean()) > 0.95)

@@ -1,9 +1,14 @@
-"""Named columns of text, as a lab's sheet has them, and the traits and classes in them."""
+"""Named columns of text, as in a lab's sheet, and how they become numbers, classes or identifiers.
+
+Every cell stays text until a column is asked for as something else, so that 007 is not turned into
+7. Numbers may have either decimal mark, but one that could be read in two ways is refused.
+"""
 
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +20,9 @@ from skhsi._utils.log import listed
 from skhsi._utils.outputs import PathLike
 from skhsi._utils.text import ENCODING, plain
 from skhsi._utils.typing import Floats, Ints
-from skhsi.io._tables.cells import grids
-from skhsi.io._tables.formulas import unescaped
-from skhsi.io._tables.frame import FRAME, frame_cells
-from skhsi.io._tables.grid import Part
-from skhsi.io._tables.numbers import check_mark, decimal_mark, is_missing, is_number, numbers
+from skhsi.io._tables.cells import FRAME, Part, frame_cells, grids
 from skhsi.io._tables.summaries import summary_rows
+from skhsi.io._tables.writer import unescaped
 from skhsi.io._values import HUGE
 
 # Not numbers, but no class either: <0.01, 1.5 mg, $2.50, 12%.
@@ -28,6 +30,10 @@ _QUANTITY = re.compile(r"[<>≤≥]=?\s*[.,]?\d|[^\w\s]?\s*\d*[.,]\d|\d+\s*%")
 _TRUTH = {"false": "0", "true": "1"}
 _DITTO = ('"', "''", "”", "〃")
 _WHOLE = re.compile(r"(0|-?[1-9]\d{0,14})([.,]0{1,2})?")
+
+_MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none"])
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 
 
 @dataclass(frozen=True)
@@ -244,3 +250,84 @@ def text_columns(
         index=pd.Index(lines, name="line"),
         dtype=object,
     )
+
+
+def is_missing(cell: str) -> bool:
+    """Whether a cell says that nothing was measured."""
+    return cell.lower() in _MISSING
+
+
+def is_number(cell: str) -> bool:
+    """Whether a cell is a number with either decimal mark."""
+    return bool(_NUMBER.fullmatch(cell))
+
+
+def check_mark(decimal: str | None) -> None:
+    """Refuse what is no decimal mark."""
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"decimal must be '.' or ','; got {decimal!r}.")
+
+
+def decimal_mark(path: Path, cells: Iterable[str], separator: str | None) -> str | None:
+    """The mark that these cells prove to be the decimal one, or None if none has a mark."""
+    doubtful, hundreds = None, False
+    for cell in cells:
+        mark = "," if "," in cell else "." if "." in cell else None
+        if mark is None:
+            hundreds |= len(cell) == 3 and cell.isdecimal()
+        elif not is_number(cell):
+            continue
+        elif (mark == "." and separator in (",", None)) or not _THOUSANDS.fullmatch(cell):
+            return mark
+        else:
+            doubtful = doubtful or (cell, mark)
+    if doubtful is None:
+        return None
+    cell, mark = doubtful
+    if hundreds or (mark == ",") != (separator == ";"):
+        raise ValueError(
+            f"{path}: {cell} may be a decimal or a number in the thousands. Remove any thousands "
+            f"separators, or give `decimal='{mark}'` if it is a decimal."
+        )
+    return mark
+
+
+def numbers(
+    cells: Sequence[str],
+    mark: str,
+    where: Callable[[int], str],
+    remedy: str = "delete the row if it is not a sample",
+) -> Floats:
+    """The cells as numbers, NaN where missing. ``where`` names the cell at a position."""
+    values = _all_at_once(cells, mark)
+    if values is None:
+        values = np.array(
+            [_number(cell, mark, partial(where, i), remedy) for i, cell in enumerate(cells)]
+        )
+    return values
+
+
+def _all_at_once(cells: Sequence[str], mark: str) -> Floats | None:
+    """Several times faster, for cells that are all plain numbers."""
+    if not re.fullmatch(f"[-+0-9eE{mark}]*", "".join(cells)):
+        return None
+    try:
+        return np.array(cells if mark == "." else [c.replace(",", ".") for c in cells], np.float64)
+    except ValueError:
+        return None
+
+
+def _number(cell: str, mark: str, where: Callable[[], str], remedy: str) -> float:
+    if is_missing(cell):
+        return np.nan
+    if not is_number(cell):
+        raise ValueError(
+            f"{where()}: {cell!r} is not a number. Correct the cell, empty it if nothing was "
+            f"measured, or {remedy}."
+        )
+    if ("." if mark == "," else ",") in cell:
+        raise ValueError(
+            f"{where()}: {cell!r} is ambiguous, as the decimal mark elsewhere is {mark!r}. Use one "
+            "decimal mark and no thousands separator."
+        )
+    return float(cell.replace(",", "."))

@@ -1,4 +1,4 @@
-"""Spectra with the columns beside them, from whichever kind of file."""
+"""A table of spectra with the columns beside them, whichever kind of file it came from."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -1,4 +1,10 @@
-"""Write a table of predictions in which text stays text."""
+"""Write a table as CSV or xlsx, such that users' text stays text and is never run as a formula.
+
+In xlsx, each cell of text is given that type. CSV has no cell types. An apostrophe in front stops a
+formula there, but other programs read it as part of the text. So only text that could call a
+function, or reach another file or program, gets one, and skhsi's readers take it off again. Names
+such as =A1 and +N stay as they are.
+"""
 
 import csv
 import io
@@ -6,6 +12,7 @@ import re
 import zipfile
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +20,6 @@ from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
 from skhsi._utils.log import listed, note
 from skhsi._utils.outputs import PathLike, check_output, check_replaceable, replacing
-from skhsi.io._tables.formulas import escaped, looks_like_formula
 
 # What a sheet holds at most, its header apart.
 _MOST_ROWS, _MOST_COLUMNS, _MOST_CHARACTERS = 2**20 - 1, 2**14, 2**15 - 1
@@ -27,6 +33,12 @@ _OWN_HEADER = re.compile(
     r"(bias|RPIQ|in 90% interval|kappa|held out)"
     r"|(id,)?(source,)?(place,)?(trait,)?measured,predicted(,lower,upper)?"
     r"(,PLS|,RBF SVM(,PCA-LDA)?)?(,weight)?(,fold)?"
+)
+
+_FORMULA = re.compile(r"\s*(?:[=@]\s*\S|[+-][^\W\d])")
+# After a sign, "+N (high)" and "-P(low)" are treatments, and no function's name.
+_CALL = re.compile(
+    r"\s*(?:[=@].*[(|!\[#]|[+-].*(?:[a-z]\w[\w.]{0,30}\s?\(|[|!].))", re.DOTALL | re.IGNORECASE
 )
 
 
@@ -125,3 +137,18 @@ def _workbook(table: pd.DataFrame, path: PathLike) -> bytes:
     with zipfile.ZipFile(content, "a") as archive:
         archive.comment = _MARK
     return content.getvalue()
+
+
+def looks_like_formula(cell: Any) -> bool:
+    """Whether a spreadsheet would show something other than this text."""
+    return isinstance(cell, str) and bool(_FORMULA.match(cell) or _CALL.match(cell))
+
+
+def escaped(cell: Any) -> Any:
+    """The cell, after an apostrophe if it is text that a spreadsheet could run."""
+    return f"'{cell}" if isinstance(cell, str) and _CALL.match(cell) else cell
+
+
+def unescaped(cell: str) -> str:
+    """The text that :func:`escaped` was given."""
+    return cell[1:] if cell.startswith("'") and _CALL.match(cell, 1) else cell

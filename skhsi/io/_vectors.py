@@ -1,28 +1,42 @@
-"""Plots on the ground: points and polygons with their attributes, read through geopandas."""
+"""Plots on the ground: read points and polygons, write points, and find the pixels under them."""
 
+import io
 import json
 import warnings
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from rasterio import Affine
+from rasterio.features import rasterize
+from rasterio.windows import Window
 
 from skhsi._utils.extras import needing
+from skhsi._utils.outputs import PathLike, check_output, replacing
 from skhsi._utils.text import ENCODING
+from skhsi._utils.typing import Bools, Floats, Ints
 from skhsi.io._kinds import VECTORS, ending
-from skhsi.io._tables.frame import as_text
-from skhsi.io._tables.limits import check_table_size
+from skhsi.io._rasters.raster import Grid, gdal, inside
+from skhsi.io._tables.cells import as_text, check_table_size
 from skhsi.io._tables.sheet import Sheet, read_sheet
+from skhsi.io._tables.writer import write_table
 
 _SHAPEFILE_PARTS = (".shx", ".dbf", ".prj", ".cpg")
 _DEGREES = [("longitude", "latitude"), ("lon", "lat"), ("long", "lat"), ("lng", "lat")]
 _PROJECTED = [("easting", "northing")]
 _EITHER = [("x", "y"), ("point_x", "point_y")]
 _KINDS = ("Point", "MultiPoint", "Polygon", "MultiPolygon")
+
+_DRIVERS = {".gpkg": "GPKG", ".geojson": "GeoJSON"}
+TABLE_ENDINGS = (".csv", ".xlsx")
+
+_SIDE = 128  # Of the square of pixels that is drawn at once.
+_POINTS = 20  # Along the side of a pixel, to measure its cover.
 
 
 @dataclass(frozen=True)
@@ -197,3 +211,110 @@ def _check(table: Sheet, shapes: Any) -> None:
                 f"{table.path}, {table.place(row)} is not a longitude and a latitude, as its CRS "
                 f"({shapes.crs.name}) has it. Correct it, or give the true CRS with `crs`."
             )
+
+
+def check_points_output(path: PathLike, inputs: Iterable[PathLike], overwrite: bool) -> None:
+    """Refuse, before the work, a file that could not be written, or that holds anything."""
+    path = Path(path)
+    check_output(path, inputs)
+    if path.suffix.lower() not in (*_DRIVERS, *TABLE_ENDINGS):
+        raise ValueError(
+            f"A file of points must end in .gpkg, .geojson, .csv or .xlsx; got {path}."
+        )
+    if path.exists() and path.stat().st_size and not overwrite:
+        raise ValueError(
+            f"{path} exists, and may hold field work. Name another output, or replace it with "
+            "`overwrite=True`."
+        )
+
+
+def write_points(points: Any, path: PathLike, overwrite: bool) -> None:
+    """A table and GeoJSON get longitude and latitude, as a GPS takes them."""
+    check_points_output(path, (), overwrite)
+    ending, content = Path(path).suffix.lower(), io.BytesIO()
+    if ending != ".gpkg":
+        points = points.to_crs("EPSG:4326")
+    if ending in TABLE_ENDINGS:
+        table = pd.DataFrame(points.drop(columns=points.geometry.name))
+        table = table.assign(longitude=points.geometry.x, latitude=points.geometry.y)
+        write_table(table, path, overwrite=True)
+        return
+    points.to_file(content, driver=_DRIVERS[ending], layer="points")
+    with replacing(path) as partial:
+        partial.write_bytes(content.getvalue())
+
+
+def footprints(shapes: Any, grid: Grid, min_cover: float) -> tuple[Ints, Floats]:
+    """Each pair of a shape and a pixel: the shape's index, and a row and column in the pixel.
+
+    A polygon takes the pixels of which it covers ``min_cover``, by their centres. A point, or a
+    polygon that covers so much of none, takes the pixel that it lies in. ``shapes`` are in pixels.
+    """
+    shapes = shapes[near(shapes.bounds.to_numpy(), Window(0, 0, grid.width, grid.height))]
+    with gdal():
+        found = [_positions(shape, grid, min_cover) for shape in shapes]
+    index = np.repeat(shapes.index.to_numpy(np.intp), list(map(len, found)))
+    return index, np.concatenate([np.empty((0, 2)), *found])
+
+
+def near(bounds: Floats, window: Window) -> Bools:
+    """Which shapes, by their bounds in pixels, may reach into a window."""
+    left, top, width, height = window.flatten()
+    reaching = (bounds[:, 2:] >= (left, top)) & (bounds[:, :2] < (left + width, top + height))
+    return np.asarray(np.isfinite(bounds).all(axis=1) & reaching.all(axis=1))
+
+
+def drawn(shapes: Any, bounds: Floats, window: Window) -> Bools:
+    """Which pixels hold a point, or have their centre in a polygon. ``shapes`` are in pixels."""
+    size, corner = (window.height, window.width), Affine.translation(window.col_off, window.row_off)
+    if not (chosen := near(bounds, window)).any():
+        return np.zeros(size, bool)
+    with gdal():
+        return rasterize(shapes[chosen], size, transform=corner, dtype="u1") > 0
+
+
+def in_pixels(shapes: Any, grid: Grid, source: str, name: str) -> Any:
+    """A GeoSeries with columns for its x and rows for its y."""
+    if not grid.is_placed and (grid.gcps or grid.rpcs):
+        raise ValueError(
+            f"{name} is placed only by control points or RPCs, so {source} cannot be laid on it. "
+            "Warp it to a grid first, as gdalwarp does."
+        )
+    if not grid.is_placed:
+        raise ValueError(f"{name} has no CRS and position, so {source} cannot be placed on it.")
+    try:
+        moved = shapes.to_crs(grid.crs.to_wkt())
+    except RuntimeError:  # The base of pyproj's errors.
+        raise ValueError(f"The CRS of {source} cannot be converted to that of {name}.") from None
+    with np.errstate(invalid="ignore"):  # A place that the projection cannot reach is infinite.
+        placed = moved.affine_transform((~grid.transform).to_shapely())
+    return placed.set_crs(None, allow_override=True)
+
+
+def _positions(shape: Any, grid: Grid, min_cover: float) -> Floats:
+    if shape.geom_type.endswith("Polygon"):
+        limits = [grid.width, grid.height] * 2
+        box = np.clip(np.floor(shape.bounds) + np.array([0, 0, 1, 1]), 0, limits)
+        left, top, right, bottom = box.astype(int).tolist()
+        parts = []
+        for row, column in product(range(top, bottom, _SIDE), range(left, right, _SIDE)):
+            window = Window(column, row, min(_SIDE, right - column), min(_SIDE, bottom - row))
+            cover = _cover(shape, window)
+            parts.append(np.argwhere((cover >= min_cover) & (cover > 0)) + np.array([row, column]))
+        if sum(map(len, parts)):
+            return np.concatenate(parts) + 0.5
+        shape = shape.representative_point()
+    points = np.array([(point.y, point.x) for point in getattr(shape, "geoms", [shape])])
+    return points[inside(grid, points)]
+
+
+def _cover(shape: Any, window: Window) -> Floats:
+    """The share of each pixel that lies in a polygon."""
+    left, top, width, height = window.flatten()
+    coarse = Affine.translation(left, top)
+    if not rasterize([shape], (height, width), transform=coarse, all_touched=True).any():
+        return np.zeros((height, width))
+    size, fine = (height * _POINTS, width * _POINTS), coarse @ Affine.scale(1 / _POINTS)
+    points = rasterize([shape], size, transform=fine, dtype="u1")
+    rows = points.reshape(height, _POINTS, -1).sum(axis=1, dtype="u1")
+    return rows.reshape(height, width, _POINTS).sum(axis=2) / _POINTS**2

@@ -1,1 +1,0 @@
-"""Points and polygons."""
