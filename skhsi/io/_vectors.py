@@ -10,13 +10,14 @@ from itertools import product
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+import geopandas
 import numpy as np
 import pandas as pd
+import pyproj
 from rasterio import Affine
 from rasterio.features import rasterize
 from rasterio.windows import Window
 
-from skhsi._utils.extras import needing
 from skhsi._utils.outputs import PathLike, check_output, replacing
 from skhsi._utils.text import ENCODING
 from skhsi._utils.typing import Bools, Floats, Ints
@@ -27,16 +28,17 @@ from skhsi.io._tables.sheet import Sheet, read_sheet
 from skhsi.io._tables.writer import write_table
 
 _SHAPEFILE_PARTS = (".shx", ".dbf", ".prj", ".cpg")
+# The usual names of a table's columns of coordinates.
 _DEGREES = [("longitude", "latitude"), ("lon", "lat"), ("long", "lat"), ("lng", "lat")]
 _PROJECTED = [("easting", "northing")]
 _EITHER = [("x", "y"), ("point_x", "point_y")]
-_KINDS = ("Point", "MultiPoint", "Polygon", "MultiPolygon")
+_GEOMETRY_TYPES = ("Point", "MultiPoint", "Polygon", "MultiPolygon")
 
 _DRIVERS = {".gpkg": "GPKG", ".geojson": "GeoJSON"}
 TABLE_ENDINGS = (".csv", ".xlsx")
 
-_SIDE = 128  # Of the square of pixels that is drawn at once.
-_POINTS = 20  # Along the side of a pixel, to measure its cover.
+_SQUARE_SIDE = 128  # A polygon is rasterised in squares with this many pixels a side.
+_POINTS_PER_SIDE = 20  # A pixel's cover is measured at 20 × 20 points.
 
 
 @dataclass(frozen=True)
@@ -70,18 +72,16 @@ def read_plots(
     ----------
     source : path or geopandas.GeoDataFrame
     crs : optional
-        Such as "EPSG:4326", in place of the file's own. A table always needs it.
+        The coordinate reference system, such as "EPSG:4326". It replaces the file's own, and a
+        table always needs it.
     layer : str, optional
-        Needed only if the file has several.
+        The layer to read. Needed only if the file has several.
     xy : pair of str, optional
         A table's columns of easting or longitude, and of northing or latitude. Needed only if
         they are not named x and y, easting and northing, or lon and lat.
     sheet, decimal, encoding : optional
         As in :func:`read_table`.
     """
-    with needing("files"):  # Not at the top: it takes a third of a second.
-        import geopandas
-        import pyproj
     try:
         crs = crs and pyproj.CRS.from_user_input(crs)
     except pyproj.exceptions.CRSError:
@@ -103,18 +103,16 @@ def read_plots(
         shapes[np.isnan(places).any(axis=1)] = None
     shapes = shapes.reset_index(drop=True)
     shapes = shapes.set_crs(crs, allow_override=True) if crs else shapes
-    _check(table, shapes)
+    _check_shapes(table, shapes)
     path = table.path
     parts = [path.with_suffix(end) for end in _SHAPEFILE_PARTS if path.suffix.lower() == ".shp"]
     return Plots(path, table.columns, table.decimal, table.separator, shapes, [path, *parts])
 
 
 def _read_layer(path: Path, layer: str | None, encoding: str | None) -> Any:
-    import geopandas
-
     check_table_size(path, path.stat().st_size)
     try:
-        # What GDAL warns of is either an error below, or a cell that is named when it is read.
+        # Whatever GDAL warns of is refused with a clearer message, below or when the cell is used.
         with warnings.catch_warnings(action="ignore"):
             layers = _layers(path)
             if layer not in layers and (layer or len(layers) != 1):
@@ -125,25 +123,20 @@ def _read_layer(path: Path, layer: str | None, encoding: str | None) -> Any:
             as_written = {"DATE_AS_STRING": "YES"} if source.lower().endswith("json") else {}
             frame = geopandas.read_file(source, layer=name, encoding=encoding, **as_written)
         is_json = path.suffix.lower().endswith("json")
-        claimed = len(json.loads(path.read_bytes()).get("features", [])) if is_json else 0
+        n_listed = len(json.loads(path.read_bytes()).get("features", [])) if is_json else 0
     except UnicodeError:
         raise ValueError(f"{path} is not UTF-8 text. Name its `encoding`.") from None
-    except (
-        RuntimeError,
-        json.JSONDecodeError,
-        zipfile.BadZipFile,
-    ) as error:  # The first is pyogrio's.
+    # pyogrio's errors are RuntimeErrors.
+    except (RuntimeError, json.JSONDecodeError, zipfile.BadZipFile) as error:
         raise ValueError(f"{path} does not open as points or polygons: {error}") from None
-    if len(frame) < claimed:  # GDAL skips them without a word.
-        raise ValueError(f'{path}: {claimed - len(frame)} features lack "type": "Feature".')
+    if len(frame) < n_listed:  # GDAL silently skips such features.
+        raise ValueError(f'{path}: {n_listed - len(frame)} features lack "type": "Feature".')
     return frame
 
 
 def _layers(path: Path) -> dict[str, tuple[str, str]]:
-    """By the name that chooses it, each layer's address for GDAL and its name there."""
-    import geopandas
-
-    # Absolute, so that GDAL cannot take the name for an address or a driver's prefix.
+    """Map each value that ``layer`` can take to a path for GDAL, and the layer's name there."""
+    # Absolute, so that GDAL cannot take the name for a URL or a driver's prefix.
     sources = {"": str(path.absolute())}
     if ending(path) == ".zip":
         with zipfile.ZipFile(path) as archive:
@@ -188,16 +181,16 @@ def _coordinate_columns(table: Sheet, pairs: list[tuple[str, str]], crs: Any) ->
     return found[0]
 
 
-def _check(table: Sheet, shapes: Any) -> None:
-    drawn = ~(shapes.isna() | shapes.is_empty)
-    if not drawn.any():
+def _check_shapes(table: Sheet, shapes: Any) -> None:
+    present = ~(shapes.isna() | shapes.is_empty)
+    if not present.any():
         raise ValueError(f"{table.path} has no points or polygons.")
     if shapes.crs is None or shapes.crs.name.lower().startswith("undefined"):
         raise ValueError(
             f"{table.path} does not say which CRS its coordinates are in. Give it with `crs`, such "
             "as `crs='EPSG:4326'` for the longitude and latitude of a GPS."
         )
-    if (other := drawn & ~shapes.geom_type.isin(_KINDS)).any():
+    if (other := present & ~shapes.geom_type.isin(_GEOMETRY_TYPES)).any():
         row = other.argmax()
         raise ValueError(
             f"{table.path}, {table.place(row)} is a {shapes.geom_type[row]}, but a plot is a point "
@@ -208,13 +201,17 @@ def _check(table: Sheet, shapes: Any) -> None:
         if beyond.any():
             row = beyond.argmax()
             raise ValueError(
-                f"{table.path}, {table.place(row)} is not a longitude and a latitude, as its CRS "
-                f"({shapes.crs.name}) has it. Correct it, or give the true CRS with `crs`."
+                f"{table.path}, {table.place(row)} is not a longitude and a latitude, although its "
+                f"CRS ({shapes.crs.name}) is in degrees. Correct the coordinates, or give the true "
+                "CRS with `crs`."
             )
 
 
 def check_points_output(path: PathLike, inputs: Iterable[PathLike], overwrite: bool) -> None:
-    """Refuse, before the work, a file that could not be written, or that holds anything."""
+    """Check that points can be written to this path, before the work of choosing them.
+
+    Even an earlier output of skhsi is not replaced, because users enter their field notes in it.
+    """
     path = Path(path)
     check_output(path, inputs)
     if path.suffix.lower() not in (*_DRIVERS, *TABLE_ENDINGS):
@@ -229,43 +226,49 @@ def check_points_output(path: PathLike, inputs: Iterable[PathLike], overwrite: b
 
 
 def write_points(points: Any, path: PathLike, overwrite: bool) -> None:
-    """A table and GeoJSON get longitude and latitude, as a GPS takes them."""
+    """Write a GeoDataFrame. Tables and GeoJSON get longitude and latitude, which a GPS takes."""
     check_points_output(path, (), overwrite)
-    ending, content = Path(path).suffix.lower(), io.BytesIO()
-    if ending != ".gpkg":
+    suffix, content = Path(path).suffix.lower(), io.BytesIO()
+    if suffix != ".gpkg":
         points = points.to_crs("EPSG:4326")
-    if ending in TABLE_ENDINGS:
+    if suffix in TABLE_ENDINGS:
         table = pd.DataFrame(points.drop(columns=points.geometry.name))
         table = table.assign(longitude=points.geometry.x, latitude=points.geometry.y)
         write_table(table, path, overwrite=True)
         return
-    points.to_file(content, driver=_DRIVERS[ending], layer="points")
+    points.to_file(content, driver=_DRIVERS[suffix], layer="points")
     with replacing(path) as partial:
         partial.write_bytes(content.getvalue())
 
 
 def footprints(shapes: Any, grid: Grid, min_cover: float) -> tuple[Ints, Floats]:
-    """Each pair of a shape and a pixel: the shape's index, and a row and column in the pixel.
+    """Find the pixels under shapes that :func:`in_pixels` has converted.
 
-    A polygon takes the pixels of which it covers ``min_cover``, by their centres. A point, or a
-    polygon that covers so much of none, takes the pixel that it lies in. ``shapes`` are in pixels.
+    A polygon takes each pixel of which it covers at least the fraction ``min_cover``. A point takes
+    the pixel that it lies in, and so does a polygon that covers that much of no pixel.
+
+    For each pair of a shape and a pixel, this returns the shape's index, and a row and column. They
+    are those of the pixel's centre for a polygon, and those of the point itself for a point.
     """
     shapes = shapes[near(shapes.bounds.to_numpy(), Window(0, 0, grid.width, grid.height))]
     with gdal():
-        found = [_positions(shape, grid, min_cover) for shape in shapes]
+        found = [_positions_under(shape, grid, min_cover) for shape in shapes]
     index = np.repeat(shapes.index.to_numpy(np.intp), list(map(len, found)))
     return index, np.concatenate([np.empty((0, 2)), *found])
 
 
 def near(bounds: Floats, window: Window) -> Bools:
-    """Which shapes, by their bounds in pixels, may reach into a window."""
+    """Which shapes may reach into a window, judged by their bounding boxes in pixels."""
     left, top, width, height = window.flatten()
     reaching = (bounds[:, 2:] >= (left, top)) & (bounds[:, :2] < (left + width, top + height))
     return np.asarray(np.isfinite(bounds).all(axis=1) & reaching.all(axis=1))
 
 
 def drawn(shapes: Any, bounds: Floats, window: Window) -> Bools:
-    """Which pixels hold a point, or have their centre in a polygon. ``shapes`` are in pixels."""
+    """Which pixels of a window hold one of the points, or have their centre in a polygon.
+
+    ``shapes`` come from :func:`in_pixels`, and ``bounds`` are their bounding boxes.
+    """
     size, corner = (window.height, window.width), Affine.translation(window.col_off, window.row_off)
     if not (chosen := near(bounds, window)).any():
         return np.zeros(size, bool)
@@ -274,7 +277,10 @@ def drawn(shapes: Any, bounds: Floats, window: Window) -> Bools:
 
 
 def in_pixels(shapes: Any, grid: Grid, source: str, name: str) -> Any:
-    """A GeoSeries with columns for its x and rows for its y."""
+    """Convert a GeoSeries to a grid's pixel coordinates, in which x is the column and y the row.
+
+    An error calls the shapes ``source``, and the image ``name``.
+    """
     if not grid.is_placed and (grid.gcps or grid.rpcs):
         raise ValueError(
             f"{name} is placed only by control points or RPCs, so {source} cannot be laid on it. "
@@ -291,30 +297,43 @@ def in_pixels(shapes: Any, grid: Grid, source: str, name: str) -> Any:
     return placed.set_crs(None, allow_override=True)
 
 
-def _positions(shape: Any, grid: Grid, min_cover: float) -> Floats:
+def _positions_under(shape: Any, grid: Grid, min_cover: float) -> Floats:
     if shape.geom_type.endswith("Polygon"):
-        limits = [grid.width, grid.height] * 2
-        box = np.clip(np.floor(shape.bounds) + np.array([0, 0, 1, 1]), 0, limits)
-        left, top, right, bottom = box.astype(int).tolist()
-        parts = []
-        for row, column in product(range(top, bottom, _SIDE), range(left, right, _SIDE)):
-            window = Window(column, row, min(_SIDE, right - column), min(_SIDE, bottom - row))
-            cover = _cover(shape, window)
-            parts.append(np.argwhere((cover >= min_cover) & (cover > 0)) + np.array([row, column]))
-        if sum(map(len, parts)):
-            return np.concatenate(parts) + 0.5
+        centres = _covered_pixels(shape, grid, min_cover).astype(np.float64) + 0.5
+        if len(centres):
+            return centres
         shape = shape.representative_point()
     points = np.array([(point.y, point.x) for point in getattr(shape, "geoms", [shape])])
     return points[inside(grid, points)]
 
 
-def _cover(shape: Any, window: Window) -> Floats:
-    """The share of each pixel that lies in a polygon."""
+def _covered_pixels(polygon: Any, grid: Grid, min_cover: float) -> Ints:
+    """The rows and columns of the pixels of which a polygon covers enough."""
+    box = np.floor(polygon.bounds) + np.array([0, 0, 1, 1])
+    left, top, right, bottom = np.clip(box, 0, [grid.width, grid.height] * 2).astype(int).tolist()
+    side = _SQUARE_SIDE
+    corners = list(product(range(top, bottom, side), range(left, right, side)))
+    parts = [np.empty((0, 2), np.intp)]
+    for row, column in corners:
+        window = Window(column, row, min(side, right - column), min(side, bottom - row))
+        # A long, thin polygon misses most squares of its bounding box, which is quick to find out.
+        if len(corners) == 1 or _touches(polygon, window):
+            cover = _cover(polygon, window)
+            parts.append(np.argwhere((cover >= min_cover) & (cover > 0)) + np.array([row, column]))
+    return np.concatenate(parts)
+
+
+def _touches(polygon: Any, window: Window) -> bool:
     left, top, width, height = window.flatten()
-    coarse = Affine.translation(left, top)
-    if not rasterize([shape], (height, width), transform=coarse, all_touched=True).any():
-        return np.zeros((height, width))
-    size, fine = (height * _POINTS, width * _POINTS), coarse @ Affine.scale(1 / _POINTS)
-    points = rasterize([shape], size, transform=fine, dtype="u1")
-    rows = points.reshape(height, _POINTS, -1).sum(axis=1, dtype="u1")
-    return rows.reshape(height, width, _POINTS).sum(axis=2) / _POINTS**2
+    corner = Affine.translation(left, top)
+    return bool(rasterize([polygon], (height, width), transform=corner, all_touched=True).any())
+
+
+def _cover(polygon: Any, window: Window) -> Floats:
+    """The fraction of each pixel that lies in a polygon."""
+    left, top, width, height = window.flatten()
+    n = _POINTS_PER_SIDE
+    transform = Affine.translation(left, top) @ Affine.scale(1 / n)
+    points = rasterize([polygon], (height * n, width * n), transform=transform, dtype="u1")
+    row_sums = points.reshape(height, n, -1).sum(axis=1, dtype="u1")
+    return row_sums.reshape(height, width, n).sum(axis=2) / n**2

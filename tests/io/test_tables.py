@@ -155,7 +155,7 @@ def test_names_that_differ_only_by_case():
     assert table.traits(["N", "n"]).to_numpy().tolist() == [[2, 1]]
     with pytest.raises(ValueError, match="2 columns named 'lma'"):
         table.column("lma")
-    with pytest.raises(ValueError, match="'Corn' and 'corn' one class"):
+    with pytest.raises(ValueError, match="'Corn' and 'corn' the same class"):
         table_of("crop,500,510\nCorn,1,2\ncorn,3,4\n").classes("crop")
 
 

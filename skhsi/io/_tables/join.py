@@ -22,30 +22,34 @@ from skhsi._utils.typing import Ints
 from skhsi.io._tables.sheet import Sheet, is_number, read_sheet, samples_of
 from skhsi.io._tables.spectral_table import NAMES, SpectralTable
 
-_MOST_CODES = 30
-
-_NAMED = 50
+# A column with more distinct whole numbers than this is a trait, and not the codes of classes.
+_MAX_CLASS_CODES = 30
+_MAX_LISTED_IDS = 50
 
 
 @dataclass(frozen=True)
 class Targets:
-    """``values`` has a row for each sample, and a column for each target."""
+    """Traits or classes. ``values`` has a row for each sample, and a column for each target."""
 
     values: pd.DataFrame
     are_classes: bool
 
     @property
     def labelled(self) -> Any:
+        """Which samples have a value for at least one target."""
         return self.values.notna().any(axis=1).to_numpy()
 
     def y(self, samples: Ints) -> Any:
-        """A data frame of traits, or an array of classes."""
+        """The targets of these samples: a data frame of traits, or an array of classes."""
         chosen = self.values.iloc[samples].reset_index(drop=True)
         return np.array(chosen.iloc[:, 0].tolist()) if self.are_classes else chosen
 
 
-def read_targets(sheet: Sheet, names: Sequence[str], ids: Any, classes: bool | None) -> Targets:
-    """Read the columns, and merge the rows of each identifier. Rows that disagree are an error."""
+def _read_targets(sheet: Sheet, names: Sequence[str], ids: Any, classes: bool | None) -> Targets:
+    """Read the named columns, and merge the rows of each sample.
+
+    If ``classes`` is None, text and whole numbers that look like codes are taken as classes.
+    """
     if not names:
         columns = listed(sheet.columns.columns, 30) or "there is none"
         raise ValueError(f"Name a column of {sheet.path} to predict with `targets`: {columns}.")
@@ -57,7 +61,7 @@ def read_targets(sheet: Sheet, names: Sequence[str], ids: Any, classes: bool | N
     owner = samples_of(ids, len(sheet.columns))
     if classes is None:
         chosen = [name for name in names if not sheet.holds_numbers(name)]
-        classes = bool(chosen) or (len(names) == 1 and _are_codes(sheet, names[0], owner))
+        classes = bool(chosen) or (len(names) == 1 and _are_class_codes(sheet, names[0], owner))
     else:
         chosen = list(names)
     if classes and len(names) > 1:
@@ -67,11 +71,11 @@ def read_targets(sheet: Sheet, names: Sequence[str], ids: Any, classes: bool | N
         if classes
         else sheet.traits(names)
     )
-    return Targets(merged(sheet, values, owner, ids), classes)
+    return Targets(_merged(sheet, values, owner, ids), classes)
 
 
-def merged(sheet: Sheet, values: pd.DataFrame, owner: Ints, ids: Any) -> pd.DataFrame:
-    """One row for each sample. Its rows may repeat a value or leave it out, but not differ."""
+def _merged(sheet: Sheet, values: pd.DataFrame, owner: Ints, ids: Any) -> pd.DataFrame:
+    """Merge each sample's rows into one. They may repeat a value or omit it, but not disagree."""
     by_sample = values.groupby(owner)
     conflicts = np.argwhere(by_sample.nunique().to_numpy() > 1)
     if len(conflicts):
@@ -88,17 +92,21 @@ def merged(sheet: Sheet, values: pd.DataFrame, owner: Ints, ids: Any) -> pd.Data
     return by_sample.first().reset_index(drop=True)
 
 
-def _are_codes(sheet: Sheet, name: str, owner: Ints) -> bool:
-    """Few whole numbers are classes if they recur, or if they count from 0 or 1."""
+def _are_class_codes(sheet: Sheet, name: str, owner: Ints) -> bool:
+    """Whether a column of numbers holds the codes of classes.
+
+    It does if it has only a few distinct whole numbers, and they either occur twice on average or
+    count up from 0 or 1.
+    """
     cells = sheet.column(name)
-    if len({plain(cell) for cell in cells if is_number(cell)}) > 2 * _MOST_CODES:
+    if len({plain(cell) for cell in cells if is_number(cell)}) > 2 * _MAX_CLASS_CODES:
         return False
     try:
         values = sheet.traits([name])[name].groupby(owner).first().dropna()
     except ValueError as error:
         raise ValueError(f"{error} If {name} holds classes, give `classes=True`.") from None
     codes = np.unique(values)
-    if (codes % 1).any() or not 2 <= len(codes) <= _MOST_CODES:
+    if (codes % 1).any() or not 2 <= len(codes) <= _MAX_CLASS_CODES:
         return False
     if len(values) < 2 * len(codes) and not (codes[0] in (0, 1) and (np.diff(codes) == 1).all()):
         note(f"{name} is taken as a trait. If its whole numbers are classes, give `classes=True`.")
@@ -108,13 +116,18 @@ def _are_codes(sheet: Sheet, name: str, owner: Ints) -> bool:
 
 
 class Join:
-    """A file of scans or plots, and the sheet that holds their targets, which may be itself.
+    """A file of scans or plots, joined by identifier to a lab's sheet if there is one.
+
+    ``id`` and ``lab_id`` name the columns of identifiers in the two. ``pattern`` is a regular
+    expression that picks the identifier out of each cell in the column ``id``.
 
     Attributes
     ----------
     owner : ndarray of shape (n_rows,)
         The sample that each row of the file belongs to.
     ids : ndarray of shape (n_samples,) or None
+        Each sample's identifier.
+    lab : Sheet or None
     """
 
     def __init__(
@@ -125,7 +138,7 @@ class Join:
         lab_id: str | None = None,
         pattern: str | None = None,
     ) -> None:
-        unheaded = isinstance(table, SpectralTable) and table.is_unheaded
+        unheaded = isinstance(table, SpectralTable) and table.names_lack_heading
         if id is None and lab is None and pattern and unheaded:
             id = NAMES
         if id is None and (lab is not None or pattern):
@@ -141,19 +154,19 @@ class Join:
         if lab is not None and id is not None:
             self.lab = lab if isinstance(lab, Sheet) else read_sheet(lab, lab_id or id)
             self._lab_ids = self.lab.identifiers(lab_id or id)
-            self._partner = _partners(table.path, self.ids, self.lab, self._lab_ids)
+            self._lab_sample = _lab_samples(table.path, self.ids, self.lab, self._lab_ids)
 
     def targets(self, names: Sequence[str], classes: bool | None) -> Targets:
-        """The targets of each sample, missing for one without a partner."""
+        """The targets of each sample. They are missing for a sample that is not in the sheet."""
         if self.lab is None:
-            return read_targets(self._table, names, self._row_ids, classes)
-        found = read_targets(self.lab, names, self._lab_ids, classes)
-        values = found.values.reindex(self._partner).reset_index(drop=True)
+            return _read_targets(self._table, names, self._row_ids, classes)
+        found = _read_targets(self.lab, names, self._lab_ids, classes)
+        values = found.values.reindex(self._lab_sample).reset_index(drop=True)
         return replace(found, values=values)
 
     def has(self, name: str) -> bool:
         """Whether either file has this column."""
-        return self._holder(name).has(name)
+        return self._sheet_with(name).has(name)
 
     def measured(self, names: Sequence[str]) -> list[str]:
         """Those of these targets that have a column with any value."""
@@ -161,25 +174,31 @@ class Join:
         return [name for name in names if sheet.has(name) and any(sheet.column(name))]
 
     def names(self, without: Sequence[str]) -> NDArray[Any]:
-        """The identifiers, or else what another column calls each row. None where nothing does."""
+        """A name for each sample: its identifier, or else its cell in a column of unique names.
+
+        The columns ``without`` are not considered. If there is no such column, the names are None.
+        """
         found = self._table.row_names(without) if self.ids is None else self.ids
         return np.full(len(self.owner), None) if found is None else found
 
     def groups(self, name: str, wanted: Ints) -> NDArray[Any]:
         """The wanted samples' cells in a column of either file. Each must have a value."""
-        sheet = self._holder(name)
+        sheet = self._sheet_with(name)
         values = self._by_sample(sheet, name, sheet.identifiers(name)).iloc[wanted]
         if values.isna().any():
             sample, owner = values.isna().idxmax(), self.owner
             if sheet is self.lab:
-                sample, owner = self._partner[sample], samples_of(self._lab_ids, len(self._lab_ids))
+                sample, owner = (
+                    self._lab_sample[sample],
+                    samples_of(self._lab_ids, len(self._lab_ids)),
+                )
             place = sheet.place(int(np.argmax(owner == sample)))
             raise ValueError(f"{sheet.path}, {place} has no {name}, so it is in no group. Fill it.")
         return values.to_numpy(object)
 
     def covariate(self, name: str, numeric: bool | None = None) -> "pd.Series[Any]":
         """Each sample's number or category, by default whichever most of the cells hold."""
-        sheet = self._holder(name)
+        sheet = self._sheet_with(name)
         return self._by_sample(sheet, name, sheet.covariate(name, numeric))
 
     def by_owner(self, values: NDArray[Any]) -> NDArray[Any]:
@@ -190,15 +209,18 @@ class Join:
         """The file's scans, with a row for each sample."""
         return scans if self._id is None else scans.averaged(self._id, self._pattern)
 
-    def _holder(self, name: str) -> Sheet:
+    def _sheet_with(self, name: str) -> Sheet:
+        """Where to look for a column: in the file of scans if it is there, or in the lab's."""
         return self._table if self.lab is None or self._table.has(name) else self.lab
 
     def _by_sample(self, sheet: Sheet, name: str, cells: NDArray[Any]) -> "pd.Series[Any]":
         ids = self._row_ids if sheet is self._table else self._lab_ids
         column = pd.DataFrame({name: cells}, dtype=cells.dtype)
-        values = merged(sheet, column, samples_of(ids, len(cells)), ids)[name]
+        values = _merged(sheet, column, samples_of(ids, len(cells)), ids)[name]
         return (
-            values if sheet is self._table else values.reindex(self._partner).reset_index(drop=True)
+            values
+            if sheet is self._table
+            else values.reindex(self._lab_sample).reset_index(drop=True)
         )
 
     @property
@@ -206,19 +228,20 @@ class Join:
         return [] if self.lab is None else [self.lab.path]
 
 
-def _partners(source: Path, ids: Any, lab: Sheet, lab_ids: Any) -> Ints:
-    """For each identifier, its sample in the lab's sheet, or -1."""
+def _lab_samples(source: Path, ids: Any, lab: Sheet, lab_ids: Any) -> Ints:
+    """For each identifier, the number of its sample in the lab's sheet, or −1 if it has none."""
     theirs = dict(zip(lab_ids, samples_of(lab_ids, len(lab_ids)).tolist(), strict=True))
     theirs.pop(None, None)
     ours = [name for name in ids if name]
     pairs = {name: name for name in ours if name in theirs}
-    # A spreadsheet turns 007 into 7. That is followed only where it can mean nothing else.
-    own_count, their_count = Counter(map(_loose, ours)), Counter(map(_loose, theirs))
-    alike = {_loose(name): name for name in theirs}
+    # A spreadsheet turns 007 into 7. So also match identifiers that differ only in leading zeros or
+    # letter case, provided that the match is unique in both files.
+    own_count, their_count = Counter(map(_normalised, ours)), Counter(map(_normalised, theirs))
+    alike = {_normalised(name): name for name in theirs}
     loose = {
         name: alike[key]
         for name in ours
-        if name not in pairs and own_count[key := _loose(name)] == their_count[key] == 1
+        if name not in pairs and own_count[key := _normalised(name)] == their_count[key] == 1
     }
     if not (pairs := pairs | loose):
         raise ValueError(
@@ -227,18 +250,22 @@ def _partners(source: Path, ids: Any, lab: Sheet, lab_ids: Any) -> Ints:
         )
     if loose:
         spelled = listed((f"{a} = {b}" for a, b in loose.items()), 5)
-        note(f"Joined {how_many(len(loose), 'identifier')} despite case or zeros: {spelled}.")
+        count = how_many(len(loose), "identifier")
+        note(f"Joined {count} despite differences in letter case or zeros: {spelled}.")
     joined = set(pairs.values())
-    for here, there, lone in (
+    for here, there, unmatched in (
         (source, lab.path, [name for name in ours if name not in pairs]),
         (lab.path, source, [name for name in theirs if name not in joined]),
     ):
-        if lone:
-            note(f"In {here} but not in {there} ({len(lone)}): {listed(lone, _NAMED)}.")
+        if unmatched:
+            names = listed(unmatched, _MAX_LISTED_IDS)
+            note(f"In {here} but not in {there} ({len(unmatched)}): {names}.")
     if len(unnamed := np.flatnonzero(pd.isna(lab_ids))):
-        note(f"Without an identifier in {lab.path}: {listed(map(lab.place, unnamed))}.")
+        places = listed(map(lab.place, unnamed))
+        note(f"Ignored the rows without an identifier in {lab.path}: {places}.")
     return np.array([theirs[pairs[name]] if name in pairs else -1 for name in ids], dtype=np.intp)
 
 
-def _loose(name: str) -> str:
+def _normalised(name: str) -> str:
+    """An identifier in lower case and, if it is a number, without leading zeros or a final .0."""
     return re.sub(r"^0*(\d+?)(\.0)?$", r"\1", plain(name))

@@ -26,8 +26,15 @@ from skhsi.io._instruments.formats import format_of
 from skhsi.io._kinds import is_instrument_data, is_spectral_library
 from skhsi.io._rasters.envi import EnviRaster, Header, header_of
 from skhsi.io._rasters.scene import Scene
-from skhsi.io._tables.cells import FRAME, Grid, Part, check_table_size, frame_cells, grids
-from skhsi.io._tables.header import Naming, is_heading, stated_unit
+from skhsi.io._tables.cells import (
+    FRAME,
+    CellGrid,
+    Selection,
+    check_table_size,
+    frame_cells,
+    read_grids,
+)
+from skhsi.io._tables.header import BandOptions, is_heading, monotonicity, stated_unit
 from skhsi.io._tables.layouts import (
     Across,
     Downward,
@@ -37,12 +44,13 @@ from skhsi.io._tables.layouts import (
     read_downward,
     runs_downward,
 )
-from skhsi.io._tables.sheet import check_mark
+from skhsi.io._tables.sheet import check_decimal_option
 from skhsi.io._tables.spectral_table import NAMES, SpectralTable
 from skhsi.io._values import Encoding, Given, is_count
 
 _WIDTHS = re.compile(r"(fwhm|band ?widths?)\b.*")
-_NEVER_BY_CHANCE = 10  # Bands.
+# With fewer bands than this, a real spectrum can be sorted like wavelengths by chance.
+_MIN_BANDS_FOR_SECOND_HEADER = 10
 
 
 def read_table(
@@ -72,69 +80,78 @@ def read_table(
     Parameters
     ----------
     path : str, path or DataFrame
-        For instrument files: one, a list of them, or their folder.
+        For instrument files, it is one file, a list of them, or their folder.
     sheet : str, optional
-        Needed only if several sheets hold spectra.
+        The sheet of a workbook. Needed only if several sheets hold spectra.
     decimal : {".", ","}, optional
-        Needed only if the numbers leave it open.
+        The decimal mark. Needed only if the numbers are ambiguous, such as 1.234.
     encoding : str, default="utf-8-sig"
+        The encoding of a text file, or of a library's header.
     bands_in : {"columns", "rows"}, optional
-        Needed only if the names both ways look like wavelengths.
+        Whether each band is a column or a row. Needed only if both the header and the first column
+        look like wavelengths.
     band_columns : str or sequence of str, optional
         The columns that are bands: names, ranges such as "X350:X2500", or patterns such as
-        "scan_*". Needed only if their names leave it open.
+        "scan_*". Needed only if the names are ambiguous.
     header_row : int, optional
         The line of the header, from 1. With 0 there is none, and the columns are named 1, 2, ...
     skip_rows, skip_columns : sequence of int, optional
-        The lines and columns, from 1, to leave out. An empty list takes every spectrum as a
-        sample, even one that is the mean of others.
+        The lines and columns, from 1, to leave out. An empty list turns off the search for summary
+        rows, so that every spectrum is taken as a sample, even one that is the mean of others.
     wavelengths, fwhm : array-like of shape (n_bands,), optional
-        In place of what the column names say.
+        The centres and widths of the bands. They replace what the file says.
     unit : {"nm", "um", "cm-1", "raman"}, optional
-        That of the wavelengths, in place of what the file says. "cm-1" is for wavenumbers, and
-        "raman" for Raman shifts.
+        The unit of the wavelengths, which replaces the one in the file. "cm-1" is for wavenumbers,
+        and "raman" for Raman shifts.
     bad_bands : sequence of int, optional
         The numbers, from 1, of the spectral columns not to use.
     scale : float, optional
-        The value of a perfect reflector: 100 for percent. A table stays in its unit; a library
-        becomes fractions, as an image does.
+        The value of a perfect reflector: 100 for percent. A table's values are not changed by it,
+        but a library's are divided by it, as an image's are.
     nodata : float, optional
         A value that means no data, besides the usual ones such as −9999.
     byte_order : {"little", "big"}, optional
-        That of a library, in place of what its header says.
+        The byte order of a library, which replaces the one in its header.
     """
-    check_mark(decimal)
+    check_decimal_option(decimal)
     if bands_in not in (None, "columns", "rows"):
         raise ValueError(f"bands_in must be 'columns' or 'rows'; got {bands_in!r}.")
     given = Given(wavelengths, fwhm, bad_bands, scale, nodata, checked_unit(unit))
-    naming = Naming(band_columns, given.unit if wavelengths is None else None)
-    part = _checked(Part(header_row, skip_rows, skip_columns))
+    options = BandOptions(band_columns, given.unit if wavelengths is None else None)
+    selection = _checked(Selection(header_row, skip_rows, skip_columns))
     source = Path(path) if isinstance(path, str | os.PathLike) else path
     if isinstance(source, Sequence) or (isinstance(source, Path) and is_instrument_data(source)):
-        if part.leaves_out or any(o is not None for o in (band_columns, bands_in, byte_order)):
-            raise ValueError("Instrument files have no lines, columns or byte order to name.")
+        if selection.names_any or any(o is not None for o in (band_columns, bands_in, byte_order)):
+            raise ValueError(
+                "Options about lines, columns or byte order do not apply to instrument files."
+            )
         table = read_instruments(source if isinstance(source, Path) else list(map(Path, source)))
-        table = _decoded(table, _with_own_axis(given, table.bands))
+        table = _decoded(table, _with_files_wavelengths(given, table.bands))
     elif isinstance(source, Path) and is_spectral_library(source):
-        if part.leaves_out or band_columns is not None:
-            raise ValueError(f"{path} is a spectral library, and has no lines or columns to name.")
-        table = read_library(source, given, encoding, byte_order)
+        if selection.names_any or band_columns is not None:
+            raise ValueError(
+                f"{path} is a spectral library, so options about lines or columns do not apply."
+            )
+        table = _read_library(source, given, encoding, byte_order)
     else:
         if byte_order is not None:
             raise ValueError("`byte_order` applies only to ENVI files.")
         if isinstance(source, Path):
-            readings = grids(source, sheet, encoding, part)
-            table = _read_cells(source, readings, bands_in, naming, decimal)
-        elif part.leaves_out:
-            raise ValueError("A data frame has no lines to name. Select its rows and columns.")
+            readings = read_grids(source, sheet, encoding, selection)
+            table = _read_cells(source, readings, bands_in, options, decimal)
+        elif selection.names_any:
+            raise ValueError(
+                "Options about lines do not apply to a data frame. Select its rows and columns "
+                "before passing it."
+            )
         else:
-            table = _read_frame(source.T if bands_in == "rows" else source, naming, decimal)
-        if part.keeps_all:
+            table = _read_frame(source.T if bands_in == "rows" else source, options, decimal)
+        if selection.keeps_all_spectra:
             table = _decoded(table, given)
         else:
-            table = without_second_header(table, naming.unit)
-            own = table.bands
-            header = None if own.wavelengths is None else in_unit(own.wavelengths, own.unit)
+            table = _without_second_header(table, options.unit)
+            bands = table.bands  # As in the header, before the user's options replace them.
+            header = None if bands.wavelengths is None else in_unit(bands.wavelengths, bands.unit)
             table = _decoded(table, given)
             table.check_no_summary(table.spectra, header)
     good = table.bands.good & ~np.isnan(table.spectra).all(axis=0)
@@ -144,103 +161,118 @@ def read_table(
 
 
 def table_sources(given: Sequence[Any]) -> list[Any]:
-    """Each source of a table. Single instrument files, as a shell lists them, make one together."""
-    loose = [isinstance(s, str | os.PathLike) and format_of(Path(s)) is not None for s in given]
-    sources = [source for source, single in zip(given, loose, strict=True) if not single]
-    if files := list(compress(given, loose)):
-        sources.insert(loose.index(True), files if len(files) > 1 else files[0])
+    """Group the user's inputs into one source for each table.
+
+    All single instrument files, as a shell lists them for scans/*.sig, make one table together.
+    """
+    is_scan_file = [
+        isinstance(s, str | os.PathLike) and format_of(Path(s)) is not None for s in given
+    ]
+    sources = [source for source, single in zip(given, is_scan_file, strict=True) if not single]
+    if files := list(compress(given, is_scan_file)):
+        sources.insert(is_scan_file.index(True), files if len(files) > 1 else files[0])
     return sources
 
 
 def as_table(source: Any) -> SpectralTable:
-    """A table that is read already, or the result of reading it."""
+    """Read a source, unless it is a table already."""
     return source if isinstance(source, SpectralTable) else read_table(source)
 
 
 def _decoded(table: SpectralTable, given: Given) -> SpectralTable:
-    """The table with what the user supplies, and with NaN for its fill."""
+    """Apply the user's options to the table's bands, and turn its fill into NaN."""
     own = table.bands.reflectance_scale
     scale = own if given.scale is None else positive_scale(given.scale, "scale")
-    bands = replace(table.bands, reflectance_scale=scale).corrected(*given[:3], given.unit)
+    bands = replace(table.bands, reflectance_scale=scale)
+    bands = bands.corrected(given.wavelengths, given.fwhm, given.bad_bands, given.unit)
     nodata = () if given.nodata is None else (float(given.nodata),)
     encoding = Encoding(bands.good, np.ones(len(bands)), np.zeros(len(bands)), nodata)
     kept, signed = encoding.without_fill(encoding.with_data(table.spectra))
-    signed = signed or not len(kept)  # Nobody makes a table of fill alone.
+    signed = signed or not len(kept)  # If no spectrum is positive, they cannot all be fill.
     spectra = encoding.decode(table.spectra, np.arange(len(bands)), lambda: signed)
     return replace(table, spectra=spectra, bands=bands)
 
 
-def _with_own_axis(given: Given, bands: Bands) -> Given:
-    """A unit that the user gives is that of the file's own numbers."""
+def _with_files_wavelengths(given: Given, bands: Bands) -> Given:
+    """If the user gives a unit but no wavelengths, apply that unit to the file's own numbers."""
     if given.unit is None or given.wavelengths is not None or bands.wavelengths is None:
         return given
     return given._replace(wavelengths=in_unit(bands.wavelengths, bands.unit))
 
 
-def _checked(part: Part) -> Part:
-    header = part.header_row
+def _checked(selection: Selection) -> Selection:
+    header = selection.header_row
     if header is not None and not (isinstance(header, Integral) and header >= 0):
         raise ValueError(f"`header_row` must be a line's number, or 0 for none; got {header!r}.")
     for name in ("skip_rows", "skip_columns"):
-        skip = getattr(part, name)
+        skip = getattr(selection, name)
         if skip is not None and not (np.ndim(skip) == 1 and all(n >= 1 for n in skip)):
             raise ValueError(f"`{name}` must list numbers from 1; got {skip!r}.")
-    return part
+    return selection
 
 
-def _read_frame(frame: pd.DataFrame, naming: Naming, decimal: str | None) -> SpectralTable:
-    found, others = frame_bands(frame, naming)
+def _read_frame(frame: pd.DataFrame, options: BandOptions, decimal: str | None) -> SpectralTable:
+    found, others = _frame_bands(frame, options)
     columns, spectra = frame_cells(frame.iloc[:, others]), frame.iloc[:, found.positions]
     bands = Bands.on(found.axis, len(found.positions))
-    return SpectralTable(FRAME, columns, decimal, None, frame_spectra(spectra), bands, [])
+    return SpectralTable(FRAME, columns, decimal, None, _frame_spectra(spectra), bands, [])
 
 
 def _read_cells(
-    path: Path, readings: list[Grid], bands_in: str | None, naming: Naming, decimal: str | None
+    path: Path,
+    readings: list[CellGrid],
+    bands_in: str | None,
+    options: BandOptions,
+    decimal: str | None,
 ) -> SpectralTable:
-    if naming.band_columns is not None:
+    """Find the table in one of the grids and in one of the two layouts, and read it."""
+    if options.band_columns is not None:
         if bands_in == "rows":
             raise ValueError("`band_columns` does not apply to bands that run down the rows.")
         bands_in = "columns"
     headers: list[Across | Downward] = []
     failures = []
     for grid in readings:
-        down = None if bands_in == "columns" else find_downward(path, grid, naming.unit)
+        down = None if bands_in == "columns" else find_downward(path, grid, options.unit)
         try:
-            across = None if bands_in == "rows" else find_across(grid, naming)
+            across = None if bands_in == "rows" else find_across(grid, options)
         except ValueError as error:
             across = None
             failures.append(error)
-            down = down if down and down.headed else None
-        if down and across and across.position <= down.position and not runs_downward(path, down):
+            down = down if down and down.has_heading else None
+        is_ambiguous = across and down and across.position <= down.position
+        if down and is_ambiguous and not runs_downward(path, down):
             down = None
         if found := down or across:
             headers.append(found)
     if not headers:
-        raise ValueError(f"{path}: {failures[0]}" if failures else f"{path} has {naming.missing()}")
+        raise ValueError(
+            f"{path}: {failures[0]}" if failures else f"{path} has {options.what_is_missing()}"
+        )
     sheets = [header.grid.sheet for header in headers if header.grid.sheet]
     if len(sheets) > 1:
         raise ValueError(f"{path} has spectra in {', '.join(sheets)}. Choose one with `sheet`.")
     if isinstance(headers[0], Downward):
         return read_downward(path, headers[0], decimal)
-    return read_across(path, headers[0], naming, decimal)
+    return read_across(path, headers[0], options, decimal)
 
 
-def frame_bands(frame: pd.DataFrame, naming: Naming) -> tuple[Family, list[int]]:
-    """The columns that are bands, and the positions of the others."""
+def _frame_bands(frame: pd.DataFrame, options: BandOptions) -> tuple[Family, list[int]]:
+    """Find a data frame's bands, and the positions of its other columns."""
     names = list(map(label_text, frame.columns))
-    if (bands := naming.bands(names, str(frame.columns.name or ""))) is None:
+    if (bands := options.bands(names, str(frame.columns.name or ""))) is None:
         raise ValueError(
             "The data frame has no columns that name wavelengths, such as 500, X500 or 0.5 µm, or "
-            "not those of `band_columns`. If its index does, say `bands_in='rows'`."
+            "lacks those in `band_columns`. If the wavelengths are its index, give "
+            "`bands_in='rows'`."
         )
     others = np.delete(np.arange(len(names)), bands.positions).tolist()
-    naming.check(FRAME, names, bands, others)
+    options.check(FRAME, names, bands, others)
     return bands, others
 
 
-def frame_spectra(frame: pd.DataFrame) -> Floats:
-    """Columns of bands as numbers, NaN where missing."""
+def _frame_spectra(frame: pd.DataFrame) -> Floats:
+    """The columns of bands as numbers, with NaN where a value is missing."""
     for name, dtype in frame.dtypes.items():
         if not pd.api.types.is_numeric_dtype(dtype):
             cells = frame[name]
@@ -252,8 +284,8 @@ def frame_spectra(frame: pd.DataFrame) -> Floats:
     return frame.to_numpy(np.float64, copy=True, na_value=np.nan)
 
 
-def read_library(path: Path, given: Given, encoding: str, byte_order: str | None) -> SpectralTable:
-    """Read it as an image one pixel wide, so that its header means what an image's does."""
+def _read_library(path: Path, given: Given, encoding: str, byte_order: str | None) -> SpectralTable:
+    """Read an ENVI library as an image one pixel wide, so that the rules for images apply."""
     named_header = path.suffix.lower() == ".hdr"
     found = path if named_header else header_of(path)
     header = found and Header(found, encoding)
@@ -267,7 +299,8 @@ def read_library(path: Path, given: Given, encoding: str, byte_order: str | None
     names = header.names("spectra names") or [""] * count
     if len(names) != count:
         raise ValueError(
-            f"{header.path} has {len(names)} spectra names for {count} spectra. Is a comma in one?"
+            f"{header.path} has {len(names)} spectra names for {count} spectra. Does a name hold "
+            "a comma?"
         )
     columns = pd.DataFrame(
         {NAMES: names}, pd.RangeIndex(1, count + 1, name="spectrum"), dtype=object
@@ -275,10 +308,11 @@ def read_library(path: Path, given: Given, encoding: str, byte_order: str | None
     return SpectralTable(path, columns, ".", None, scene.read()[:, 0], scene.bands, raster.files)
 
 
-def without_second_header(table: SpectralTable, unit: str | None) -> SpectralTable:
-    """Leave out the first rows that count the bands, or give their widths or another unit.
+def _without_second_header(table: SpectralTable, unit: str | None) -> SpectralTable:
+    """Drop any rows right under the header that describe the bands again, and are not spectra.
 
-    Under a header that only counts the bands, a row of wavelengths is taken as such.
+    Such a row holds the bands' numbers, their widths, or their wavelengths in another unit. If the
+    header itself only numbers the bands, the table takes its wavelengths from such a row.
     """
     while len(table.spectra) > 1 and _describes_bands(table):
         row, bands = table.spectra[0], table.bands
@@ -292,16 +326,17 @@ def without_second_header(table: SpectralTable, unit: str | None) -> SpectralTab
 
 
 def _describes_bands(table: SpectralTable) -> bool:
+    """Whether the table's first row is a second header."""
     row, bands, cells = table.spectra[0], table.bands, list(table.columns.iloc[0])
     if any(_WIDTHS.fullmatch(plain(cell)) for cell in cells[:1]):
         return True
     if not _is_axis(row):
         return False
-    # A site called NM recurs.
+    # A label such as "nm" marks the row only if it occurs once. A site called NM would recur.
     if any(is_heading(cell) and (table.columns.to_numpy() == cell).sum() == 1 for cell in cells):
         return True
-    if len(row) < _NEVER_BY_CHANCE or _is_axis(table.spectra[-1]):
-        return False
+    if len(row) < _MIN_BANDS_FOR_SECOND_HEADER or _is_axis(table.spectra[-1]):
+        return False  # The spectra themselves may be sorted like that.
     if is_count(row):
         return True
     unnamed = bool(cells) and cells in ([""] * len(cells), list(table.columns))
@@ -309,9 +344,11 @@ def _describes_bands(table: SpectralTable) -> bool:
         steps = np.diff(row)
         even = np.isclose(steps, np.median(steps), rtol=0.25).mean() > 0.9
         return bool(even and (unnamed or row.min() >= SHORTEST))
+    # Compare the row with the wavelengths and with the wavenumbers, times a power of ten.
     for axis in (bands.wavelengths, 1e7 / np.maximum(bands.wavelengths, 1)):
         power = 10 ** np.rint(np.log10(np.abs(row).sum() / np.abs(axis).sum()))
-        # A Raman shift or an energy follows from the axis too, but so may a made-up spectrum.
+        # Any linear function of them could be a Raman shift or an energy, but also a synthetic
+        # spectrum. So that is accepted only for a row without a name.
         other = np.polynomial.Polynomial.fit(axis, row, 1)(axis) if unnamed else power * axis
         if np.abs(row - other).max() < 0.01 * np.ptp(row):
             return True
@@ -319,5 +356,5 @@ def _describes_bands(table: SpectralTable) -> bool:
 
 
 def _is_axis(row: Floats) -> bool:
-    """Whether numbers run one way, but for the few steps back between detectors."""
-    return len(row) > 1 and bool(abs(np.sign(np.diff(row)).mean()) > 0.95)
+    """Whether numbers are sorted, except for a few steps back where detectors overlap."""
+    return len(row) > 1 and monotonicity(row) > 0.95

@@ -20,32 +20,35 @@ from skhsi._utils.log import listed
 from skhsi._utils.outputs import PathLike
 from skhsi._utils.text import ENCODING, plain
 from skhsi._utils.typing import Floats, Ints
-from skhsi.io._tables.cells import FRAME, Part, frame_cells, grids
+from skhsi.io._tables.cells import FRAME, Selection, frame_cells, read_grids
 from skhsi.io._tables.summaries import summary_rows
 from skhsi.io._tables.writer import unescaped
 from skhsi.io._values import HUGE
 
-# Not numbers, but no class either: <0.01, 1.5 mg, $2.50, 12%.
+# Cells that are not plain numbers, but are no class names either: <0.01, 1.5 mg, $2.50, 12%.
 _QUANTITY = re.compile(r"[<>≤≥]=?\s*[.,]?\d|[^\w\s]?\s*\d*[.,]\d|\d+\s*%")
 _TRUTH = {"false": "0", "true": "1"}
 _DITTO = ('"', "''", "”", "〃")
 _WHOLE = re.compile(r"(0|-?[1-9]\d{0,14})([.,]0{1,2})?")
 
 _MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none"])
+# Such as 1.234 or 1,234, whose mark may be a decimal mark or a thousands separator.
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """Columns of text. Get one from :func:`read_sheet`.
+    """Named columns of text. Get a sheet from :func:`read_sheet`.
 
     Attributes
     ----------
     columns : DataFrame
         Its index says where each row is in the file, such as on which line.
     decimal : str or None
-        The decimal mark; None leaves it to the columns that are read as numbers.
+        The decimal mark. If None, it is inferred from the columns that are read as numbers.
+    separator : str or None
+        The separator of a text file.
     """
 
     path: Path
@@ -58,7 +61,7 @@ class Sheet:
         return plain(name) in map(plain, self.columns.columns)
 
     def column(self, name: str) -> "pd.Series[str]":
-        """The column of this name, in any letter case unless that is ambiguous."""
+        """The column of this name. If no name matches exactly, letter case is ignored."""
         names = list(self.columns.columns)
         found = [i for i, own in enumerate(names) if own == name]
         found = found or [i for i, own in enumerate(names) if plain(own) == plain(name)]
@@ -66,7 +69,7 @@ class Sheet:
             raise ValueError(f"{self.path} has {len(found)} columns named {name!r}. Rename one.")
         if not found:
             raise ValueError(
-                f"{self.path} has no column {name!r}. To choose from it has: "
+                f"{self.path} has no column {name!r}. Its columns, apart from any spectra, are: "
                 f"{', '.join(names[:30]) or 'nothing'}."
             )
         return self.columns.iloc[:, found[0]]
@@ -80,7 +83,7 @@ class Sheet:
         return any(map(_is_quantity, self.column(name)))
 
     def traits(self, names: Sequence[str]) -> pd.DataFrame:
-        """These columns as numbers, NaN where not measured. Any other text is an error."""
+        """These columns as numbers, with NaN where not measured. Any other text is an error."""
         cells = {name: list(self.column(name)) for name in names}
         every = (cell for column in cells.values() for cell in column)
         mark = self.decimal or decimal_mark(self.path, every, self.separator) or "."
@@ -88,20 +91,21 @@ class Sheet:
         def where(name: str) -> Callable[[int], str]:
             return lambda row: f"{self.path}, {self.place(row)}, column {name}"
 
-        values = {name: numbers(cells[name], mark, where(name)) for name in names}
+        values = {name: parse_numbers(cells[name], mark, where(name)) for name in names}
         for name, column in values.items():
             if (fill := np.isinf(column) | (column == -9999)).any():
                 row = int(fill.argmax())
                 raise ValueError(
-                    f"{where(name)(row)}: {cells[name][row]!r} is no measurement. Empty the cell."
+                    f"{where(name)(row)}: {cells[name][row]!r} is not a measurement. Empty the "
+                    "cell if nothing was measured."
                 )
             column[np.abs(column) > HUGE] = np.nan
         return pd.DataFrame(values, index=self.columns.index)
 
     def classes(self, name: str) -> NDArray[Any]:
-        """A column as labels, None where there is none. Whole numbers become integers."""
-        cells = self._composed(name)
-        # "None" and "null" are classes that people do use.
+        """A column as labels, with None where empty. If all are whole numbers, they are ints."""
+        cells = self._normalised_cells(name)
+        # "None" and "null" mean a missing trait, but people do use them as names of classes.
         labels = [None if is_missing(c) and c.lower() not in ("none", "null") else c for c in cells]
         whole = {label: _WHOLE.fullmatch(label) for label in labels if label}
         if all(whole.values()):
@@ -132,9 +136,10 @@ class Sheet:
     def identifiers(self, name: str, pattern: str | None = None) -> NDArray[Any]:
         """A column as text, None where it is empty.
 
-        ``pattern`` is a regular expression whose match, or first group, is the identifier.
+        If the regular expression ``pattern`` is given, the identifier is the part of the cell that
+        its first group matches or, if it has no group, that the whole pattern matches.
         """
-        cells = self._composed(name)
+        cells = self._normalised_cells(name)
         try:
             search = re.compile(pattern or "(?s).+").search
         except re.error as error:
@@ -143,26 +148,32 @@ class Sheet:
         for row, cell in enumerate(cells):
             match = search(cell)
             if cell and not match:
-                raise ValueError(f"{self.path}, {self.place(row)}: {cell!r} lacks {pattern!r}.")
+                raise ValueError(
+                    f"{self.path}, {self.place(row)}: {cell!r} does not match the pattern "
+                    f"{pattern!r}."
+                )
             found.append((match[min(match.re.groups, 1)] or None) if match else None)
-        self._check_spelling(found, name, "thing")
+        self._check_spelling(found, name, "identifier")
         return np.array(found, dtype=object)
 
     def check_no_summary(self, values: Floats, header: Floats | None = None) -> None:
-        """Refuse rows whose values are a statistic of the others', such as their mean."""
+        """Refuse rows whose values are a statistic of other rows, such as their mean.
+
+        ``header`` holds the numbers that head the columns, if they are numbers.
+        """
         header = np.zeros(values.shape[1]) if header is None else header
         if found := summary_rows(values, self.columns, header):
             raise ValueError(
-                f"{self.path}, {self.place(found[0])} is a total or a mean of others, or another "
-                f"statistic, and not a sample. {self._without(found)}"
+                f"{self.path}, {self.place(found[0])} is a total or a mean of other samples, or a "
+                f"similar statistic, and not a sample itself. {self._removal_advice(found)}"
             )
 
-    def _without(self, rows: list[int]) -> str:
-        """How to be rid of these rows."""
+    def _removal_advice(self, rows: list[int]) -> str:
+        """Tell the user how to leave out these rows."""
         return f"Delete {listed(map(self.place, rows))}."
 
-    def _composed(self, name: str) -> list[str]:
-        """A Mac writes é as two characters."""
+    def _normalised_cells(self, name: str) -> list[str]:
+        """A column's cells in one Unicode form, since macOS writes é as two characters."""
         cells = self.column(name)
         if (ditto := cells.isin(_DITTO).to_numpy()).any():
             raise ValueError(
@@ -172,13 +183,15 @@ class Sheet:
         return [unicodedata.normalize("NFC", cell) for cell in cells]
 
     def _check_spelling(self, labels: Sequence[str | None], name: str, what: str) -> None:
+        """Refuse two labels that differ only in case, spacing or a final full stop."""
         spellings: dict[str, str] = {}
         for label in filter(None, labels):
             key = " ".join(plain(label).rstrip(".").split())
             if (first := spellings.setdefault(key, label)) != label:
                 raise ValueError(
-                    f"{self.path}, column {name}: are {first!r} and {label!r} one {what}? "
-                    "Spell them alike, or make them differ by more than case or punctuation."
+                    f"{self.path}, column {name}: are {first!r} and {label!r} the same {what}? "
+                    "If so, spell them alike. If not, make them differ by more than case or "
+                    "punctuation."
                 )
 
 
@@ -196,15 +209,16 @@ def read_sheet(
     ----------
     path : str, path or DataFrame
     column : str or sequence of str
-        The name of a column, or several of which one is there. The header is the row that has it.
+        The name of a column, by which the header's row is found. If several names are given, the
+        table must have at least one of them.
     sheet, decimal, encoding : optional
         As in :func:`read_table`.
     """
     if isinstance(path, pd.DataFrame):
         return Sheet(FRAME, frame_cells(path), decimal, None)
     path, wanted = Path(path), [column] if isinstance(column, str) else list(column)
-    check_mark(decimal)
-    keys, readings = set(map(plain, wanted)), grids(path, sheet, encoding, Part())
+    check_decimal_option(decimal)
+    keys, readings = set(map(plain, wanted)), read_grids(path, sheet, encoding, Selection())
     found = []
     for grid in readings:
         # A line above the table, such as "Sample, leaves", is narrower than the header.
@@ -216,7 +230,10 @@ def read_sheet(
         names = ", ".join(filter(None, max(first, default=(0, []))[1][:30])) or "nothing"
         raise ValueError(f"{path} has no column {' or '.join(map(repr, wanted))}, only: {names}.")
     if len(sheets := [grid.sheet for grid, _ in found if grid.sheet]) > 1:
-        raise ValueError(f"{path} has such a table in {', '.join(sheets)}. Choose with `sheet`.")
+        raise ValueError(
+            f"{path} has that column in several sheets: {', '.join(sheets)}. Choose one "
+            "with `sheet`."
+        )
     grid, position = max(found, key=lambda pair: pair[0].width(pair[1]))
     header = grid.top[position][1]
     lines, cells = grid.body(path, position, max(i for i, name in enumerate(header) if name))
@@ -224,7 +241,7 @@ def read_sheet(
 
 
 def samples_of(ids: Any, n_rows: int) -> Ints:
-    """Number the samples in order of appearance. A row without an identifier is its own."""
+    """Each row's sample, numbered as they appear. A row without an identifier is a sample."""
     own = np.arange(n_rows)
     return own if ids is None else pd.factorize(np.where(pd.isna(ids), own, ids))[0]
 
@@ -262,14 +279,19 @@ def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
 
 
-def check_mark(decimal: str | None) -> None:
-    """Refuse what is no decimal mark."""
+def check_decimal_option(decimal: str | None) -> None:
+    """Refuse a value of ``decimal`` that is not a decimal mark."""
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal must be '.' or ','; got {decimal!r}.")
 
 
 def decimal_mark(path: Path, cells: Iterable[str], separator: str | None) -> str | None:
-    """The mark that these cells prove to be the decimal one, or None if none has a mark."""
+    """Infer the decimal mark from these cells. Returns None if no number has a mark.
+
+    One number that cannot have a thousands separator settles it. If all look like 1.234, the mark
+    must be the usual one for the file's separator (a comma with semicolons, and else a point), and
+    no cell may be a whole number of three digits, such as 987. Otherwise the user is asked.
+    """
     doubtful, hundreds = None, False
     for cell in cells:
         mark = "," if "," in cell else "." if "." in cell else None
@@ -292,23 +314,26 @@ def decimal_mark(path: Path, cells: Iterable[str], separator: str | None) -> str
     return mark
 
 
-def numbers(
+def parse_numbers(
     cells: Sequence[str],
     mark: str,
     where: Callable[[int], str],
     remedy: str = "delete the row if it is not a sample",
 ) -> Floats:
-    """The cells as numbers, NaN where missing. ``where`` names the cell at a position."""
-    values = _all_at_once(cells, mark)
+    """The cells as numbers, with NaN where missing.
+
+    For an error, ``where(i)`` says where cell i is in the file, and ``remedy`` ends the advice.
+    """
+    values = _parse_all_at_once(cells, mark)
     if values is None:
         values = np.array(
-            [_number(cell, mark, partial(where, i), remedy) for i, cell in enumerate(cells)]
+            [_parse_number(cell, mark, partial(where, i), remedy) for i, cell in enumerate(cells)]
         )
     return values
 
 
-def _all_at_once(cells: Sequence[str], mark: str) -> Floats | None:
-    """Several times faster, for cells that are all plain numbers."""
+def _parse_all_at_once(cells: Sequence[str], mark: str) -> Floats | None:
+    """A path three times as fast for cells that are all plain numbers. Otherwise it gives None."""
     if not re.fullmatch(f"[-+0-9eE{mark}]*", "".join(cells)):
         return None
     try:
@@ -317,7 +342,7 @@ def _all_at_once(cells: Sequence[str], mark: str) -> Floats | None:
         return None
 
 
-def _number(cell: str, mark: str, where: Callable[[], str], remedy: str) -> float:
+def _parse_number(cell: str, mark: str, where: Callable[[], str], remedy: str) -> float:
     if is_missing(cell):
         return np.nan
     if not is_number(cell):

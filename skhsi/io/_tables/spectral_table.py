@@ -11,14 +11,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from skhsi._spectral.junk import screen_scans
-from skhsi._utils.log import listed, note
+from skhsi._utils.log import how_many, listed, note
 from skhsi._utils.sampling import thinned
 from skhsi._utils.typing import Bools, Floats, Ints
 from skhsi.io._bands import Bands
 from skhsi.io._tables.sheet import Sheet, samples_of
 from skhsi.io._values import without_blank_bands
 
-#: The column of the scans' names, for files that give these no heading.
+#: The column for the scans' names, if they come from file names or from the names of columns.
 NAMES = "name"
 _APART = 0.25  # As a share of the distance from a sample to the mean of the table.
 
@@ -30,11 +30,11 @@ class SpectralTable(Sheet):
     Attributes
     ----------
     spectra : ndarray of shape (n, n_bands)
-        In the file's order; NaN for an empty cell or fill.
+        In the file's order, with NaN for an empty cell or a fill value.
     bands : Bands
-        A band without any value is bad.
+        A band without any value is marked as bad.
     columns : DataFrame
-        All else, as text. Its index says where each spectrum is in the file.
+        All other columns, as text. Its index says where each spectrum is in the file.
     files : list of Path
     quantity : str or None
         What instrument files say that they hold, such as "reflectance", "absorbance" or "counts".
@@ -47,74 +47,83 @@ class SpectralTable(Sheet):
 
     @property
     def scanned(self) -> Bools:
-        """The rows that hold anything but zeros and gaps."""
+        """Which rows hold a spectrum, and not only zeros and missing values."""
         return (np.nan_to_num(self.spectra[:, self.bands.good]) != 0).any(axis=1)
 
     @property
     def sample(self) -> Floats:
-        """Up to some thousands of those rows."""
+        """Up to a few thousand of the spectra in :attr:`scanned`, evenly spaced."""
         return thinned(self.spectra[self.scanned], 6400)
 
     @property
     def usable(self) -> Bands:
-        """:attr:`bands`, less those that are constant throughout :attr:`sample`."""
+        """Like :attr:`bands`, but a band that is constant throughout :attr:`sample` is bad."""
         return without_blank_bands(self.bands, self.sample)
 
     @cached_property
     def junk(self) -> Bools:
-        """The rows that are scans of no sample, such as the white panel."""
+        """Which rows are invalid scans, such as a white reference, and not scans of a sample."""
         values = self.spectra[:, self.bands.good]
-        judged, junk = self.scanned & ~np.isnan(values).any(axis=1), np.zeros(len(values), bool)
-        junk[judged] = screen_scans(values[judged]).junk
-        return junk
+        complete = self.scanned & ~np.isnan(values).any(axis=1)
+        invalid = np.zeros(len(values), bool)
+        invalid[complete] = screen_scans(values[complete]).junk
+        return invalid
 
     @property
     def digests(self) -> NDArray[np.uint64]:
-        """A number for each spectrum, by which the same one is known in any other file."""
+        """A hash of each spectrum, by which the same spectrum is recognised in another file."""
         rows = np.nan_to_num(self.spectra).astype("<f4")
         return np.frombuffer(
             b"".join(blake2b(row.tobytes(), digest_size=8).digest() for row in rows), "<u8"
         )
 
     @property
-    def is_unheaded(self) -> bool:
-        """Whether the scans have names without a heading, as files and columns do."""
+    def names_lack_heading(self) -> bool:
+        """Whether the scans are named after files, columns or a library's list of names."""
         return self.columns.index.name not in ("line", "row")
 
     def identifiers(self, name: str, pattern: str | None = None) -> NDArray[Any]:
-        """As for a sheet. Where the file gives the scans' names no heading, any name finds them."""
-        unheaded = self.is_unheaded and not self.has(name)
-        return super().identifiers(NAMES if unheaded else name, pattern)
+        """As for a sheet. If the scans' names have no heading, any unknown ``name`` means them."""
+        if self.names_lack_heading and not self.has(name):
+            name = NAMES
+        return super().identifiers(name, pattern)
 
-    def _without(self, rows: list[int]) -> str:
+    def _removal_advice(self, rows: list[int]) -> str:
         kind = self.columns.index.name
         option = "skip_columns" if kind == "column" else "skip_rows"
-        advice = super()._without(rows)
+        advice = super()._removal_advice(rows)
         if kind != "row" and len(rows) <= 30:
-            advice = f"Leave out all such with `{option}={self.columns.index[rows].tolist()}`."
+            advice = (
+                f"Leave out the statistics with `{option}={self.columns.index[rows].tolist()}`."
+            )
         return f"{advice} If it is a sample after all, give `{option}=[]`."
 
     def averaged(self, id: str, pattern: str | None = None) -> "SpectralTable":
-        """A row for each identifier, with the mean of its scans and the cells that they agree on.
+        """Average the scans that share an identifier, to get one row for each sample.
 
-        A row without an identifier stays on its own. A scan such as the white panel is left out of
-        a mean, if the sample has other scans that contradict it.
+        ``id`` and ``pattern`` are as in :meth:`identifiers`. A row without an identifier stays on
+        its own. A strange scan, such as a white reference, is ignored if the other scans of its
+        sample contradict it. Another column keeps its cell only where the sample's rows agree.
         """
         ids = self.identifiers(id, pattern)
-        codes = samples_of(ids, len(ids))
-        first, scanned = np.unique(codes, return_index=True)[1], self.scanned
-        if len(first) < len(codes):
-            spoiling = self._contradicted(codes)
-            scanned &= ~spoiling
-            if spoiling.any():
+        sample_of_row = samples_of(ids, len(ids))
+        first, scanned = np.unique(sample_of_row, return_index=True)[1], self.scanned
+        if len(first) < len(sample_of_row):
+            ignored = self._contradicted(sample_of_row)
+            scanned &= ~ignored
+            if ignored.any():
                 places = listed(
-                    f"{self.place(row)} ({ids[row]})" for row in np.flatnonzero(spoiling)
+                    f"{self.place(row)} ({ids[row]})" for row in np.flatnonzero(ignored)
                 )
-                note(f"Left out of the means, as like no other scan of {self.path}: {places}.")
+                note(
+                    f"In averaging the replicates of {self.path}, ignored "
+                    f"{how_many(ignored.sum(), 'scan')} unlike all the others, as a white "
+                    f"reference or a failed scan would be: {places}."
+                )
         sums = np.zeros((len(first), self.spectra.shape[1]))
-        np.add.at(sums, codes[scanned], self.spectra[scanned])
-        counts = np.bincount(codes[scanned], minlength=len(first))
-        filled = self.columns.mask(self.columns == "").groupby(codes)
+        np.add.at(sums, sample_of_row[scanned], self.spectra[scanned])
+        counts = np.bincount(sample_of_row[scanned], minlength=len(first))
+        filled = self.columns.mask(self.columns == "").groupby(sample_of_row)
         columns = filled.first().where(filled.nunique() == 1, "").astype(object)
         columns.index = self.columns.index[first]
         heading = self.column(id if self.has(id) else NAMES).name

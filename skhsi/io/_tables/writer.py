@@ -21,9 +21,10 @@ from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 from skhsi._utils.log import listed, note
 from skhsi._utils.outputs import PathLike, check_output, check_replaceable, replacing
 
-# What a sheet holds at most, its header apart.
+# The limits of an xlsx sheet: its rows below the header, its columns and the characters in a cell.
 _MOST_ROWS, _MOST_COLUMNS, _MOST_CHARACTERS = 2**20 - 1, 2**14, 2**15 - 1
-# The comment of our workbooks' archives. A program that edits one writes a new archive without it.
+# Our workbooks carry this as the comment of their zip archive, so a later run may replace them.
+# A program that edits one writes a new archive without it, which protects the edits.
 _MARK = b"Written by skhsi"
 # CSV has no place for a mark, so our files are known by their columns.
 _OWN_HEADER = re.compile(
@@ -35,8 +36,10 @@ _OWN_HEADER = re.compile(
     r"(,PLS|,RBF SVM(,PCA-LDA)?)?(,weight)?(,fold)?"
 )
 
+# Text that a spreadsheet would evaluate.
 _FORMULA = re.compile(r"\s*(?:[=@]\s*\S|[+-][^\W\d])")
-# After a sign, "+N (high)" and "-P(low)" are treatments, and no function's name.
+# A formula that calls a function or refers to another file or program. After a sign, a function's
+# name has at least two characters, so that treatments such as "+N (high)" do not match.
 _CALL = re.compile(
     r"\s*(?:[=@].*[(|!\[#]|[+-].*(?:[a-z]\w[\w.]{0,30}\s?\(|[|!].))", re.DOTALL | re.IGNORECASE
 )
@@ -45,29 +48,31 @@ _CALL = re.compile(
 def check_table_output(
     path: PathLike, inputs: Iterable[PathLike], overwrite: bool, n_rows: int = 0
 ) -> None:
-    """Refuse, before the work, a table that could not be written after it."""
+    """Check that a table can be written to this path, before the work of computing it."""
     _check_file(path, inputs, n_rows)
-    check_replaceable(path, _is_earlier, overwrite)
+    check_replaceable(path, _is_earlier_output, overwrite)
 
 
 def write_table(table: pd.DataFrame, path: PathLike, *, overwrite: bool = False) -> None:
-    """Write CSV or xlsx, by the name's ending. An earlier file stays until this one is whole.
+    """Write a table as CSV or xlsx, according to the ending of ``path``.
 
-    Without ``overwrite``, it replaces only an earlier table of skhsi, or CSV of the same columns.
+    An existing file stays in place until the new one is complete. Without ``overwrite``, it is
+    replaced only if skhsi wrote it, or if it is a CSV file with the same columns.
     """
     _check_file(path, (), len(table))
     names = [str(escaped(name)) for name in table.columns]
-    check_replaceable(path, lambda own: _is_earlier(own) or _header(own) == names, overwrite)
+    check_replaceable(path, lambda own: _is_earlier_output(own) or _header(own) == names, overwrite)
     with replacing(path) as partial:
         if _is_workbook(path):
             partial.write_bytes(_workbook(table, path))
             return
-        _escaped(table).to_csv(partial, index=False, encoding="utf-8")
+        _escaped_table(table).to_csv(partial, index=False, encoding="utf-8")
     cells = [*table.columns, *table.select_dtypes(exclude="number").to_numpy().flat]
     if found := dict.fromkeys(filter(looks_like_formula, cells)):
         note(
-            f"A spreadsheet will not show {listed(map(repr, found), 3)} in {path} as given, since "
-            "CSV has no cells of text. For one, write .xlsx."
+            f"A spreadsheet will not show {listed(map(repr, found), 3)} in {path} as given, but "
+            "take it for a formula, because CSV cannot mark a cell as text. To avoid that, write "
+            ".xlsx."
         )
 
 
@@ -89,7 +94,7 @@ def _check_fits(path: PathLike, count: int, most: int, what: str) -> None:
         )
 
 
-def _is_earlier(path: Path) -> bool:
+def _is_earlier_output(path: Path) -> bool:
     if not _is_workbook(path):
         return bool(_OWN_HEADER.fullmatch(",".join(_header(path))))
     try:
@@ -107,7 +112,7 @@ def _header(path: Path) -> list[str]:
             return []
 
 
-def _escaped(table: pd.DataFrame) -> pd.DataFrame:
+def _escaped_table(table: pd.DataFrame) -> pd.DataFrame:
     table = table.rename(columns=escaped)
     for position, (_, cells) in enumerate(table.items()):
         if not pd.api.types.is_numeric_dtype(cells):
@@ -117,7 +122,7 @@ def _escaped(table: pd.DataFrame) -> pd.DataFrame:
 
 def _workbook(table: pd.DataFrame, path: PathLike) -> bytes:
     def storable(cell: object) -> object:
-        # The format's own escape for the control characters that XML forbids.
+        # XML forbids control characters, so xlsx spells them like _x0007_.
         if isinstance(cell, str):
             text = ILLEGAL_CHARACTERS_RE.sub(lambda match: f"_x{ord(match[0]):04X}_", cell)
             _check_fits(path, len(text), _MOST_CHARACTERS, "characters in one cell")
@@ -145,10 +150,10 @@ def looks_like_formula(cell: Any) -> bool:
 
 
 def escaped(cell: Any) -> Any:
-    """The cell, after an apostrophe if it is text that a spreadsheet could run."""
+    """Put an apostrophe before text that a spreadsheet could run."""
     return f"'{cell}" if isinstance(cell, str) and _CALL.match(cell) else cell
 
 
 def unescaped(cell: str) -> str:
-    """The text that :func:`escaped` was given."""
+    """Undo :func:`escaped`."""
     return cell[1:] if cell.startswith("'") and _CALL.match(cell, 1) else cell
