@@ -1,4 +1,4 @@
-"""Real hyperspectral data to try the estimators on."""
+"""Real hyperspectral data sets on which to try the estimators."""
 
 import csv
 import hashlib
@@ -53,7 +53,8 @@ def load_indian_pines() -> Bunch:
     """The AVIRIS scene of Indian Pines, 1992, from the copy in the ``tensorly`` package.
 
     Made by Baumgardner, Biehl and Landgrebe (2015), doi:10.4231/R7RX991C, CC BY 3.0. No
-    wavelengths are returned: above 1,400 nm, ``tensorly``'s are off by a band or more.
+    wavelengths are returned, because those in ``tensorly`` are off by a band or more above
+    1,400 nm.
 
     Returns
     -------
@@ -76,7 +77,9 @@ def load_indian_pines() -> Bunch:
     try:
         import tensorly.datasets
     except ImportError as error:
-        raise ImportError("Indian Pines comes with tensorly: pip install tensorly") from error
+        raise ImportError(
+            "Indian Pines comes with the package tensorly. Install it with: pip install tensorly"
+        ) from error
     scene = tensorly.datasets.load_indian_pines()
     return Bunch(
         cube=np.ascontiguousarray(scene.tensor, dtype=np.float64),
@@ -97,8 +100,9 @@ def fetch_ely_leaves(
     data_home : path, optional
         The cache folder. By default ``$SKHSI_DATA``, or else ``~/skhsi_data``.
     download_if_missing : bool, default=True
+        If False, raise an OSError instead of downloading the file.
     url : str, optional
-        A mirror. Whatever the source, the file must have the original's SHA-256 checksum.
+        The address of a mirror. Its file must have the SHA-256 checksum of the original.
 
     Returns
     -------
@@ -108,7 +112,7 @@ def fetch_ely_leaves(
         wavelengths : ndarray of shape (1901,)
             500 to 2400 nm.
         target : ndarray of shape (178, 5)
-            The traits.
+            The traits, in the order of ``target_names``.
         target_names : list of str
             N, C, LMA and water in g/m², and CN, the mass ratio of carbon to nitrogen.
         species : ndarray of str of shape (178,)

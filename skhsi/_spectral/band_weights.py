@@ -8,28 +8,37 @@ from scipy import sparse
 from skhsi._utils.robust import running_median
 from skhsi._utils.typing import Bools, Floats
 
-#: Wavelengths closer than this, in nm, are one wavelength written with other rounding.
+#: Wavelengths closer than this, in nm, are the same wavelength, rounded differently.
 SAME = 0.051
 _SIGMAS_PER_FWHM = np.sqrt(8 * np.log(2))
+# Neighbouring bands leave a gap if they are more than this many usual steps apart.
+_GAP_IN_STEPS = 1.5
+# A Gaussian response is applied only if its FWHM spans this many steps. Otherwise too few source
+# bands lie under it, and linear interpolation is used.
+_MIN_FWHM_IN_STEPS = 1.5
 
 
 class BandWeights(NamedTuple):
-    """``matrix`` has shape (n_target, n_source). Where not ``covered``, a row is a guess."""
+    """A resampling matrix of shape (n_target, n_source), and which target bands it covers.
+
+    A band that is not ``covered`` lies in a gap or beyond an end. Its row only repeats the nearest
+    source bands.
+    """
 
     matrix: sparse.csr_array
     covered: Bools
 
 
 def spacing(wavelengths: Floats) -> Floats:
-    """The usual step between bands around each band, which a gap or an overlap does not change."""
+    """The usual step around each band: a running median, which ignores gaps and overlaps."""
     grid, position = np.unique(wavelengths, return_inverse=True)
     if len(grid) < 2:
         return np.zeros(len(wavelengths))
     steps = np.diff(wavelengths)
     # Overlapping detectors interleave when sorted, so prefer the instrument's own order.
     if abs(np.sign(steps).mean()) > 0.5:
-        return _usual(np.abs(steps))
-    return _usual(np.diff(grid))[position]
+        return _usual_steps(np.abs(steps))
+    return _usual_steps(np.diff(grid))[position]
 
 
 def band_weights(
@@ -41,10 +50,14 @@ def band_weights(
     good: Bools | None = None,
     max_gap: float | None = None,
 ) -> BandWeights:
-    """Weights for linear interpolation or, where a target band is the wider, its Gaussian response.
+    """The weights that resample spectra from the ``source`` wavelengths to the ``target`` ones.
 
-    Two good neighbours leave a gap if they are over ``max_gap`` apart; by default, over 1.5 usual
-    steps. A band reaches half its ``source_fwhm`` into a gap or past the end, and no further.
+    A target band is interpolated linearly, unless it is clearly wider than the source's bands. Then
+    it is their mean, weighted by a Gaussian response of width √(target_fwhm² − source_fwhm²).
+
+    Only the ``good`` source bands are used, and nothing is interpolated across a gap. Neighbours
+    leave a gap if they are over ``max_gap`` apart, by default 1.5 usual steps. A source band covers
+    half its width into a gap or past an end, but no more than half a step.
     """
     usable = np.arange(len(source)) if good is None else np.flatnonzero(good)
     grid, first, node = np.unique(source[usable], return_index=True, return_inverse=True)
@@ -54,22 +67,25 @@ def band_weights(
     )
     step = spacing(source)[usable][first]
     width = np.zeros(len(grid)) if source_fwhm is None else source_fwhm[usable][first]
-    limit = 1.5 * np.maximum(step[:-1], step[1:]) if max_gap is None else max_gap + SAME
-    joined = np.diff(grid) <= limit
+    max_step = (
+        _GAP_IN_STEPS * np.maximum(step[:-1], step[1:]) if max_gap is None else max_gap + SAME
+    )
+    joined = np.diff(grid) <= max_step
     reach = np.maximum(np.minimum(width, step) / 2, 0) + SAME
 
     weights = sparse.lil_array((len(target), len(grid)))
     covered = np.zeros(len(target), bool)
-    run = np.concatenate([[0], np.cumsum(~joined)])
+    # Number the stretches between gaps. A target band uses only the stretch that is nearest.
+    stretch = np.concatenate([[0], np.cumsum(~joined)])
     for band, centre in enumerate(target):
         nearest = int(np.abs(grid - centre).argmin())
-        start, stop = np.searchsorted(run, [run[nearest], run[nearest] + 1])
+        start, stop = np.searchsorted(stretch, [stretch[nearest], stretch[nearest] + 1])
         nodes = grid[start:stop]
         low, high = nodes[0] - reach[start], nodes[-1] + reach[stop - 1]
         fwhm = 0.0 if target_fwhm is None else target_fwhm[band]
-        # Gaussian widths add in squares, so only the excess over the source's is to be applied.
+        # The source is blurred by its own width already, and Gaussian widths add in squares.
         excess = np.sqrt(max(fwhm**2 - width[nearest] ** 2, 0))
-        if len(nodes) > 1 and excess >= 1.5 * step[nearest]:
+        if len(nodes) > 1 and excess >= _MIN_FWHM_IN_STEPS * step[nearest]:
             covered[band] = low <= centre - excess / 2 and centre + excess / 2 <= high
             row = _gaussian(nodes, np.clip(centre, nodes[0], nodes[-1]), excess)
         else:
@@ -79,12 +95,13 @@ def band_weights(
     return BandWeights(sparse.csr_array(weights) @ merge, covered)
 
 
-def _usual(steps: Floats) -> Floats:
+def _usual_steps(steps: Floats) -> Floats:
     usual = running_median(steps, size=7)
     return np.append(usual, usual[-1])
 
 
 def _linear(nodes: Floats, centre: float) -> Floats:
+    """The weights of the nodes on both sides of ``centre``, or of the one node that it hits."""
     row = np.zeros(len(nodes))
     place = float(np.interp(centre, nodes, np.arange(len(nodes))))
     if abs(place - round(place)) < 1e-4:
@@ -95,7 +112,7 @@ def _linear(nodes: Floats, centre: float) -> Floats:
 
 
 def _gaussian(nodes: Floats, centre: float, fwhm: float) -> Floats:
-    """The response at each node times the stretch that the node stands for, summing to one."""
+    """Weights that sum to one: the response at each node, times the width that the node covers."""
     z = (nodes - centre) * (_SIGMAS_PER_FWHM / fwhm)
     row = np.where(np.abs(z) < 5, np.exp(-(z**2) / 2) * np.gradient(nodes), 0)
     return row / row.sum()

@@ -1,7 +1,8 @@
 """The units of a spectral axis.
 
-Wavelengths and wavenumbers are held in nm, and shown in the unit that they came in. Raman shifts
-have no wavelength without the laser's, so they stay in cm⁻¹. Numbers of unknown unit stay too.
+Wavelengths and wavenumbers are both held in nm, and are shown in the unit that they came in. A
+Raman shift cannot be converted without the laser's wavelength, so it is held in cm⁻¹. Numbers of
+unknown unit are held as they are.
 """
 
 import re
@@ -14,14 +15,18 @@ from skhsi._utils.text import plain
 from skhsi._utils.typing import Floats
 
 NM, MICRONS, WAVENUMBER, RAMAN, UNKNOWN = "nm", "um", "cm-1", "raman", "unknown"
-# No optical spectrum lies below 100 nm or above 100 µm, so a bare number tells the two apart.
+#: A wavelength without a unit is in µm below this, and in nm from here on. No optical spectrum lies
+#: below 100 nm or above 100 µm.
 DIVIDE = 100
 #: Sensors with fewer bands than this are multispectral, and may have them anywhere.
 MANY_BANDS = 20
-# Spectrometers that count in nm end near 2,500. Past this, as many count in cm⁻¹.
+# Spectrometers that report nm usually end near 2,500. Larger numbers are as likely to be in cm⁻¹.
 _SURELY_NM = 3000
-_LONGEST_NAME = 120  # Characters. With the wrong separator, a table's whole line is one name.
+# Only this many characters of a name are examined. While a table's separator is being sought, its
+# whole line can be one name.
+_LONGEST_NAME = 120
 
+# The spellings of cm⁻¹: cm-1, cm^-1, cm^{-1}, cm.1 (as R writes it), 1/cm and /cm.
 _PER_CM = re.compile(
     r"(?:(?:/\s?)?cm\s?(?:\^[{(]?)?[-−–.]\s?1[})]?|(?:(?<![\d.,])1\s?)?/\s?cm)(?![\d^])"
 )
@@ -35,25 +40,26 @@ _QUANTITIES = {WAVENUMBER: "Wavenumber", RAMAN: "Raman shift", UNKNOWN: "Positio
 
 
 class Axis(NamedTuple):
-    """The bands' positions as they are held, and the unit to show them in."""
+    """The bands' positions, in nm if they can be converted, and the unit to show them in."""
 
     wavelengths: Floats
     unit: str
 
 
 def spelled_out(text: Any) -> str:
-    """Plain text, with one word for all spellings of cm⁻¹, whose 1 is no number."""
-    text = plain(str(text)[:_LONGEST_NAME])
-    return _PER_CM.sub(" percm ", text).strip() if "cm" in text else text
+    """Normalised text in which cm⁻¹ is spelled "percm", so that its 1 is not read as a number."""
+    return _PER_CM.sub(" percm ", plain(str(text)[:_LONGEST_NAME])).strip()
 
 
 def words_beside_unit(text: str) -> list[str]:
-    """The words of a text, less the symbols of units."""
+    """The words of a text, except those that name a unit."""
     return [word for word in _words(text) if not re.fullmatch("|".join(_SYMBOLS.values()), word)]
 
 
 def unit_in(text: Any) -> str | None:
-    """The unit that a heading names. A symbol outweighs a word, as people mix the words up.
+    """The unit that a heading names, if any.
+
+    A unit's symbol overrides the quantity's name, since people mix up wavelength and wavenumber.
 
     >>> unit_in("Raman shift (1/cm)"), unit_in("Wavelength [cm⁻¹]"), unit_in("Wavelength")
     ('raman', 'cm-1', None)
@@ -71,7 +77,7 @@ def unit_in(text: Any) -> str | None:
 
 
 def checked_unit(unit: str | None) -> str | None:
-    """The usual spelling of a unit that the user gives."""
+    """Check a unit that the user gives, and return its standard spelling."""
     if unit is None or unit == UNKNOWN:
         return unit
     if (found := unit_in(unit)) is None:
@@ -80,7 +86,7 @@ def checked_unit(unit: str | None) -> str | None:
 
 
 def axis_of(values: ArrayLike, unit: str | None = None) -> Axis:
-    """The axis of these numbers. Without a unit they are nm or µm, by their size."""
+    """Convert numbers to an axis. Without a unit, their size says if they are nm or µm."""
     numbers, unit = np.asarray(values, dtype=np.float64), checked_unit(unit)
     if unit in (RAMAN, UNKNOWN):
         if not np.isfinite(numbers).all():
@@ -90,14 +96,14 @@ def axis_of(values: ArrayLike, unit: str | None = None) -> Axis:
         return Axis(np.round(numbers * nanometres_per_unit(numbers, unit), 6), unit or NM)
     if not ((numbers > 0) & (numbers <= 1e7 / DIVIDE)).all():
         raise ValueError(
-            f"Wavenumbers from {numbers.min():g} to {numbers.max():g} cm-1 are not optical ones. "
-            "For Raman shifts, give `unit='raman'`."
+            f"Wavenumbers from {numbers.min():g} to {numbers.max():g} cm-1 are outside the optical "
+            "range. For Raman shifts, give `unit='raman'`."
         )
     return Axis(np.round(1e7 / numbers, 6), unit)
 
 
 def could_be_wavenumbers(numbers: Floats) -> bool:
-    """Whether bare numbers are as likely to be in cm⁻¹ as in nm."""
+    """Whether numbers without a unit are as likely to be in cm⁻¹ as in nm."""
     return len(numbers) >= MANY_BANDS and bool(numbers.max() > _SURELY_NM)
 
 
@@ -110,31 +116,34 @@ def nanometres_per_unit(values: Floats, unit: str | None = None) -> float:
         raise ValueError(f"Wavelengths from {span} are neither all nm nor all µm.")
     factor, by_size = (1000.0, MICRONS) if values.max() < DIVIDE else (1.0, NM)
     if unit not in (None, by_size):
-        raise ValueError(f"Wavelengths from {span} {unit} are not optical ones.")
+        raise ValueError(f"Wavelengths from {span} {unit} are outside the optical range.")
     return factor
 
 
 def in_unit(wavelengths: Floats, unit: str) -> Floats:
-    """The numbers that an axis came as."""
+    """Convert an axis's wavelengths back to the unit that they came in."""
     if unit == WAVENUMBER:
         return 1e7 / wavelengths
     return wavelengths / 1000 if unit == MICRONS else wavelengths
 
 
 def held_widths(widths: Floats, numbers: Floats, unit: str) -> Floats:
-    """The widths of bands at these numbers, from the unit of those to the one that is held."""
+    """Convert the widths of bands at ``numbers``, both in ``unit``, as :func:`axis_of` converts.
+
+    For wavenumbers ν, λ = 10⁷ / ν, and so Δλ = 10⁷ Δν / ν².
+    """
     if unit == WAVENUMBER:
         return widths * 1e7 / numbers**2
     return widths if unit in (RAMAN, UNKNOWN) else widths * nanometres_per_unit(numbers)
 
 
 def unit_of(estimator: Any) -> str:
-    """The unit of a fitted estimator's ``wavelengths_``. Older model files give none."""
+    """The unit to show a fitted estimator's wavelengths in. It is nm if it records none."""
     return getattr(estimator, "unit_", NM)
 
 
 def check_optical(unit: str, purpose: str, name: str) -> None:
-    """Refuse an axis that is not known in nm."""
+    """Refuse Raman shifts or an unknown unit, where ``purpose`` needs true wavelengths."""
     if unit == RAMAN:
         raise ValueError(f"{purpose} needs wavelengths, but {name} has Raman shifts.")
     if unit == UNKNOWN:
@@ -145,7 +154,7 @@ def check_optical(unit: str, purpose: str, name: str) -> None:
 
 
 def check_comparable(one: Axis, name: str, other: Axis, other_name: str) -> None:
-    """Refuse two axes whose numbers do not mean the same."""
+    """Refuse two axes whose units cannot be converted into each other."""
     units = {one.unit, other.unit}
     if len(units) == 1 or units <= {NM, MICRONS, WAVENUMBER}:
         return
@@ -158,18 +167,18 @@ def check_comparable(one: Axis, name: str, other: Axis, other_name: str) -> None
 
 
 def amount(value: float, unit: str) -> str:
-    """A step or a width with its unit."""
+    """A step or a width as text, such as "10 nm"."""
     return f"{value:.3g} {_SHOWN[unit]}".strip()
 
 
 def axis_label(unit: str) -> str:
-    """What a plot writes under the axis."""
+    """The label of a plot's x axis, such as "Wavelength (nm)"."""
     symbol = _SHOWN[unit].replace("-1", "⁻¹") or "unit not given"
     return f"{_QUANTITIES.get(unit, 'Wavelength')} ({symbol})"
 
 
 def describe(wavelengths: Floats, unit: str, chosen: Any = None) -> str:
-    """Name the chosen bands by their runs, as in "1350–1450, 2400 nm"."""
+    """The chosen bands as text, with a range for adjacent ones: "1350–1450, 2400 nm"."""
     numbers = in_unit(wavelengths, unit)
     order = np.argsort(numbers, kind="stable")
     marked = np.ones(len(order), bool) if chosen is None else np.asarray(chosen)[order]

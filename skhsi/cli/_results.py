@@ -28,7 +28,7 @@ def check_results(paths: dict[str, Path], inputs: list[Path], overwrite: bool) -
     inputs = inputs + option_files()
     for name, path in paths.items():
         if name == "figure":
-            from skhsi.plots._evaluation import check_figure_output
+            from skhsi.plots._report import check_figure_output
 
             check_figure_output(path, inputs, overwrite)
         elif name == "report":

@@ -8,11 +8,13 @@ from skhsi._utils.extras import needing
 
 with needing("plots"):
     from skhsi.plots._bands import BandGroupsDisplay, BandRelevanceDisplay, ProximityDisplay
-    from skhsi.plots._evaluation import save_evaluation
-    from skhsi.plots._map import MapDisplay
-    from skhsi.plots._models import KernelWeightsDisplay, TaskCorrelationDisplay
-    from skhsi.plots._predictions import PredictionIntervalDisplay
-    from skhsi.plots._report import save_report
+    from skhsi.plots._displays import (
+        KernelWeightsDisplay,
+        MapDisplay,
+        PredictionIntervalDisplay,
+        TaskCorrelationDisplay,
+    )
+    from skhsi.plots._report import save_evaluation, save_report
 
 __all__ = [
     "BandGroupsDisplay",

@@ -1,36 +1,43 @@
-"""Displays along the spectrum."""
+"""The displays whose x axis is the spectrum, and a report's figures of that kind."""
 
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from skhsi._compose.covariates import covariates_of
+from skhsi._compose.folds import class_strata
+from skhsi._estimators import wrappers
 from skhsi._estimators.band_groups import BandGroupTransformer
 from skhsi._estimators.gp.regressor import MultitaskGPRegressor
 from skhsi._estimators.spectral_model import band_names
 from skhsi._solvers.bands.partition import stretches
 from skhsi._solvers.bands.proximities import dissimilarity
+from skhsi._spectral.scaling import standardised
 from skhsi._spectral.units import NM, axis_label, axis_of, in_unit, unit_of
 from skhsi._spectral.wavelengths import axis_of_all
 from skhsi._utils.typing import Floats, Ints
 from skhsi._utils.validation import validated
-from skhsi.plots._display import Display, trait_labels, transformed, unwrap
+from skhsi.plots._displays import Display, trait_labels, transformed, unwrap
+
+_REPORT_FIGURE_SIZE = (9.5, 3.4)
 
 
 @dataclass
 class BandGroupsDisplay(Display):
-    """Mean spectra over the band groups, which are shaded in turn.
+    """Mean spectra, drawn over the band groups, which are shaded in alternating greys.
 
     Parameters
     ----------
     spectra : dict of ndarray of shape (n_bands,)
-        By the name that the legend shows.
+        The spectra, by the names that the legend shows.
     labels : ndarray of shape (n_bands,)
+        The group of each band.
     wavelengths : ndarray of shape (n_bands,) or None
-        In nm, or Raman shifts.
+        In nm, unless they are Raman shifts.
     unit : {"nm", "um", "cm-1", "raman"}, default="nm"
         The unit to show them in.
     """
@@ -51,7 +58,10 @@ class BandGroupsDisplay(Display):
         unit: str | None = None,
         ax: Axes | None = None,
     ) -> Self:
-        """Show the mean of ``X``, or of each class in ``y``. ``unit`` is the wavelengths'."""
+        """Show the mean spectrum of ``X`` or, if ``y`` is given, that of each class.
+
+        ``wavelengths``, in ``unit``, replace those that the transformer knows.
+        """
         fitted, spectra = _groups_and_spectra(groups, X)
         classes = np.full(len(spectra), "mean") if y is None else np.asarray(y)
         means = {str(c): spectra[classes == c].mean(axis=0) for c in np.unique(classes)}
@@ -74,6 +84,7 @@ class ProximityDisplay(Display):
     ----------
     dissimilarity : ndarray of shape (n_bands, n_bands)
     labels : ndarray of shape (n_bands,)
+        The group of each band.
     """
 
     dissimilarity: Floats
@@ -83,7 +94,7 @@ class ProximityDisplay(Display):
     def from_estimator(
         cls, groups: BandGroupTransformer, X: ArrayLike, *, ax: Axes | None = None
     ) -> Self:
-        """Measure ``X`` by the transformer's own proximity."""
+        """Compute the dissimilarity of the bands of ``X``, by the transformer's ``proximity``."""
         groups, spectra = _groups_and_spectra(groups, X)
         return cls(dissimilarity(spectra, groups.proximity), groups.labels_).plot(ax)
 
@@ -97,12 +108,12 @@ class ProximityDisplay(Display):
 
 @dataclass
 class BandRelevanceDisplay(Display):
-    """How much each wavelength matters for each trait. Above the dashes is more than average.
+    """How much each band matters for each trait. The dashed line at 1 marks an average band.
 
     Parameters
     ----------
     relevance : dict of ndarray of shape (n_bands,)
-        By trait.
+        Each trait's relevance, by the trait's name.
     wavelengths, unit
         As in :class:`BandGroupsDisplay`.
     """
@@ -120,7 +131,11 @@ class BandRelevanceDisplay(Display):
         unit: str | None = None,
         ax: Axes | None = None,
     ) -> Self:
-        """Show a :class:`~skhsi.MultitaskGPRegressor`'s relevance, over the columns it sees."""
+        """Show the ``band_relevance()`` of a :class:`~skhsi.MultitaskGPRegressor`.
+
+        In a pipeline, the bands are the columns that the regressor receives from the steps before
+        it. ``wavelengths``, in ``unit``, replace those that the model knows.
+        """
         _, gp = unwrap(model, MultitaskGPRegressor)
         curves = dict(zip(trait_labels(gp), np.atleast_2d(gp.band_relevance()), strict=True))
         return cls(curves, *_axis(wavelengths, unit, model, gp)).plot(ax)
@@ -139,27 +154,31 @@ def _groups_and_spectra(model: Any, X: ArrayLike) -> tuple[BandGroupTransformer,
 def _axis(
     given: ArrayLike | None, unit: str | None, model: Any, last: Any
 ) -> tuple[Floats | None, str]:
-    """The axis that is given, or else what the model knows of the columns that ``last`` takes."""
-    whole = model.n_features_in_ == last.n_features_in_
-    for estimator in [model, last] if whole else [last]:
-        if given is None and (held := getattr(estimator, "wavelengths_", None)) is not None:
+    """The wavelengths and unit of the bands that ``last``, the final step of ``model``, receives.
+
+    They are the ones that are given, or else an estimator's own, or else parsed from column names.
+    """
+    # What the whole model knows of its bands applies only if its steps keep their number.
+    same_bands = model.n_features_in_ == last.n_features_in_
+    for estimator in [model, last] if same_bands else [last]:
+        if given is None and (fitted := getattr(estimator, "wavelengths_", None)) is not None:
             if unit is None:
-                return held, unit_of(estimator)
-            given = in_unit(held, unit_of(estimator))
+                return fitted, unit_of(estimator)
+            given = in_unit(fitted, unit_of(estimator))
         given = getattr(estimator, "wavelengths", None) if given is None else given
     if given is None:
-        named = model if whole and not covariates_of(last).positions else last
+        named = model if same_bands and not covariates_of(last).positions else last
         return axis_of_all(band_names(named), unit) or (None, NM)
     n_bands = len(covariates_of(last).bands(last.n_features_in_))
     if np.shape(given) != (n_bands,):
-        raise ValueError(f"{np.size(given)} wavelengths do not fit {n_bands} bands.")
+        raise ValueError(f"{np.size(given)} wavelengths are given for {n_bands} bands.")
     return axis_of(given, unit)
 
 
 def draw_curves(
     ax: Axes, curves: dict[str, Floats], wavelengths: Floats | None, unit: str
 ) -> Floats:
-    """Draw lines that break at gaps in the wavelengths, and return each band's position."""
+    """Draw curves that break at gaps in the wavelengths, and return each band's x coordinate."""
     count = len(next(iter(curves.values())))
     x = np.arange(count, dtype=np.float64) if wavelengths is None else in_unit(wavelengths, unit)
     gaps = np.flatnonzero(np.diff(stretches(x, None))) + 1
@@ -171,3 +190,61 @@ def draw_curves(
     ax.set_xlabel("Band" if wavelengths is None else axis_label(unit))
     ax.margins(x=0)
     return x
+
+
+def spectra_figure(samples: Any) -> Figure:
+    """The minimum, the maximum and three quantiles of each band of a training set."""
+    spectra, wavelengths = _spectra_and_wavelengths(samples)
+    least, low, median, high, most = np.quantile(spectra, [0, 0.05, 0.5, 0.95, 1], axis=0)
+    curves = {"maximum": most, "95%": high, "median": median, "5%": low, "minimum": least}
+    figure = Figure(_REPORT_FIGURE_SIZE, layout="constrained")
+    ax = figure.add_subplot(ylabel="Value")
+    ax.set_prop_cycle(color=["0.7", "#7fb1d6", "#12496e", "#7fb1d6", "0.7"])
+    draw_curves(ax, curves, wavelengths, samples.bands.unit)
+    return figure
+
+
+def relevance_figure(model: Any, samples: Any) -> tuple[Figure, str]:
+    """A figure of how much each band matters, and its caption.
+
+    Only skhsi's regressor, without steps before it, gives the relevance of the original bands. For
+    any other model the figure shows each band's correlation with the target.
+    """
+    figure = Figure(_REPORT_FIGURE_SIZE, layout="constrained")
+    ax, (steps, final, _) = figure.add_subplot(), wrappers.unwrap(model)
+    average = "Bands above the dashed line matter more than the average band."
+    if isinstance(final, MultitaskGPRegressor) and not steps:
+        BandRelevanceDisplay.from_estimator(model, ax=ax)
+        return figure, (
+            "The square root of each band's share in the variance of the model's predictions, "
+            f"scaled like the VIP scores of PLS. {average}"
+        )
+    spectra, wavelengths = _spectra_and_wavelengths(samples)
+    if samples.has_traits:
+        curves = {
+            name: _band_correlations(spectra[y.notna()], y.dropna().to_numpy()[:, None])
+            for name, y in samples.y.items()
+        }
+    else:
+        classes = class_strata(np.unique(samples.y, return_inverse=True)[1])
+        curves = {"classes": _band_correlations(spectra, classes.astype(float))}
+    BandRelevanceDisplay(curves, wavelengths, samples.bands.unit).plot(ax)
+    return figure, (
+        "The strength of the correlation between each band alone and the target, relative to that "
+        f"of the average band. It describes the data, and not the model. {average}"
+    )
+
+
+def _spectra_and_wavelengths(samples: Any) -> tuple[Floats, Floats | None]:
+    """A training set's good bands, without the spatial features that may follow them in X."""
+    good, wavelengths = samples.bands.good, samples.bands.wavelengths
+    return samples.X[:, : good.sum()], None if wavelengths is None else wavelengths[good]
+
+
+def _band_correlations(spectra: Floats, targets: Floats) -> Floats:
+    """Each band's multiple correlation with the targets, scaled to a mean square of 1."""
+    if not len(spectra):
+        return np.zeros(spectra.shape[1])
+    centred = targets - targets.mean(axis=0)
+    squares = np.sum((centred @ np.linalg.lstsq(centred, standardised(spectra))[0]) ** 2, axis=0)
+    return np.sqrt(squares / (squares.mean() or 1.0))
