@@ -1,16 +1,20 @@
-"""Each test of a GDAL trap first shows the trap, where the locked GDAL has it, then our result."""
+"""ENVI images. A test of a GDAL trap first shows the trap, if this GDAL has it, then our result."""
 
 import os
 from pathlib import Path
 
+import geopandas as gpd
 import numpy as np
 import pytest
 import rasterio
 import rasterio.shutil
 from numpy.testing import assert_allclose, assert_array_equal
 from rasterio.windows import Window
+from sklearn.linear_model import LinearRegression
 
-from skhsi.io import open_layer, open_scene
+import skhsi
+from skhsi.campaigns import from_scene
+from skhsi.io import open_scene
 
 CUBE = np.random.default_rng(0).integers(100, 9000, (10, 12, 4)).astype("i2")
 NM = [500.25, 510.75, 505.5, 800.125]
@@ -22,6 +26,13 @@ TRAPS = rasterio.__gdal_version__.startswith("3.10.")
 def ours(path="scene.hdr", **options):
     with open_scene(path, **options) as scene:
         return scene, scene.read()
+
+
+def mapped(scene, **options):
+    pixels = CUBE.reshape(-1, 4)
+    model = skhsi.SpectralModel(LinearRegression()).fit(pixels, pixels[:, 1])
+    skhsi.predict_image(model, scene, "map.tif", **options)
+    return rasterio.open("map.tif")
 
 
 def gdal(path="scene.img"):
@@ -94,16 +105,6 @@ def test_a_header_that_does_not_fit_its_file_is_refused(envi, entries):
     envi(CUBE.astype("f4"), **entries)
     with pytest.raises(ValueError, match="holds 1,920"):
         ours()
-
-
-def test_a_cut_off_or_oversized_geotiff_is_refused(geotiff):
-    os.truncate(geotiff(np.tile(CUBE, (20, 1, 1))), 10_000)
-    with pytest.raises(ValueError, match="cut off"):
-        ours("scene.tif")
-    tiles = {"tiled": True, "blockxsize": 4096, "blockysize": 4096, "sparse_ok": True}
-    rasterio.open("big.tif", "w", "GTiff", 50_000, 50_000, 1, dtype="uint8", **tiles).close()
-    with pytest.raises(ValueError, match="limits are 2,000,000,000 pixels"):
-        ours("big.tif")
 
 
 def test_a_long_line_loses_nothing(envi):
@@ -181,15 +182,6 @@ def test_broken_metadata_is_refused(envi, entries, message):
         ours()
 
 
-def test_options_take_the_place_of_metadata(envi):
-    envi(CUBE, wavelength=NM[:3], bbl=[1], reflectance_scale_factor=3, data_ignore_value=1)
-    given = {"wavelengths": NM, "fwhm": 5, "bad_bands": [2], "scale": 100, "nodata": CUBE[0, 0, 0]}
-    scene, values = ours(**given)
-    assert_allclose(values, np.where(CUBE[0, 0, 0] == CUBE, np.nan, CUBE / 100))
-    assert scene.bands.good.tolist() == [True, False, True, True]
-    assert (scene.bands.wavelengths.tolist(), scene.bands.fwhm.tolist()) == (NM, [5] * 4)
-
-
 def test_gain_offset_and_scale_apply_to_data_but_not_to_no_data(envi):
     cube = CUBE.copy()
     cube[0, 0, 1] = 55
@@ -246,21 +238,6 @@ def test_the_position_is_gdals(envi, caplog, rotation, start):
     assert (grid.transform.b == 0) == ("GDAL ignores" in caplog.text)
 
 
-def test_envi_copied_to_geotiff(envi):
-    cube = CUBE * np.array([1, 1, 0, 1], "i2")
-    lost = {"bbl": [1, 1, 0, 1], "fwhm": [9.78] * 4, "reflectance_scale_factor": 1e4}
-    kept = {"wavelength": NM, "wavelength_units": "Nanometers", "data_ignore_value": -1}
-    envi(cube, data_gain_values=[2] * 4, **kept, **lost)
-    rasterio.shutil.copy("scene.img", "copy.tif", driver="GTiff")
-    with open_scene("copy.tif") as scene:
-        assert (scene.bands.wavelengths.tolist(), scene.nodata) == (NM, -1)
-        assert_array_equal(scene.read(), 2 * cube)
-        assert scene.usable.good.tolist() == [True, True, False, True]
-        if TRAPS:
-            assert scene.bands.good.all()
-            assert (scene.bands.fwhm[0], scene.bands.reflectance_scale) == (10, None)
-
-
 def test_geotiff_copied_to_envi_keeps_wavelengths_as_names(envi):
     envi(CUBE, wavelength=NM, wavelength_units="Nanometers")
     rasterio.shutil.copy("scene.img", "copy.tif", driver="GTiff")
@@ -277,69 +254,40 @@ def test_band_names(envi, form, found):
     assert_array_equal(ours()[0].bands.wavelengths, found)
 
 
-def test_a_copied_profile_has_no_wavelengths_or_scales(geotiff):
-    with rasterio.open(geotiff(CUBE, wavelengths=NM), "r+") as source:
-        source.scales, source.offsets = [1e-4] * 4, [0.01] * 4
-        with rasterio.open("copy.tif", "w", **source.profile) as copy:
-            copy.write(source.read())
-    scene, values = ours("scene.tif")
-    assert_allclose(values, CUBE * 1e-4 + 0.01)
-    assert (scene.bands.wavelengths.tolist(), scene.bands.reflectance_scale) == (NM, 1)
-    bands = ours("copy.tif")[0].bands
-    assert (bands.wavelengths, bands.reflectance_scale) == (None, None)
+@pytest.mark.parametrize("count", [4, 900])
+def test_geo_points_place_the_map(run, envi, count):
+    points = np.random.default_rng(0).uniform([1, 1, 39, -87], [12, 10, 40, -86], (count, 4))
+    envi(CUBE, geo_points=points.round(6).ravel())
+    assert f"{count} control points" in run("info scene.hdr")
+    with mapped("scene.hdr", bbox=(2, 3, 9, 9)) as result:
+        found, crs = result.gcps
+    assert crs.to_epsg() == 4326
+    assert_allclose([(p.col + 3, p.row + 4, p.y, p.x) for p in found], points, atol=1e-6)
+    plots = gpd.GeoDataFrame({"N": [1.5]}, geometry=gpd.points_from_xy([-86.5], [39.5]), crs=4326)
+    with pytest.raises(ValueError, match="only by control points"):
+        from_scene("scene.hdr", plots, "N")
 
 
-def test_an_internal_mask_is_no_data(geotiff):
-    shown = CUBE[:, :, 0] > 4000
-    with rasterio.open(geotiff(CUBE), "r+") as dataset:
-        dataset.write_mask(shown)
-    assert_array_equal(~np.isnan(ours("scene.tif")[1][:, :, 2]), shown)
+def test_rpc_info_places_the_map(envi):
+    coefficients = np.random.default_rng(0).normal(size=80).round(8)
+    envi(CUBE, rpc_info=[5, 6, 40, -87, 100, 5, 6, 0.1, 0.1, 500, *coefficients, 0, 0, 1])
+    with rasterio.open("scene.img") as source, mapped("scene.hdr") as result:
+        for name in ("line_off", "samp_off", "long_off", "line_num_coeff", "samp_den_coeff"):
+            assert_allclose(getattr(result.rpcs, name), getattr(source.rpcs, name))
 
 
-@pytest.mark.parametrize("tiles", [{}, {"tiled": True, "blockxsize": 16, "blockysize": 32}])
-@pytest.mark.parametrize(("depth", "size", "halo"), [(4, None, 0), (2**16, None, 1), (4, 7, 0)])
-def test_windows_cover_each_pixel_once(geotiff, tiles, depth, size, halo):
-    visits = np.zeros((70, 4200 if size is None else 50), "u1")
-    with open_scene(geotiff(visits, **tiles)) as scene:
-        for window in scene.windows(depth, size, halo):
-            visits[window.toslices()] += 1
-    assert (visits == 1).all()
+@pytest.mark.parametrize("key", ["geo_points", "rpc_info"])
+def test_an_incomplete_position_is_refused(envi, key):
+    with pytest.raises(ValueError, match=f"'{key.replace('_', ' ')}' is incomplete"):
+        ours(envi(CUBE, **{key: [1, 2, 3]}))
 
 
-def test_a_layer_on_another_grid_is_aligned(geotiff):
-    labels = np.arange(120, dtype="u1").reshape(10, 12)
-    # Twice as fine, starting three scene pixels further east, and in a CRS with another origin.
-    crs = "+proj=tmerc +lon_0=-87 +k=0.9996 +x_0=0 +datum=WGS84"
-    fine = np.kron(labels[:, 3:], np.ones((2, 2), "u1"))
-    geotiff(fine, "l.tif", crs=crs, transform=rasterio.Affine(10, 0, 60, 0, -10, 4.5e6), nodata=5)
-    with open_scene(geotiff(CUBE)) as scene, open_layer("l.tif", scene) as layer:
-        expected = np.where((np.arange(12) >= 3) & (labels != 5), labels, 0)
-        assert_array_equal(layer.read(Window(0, 0, 12, 10)), expected)
-        assert_array_equal(layer.read(Window(0, 4, 2, 3)), expected[4:7, :2])
-
-
-@pytest.mark.parametrize(
-    ("shape", "profile", "message"),
-    [
-        ((10, 12), {"transform": rasterio.Affine(20, 0, 6e5, 0, -20, 4.5e6)}, "lies outside"),
-        ((10, 12), {"crs": "EPSG:32617"}, "lies outside"),
-        ((12, 10), {"crs": None, "transform": None}, "differ in size"),
-        ((5, 6), {"crs": None}, "no CRS"),
-        ((10, 12, 2), {}, "one band"),
-    ],
-)
-def test_a_layer_that_cannot_be_aligned_is_refused(geotiff, shape, profile, message):
-    geotiff(np.ones(shape, "u1"), "l.tif", **profile)
-    with open_scene(geotiff(CUBE)) as scene, pytest.raises(ValueError, match=message):
-        open_layer("l.tif", scene)
-
-
-@pytest.mark.parametrize("kind", ["bsq", "bil", "bip", "tif"])
-def test_a_window_must_be_whole_pixels_of_the_image(envi, geotiff, kind):
-    with open_scene(geotiff(CUBE) if kind == "tif" else envi(CUBE, layout=kind)) as scene:
-        assert_array_equal(scene.read(Window(7.0, 6.0, 5.0, 4.0)), CUBE[6:, 7:])
-        for window in (Window(7, 6, 5, 5), Window(7, 6, 6, 4), Window(-1, 0, 2, 2)):
-            with pytest.raises(ValueError, match="12 pixels wide and 10 high"):
-                scene.read(window)
-        with pytest.raises(ValueError, match="cuts through pixels"):
-            scene.read(Window(0.5, 0, 2, 2))
+@pytest.mark.parametrize(("order", "word"), [("<", "little"), (">", "big")])
+def test_a_hyspex_file_without_a_byte_order(run, envi, geotiff, order, word):
+    envi(CUBE, layout="bil", order=order, byte_order=None)
+    Path("scene.img").rename("scene.hyspex")
+    assert "--byte-order" in run("info scene.hdr", fails=True)
+    assert f"{CUBE.min()} to {CUBE.max()}" in run(f"info scene.hyspex --byte-order {word}")
+    with mapped("scene.hdr", byte_order=word) as result:
+        assert_allclose(result.read(1), CUBE[:, :, 1], rtol=1e-6)
+    assert "does not apply" in run(f"info {geotiff(CUBE)} --byte-order big", fails=True)
