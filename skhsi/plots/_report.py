@@ -259,8 +259,8 @@ def _suspects_section(suspects: Any) -> Iterator[str]:
         return
     shown = f" These are the first {_MAX_SUSPECTS}." if len(suspects) > _MAX_SUSPECTS else ""
     yield (
-        f"<p>Found {how_many(len(suspects), 'suspect')} to check. None of them was removed from "
-        f"the scores at the top of this report.{shown}</p>"
+        f"<p>Found {how_many(len(suspects), 'suspect')} to check.{shown} The first table of "
+        "scores includes every sample, even a suspect one.</p>"
     )
     yield _html_table(suspects[:_MAX_SUSPECTS].dropna(axis=1, how="all"))
     yield _definitions(suspects)
@@ -277,7 +277,7 @@ def _data_section(evaluation: Any) -> Iterator[str]:
     if samples is not None:
         bands = samples.bands
         facts = {
-            "files": listed(map(str, samples.files)) or "none",
+            "files": listed(_existing_files(samples.files)) or "none",
             "samples": f"{len(samples.X):,}",
             "bands": f"{bands.good.sum():,}; wavelengths {bands.describe(bands.good)}",
         }
@@ -291,6 +291,15 @@ def _data_section(evaluation: Any) -> Iterator[str]:
     if samples is not None:
         caption = "The spectra: the median, 5% and 95% quantiles and extremes of each band."
         yield _html_figure(spectra_figure(samples), caption)
+
+
+def _existing_files(paths: Iterable[PathLike]) -> list[str]:
+    """Each file once. A training set also names side files that an image may not have."""
+    names: dict[Path, str] = {}
+    for path in map(Path, paths):
+        if path.exists():
+            names.setdefault(path.resolve(), str(path))
+    return list(names.values())
 
 
 def _method_section(method: Mapping[str, str], command: str | None) -> Iterator[str]:

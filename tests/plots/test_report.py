@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import Ridge
 
-from skhsi.campaigns import check_model, evaluate, from_table
+from skhsi.campaigns import check_model, evaluate, from_scene, from_table
+from skhsi.io import read_plots
 from skhsi.plots import save_report
 
 NM = np.arange(600, 1000, 40)
@@ -70,6 +71,16 @@ def test_any_model_is_reported_and_only_a_report_is_replaced(table):
     save_report(result, "report.html", overwrite=True)
     save_report(result, "report.html")
     assert {"20 samples of its training set", f"{MARKUP}35"} <= set(Page("report.html").texts)
+
+
+def test_a_report_lists_each_file_once_and_only_those_that_exist(table, geotiff):
+    geotiff(table[NM].to_numpy().reshape(5, 8, -1))
+    Path("p.csv").write_text(
+        "x,y,N\n" + "".join(f"{500010 + 20 * i},4499990,{i}.5\n" for i in range(8))
+    )
+    samples = from_scene("scene.tif", read_plots("p.csv", crs=32616), "N")
+    save_report(evaluate(samples, n_folds=2), "report.html")
+    assert "scene.tif, p.csv" in Page("report.html").texts
 
 
 def test_a_map_is_reported(run, table, geotiff):
