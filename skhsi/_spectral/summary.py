@@ -19,7 +19,7 @@ _MOST_AXES = 40
 # All axes together would span the spectra, and the mean of under three would give them away.
 _ROWS_PER_AXIS = 3
 _MOST_IN_A_BATCH = 500
-# Real spectra reach this much further than Gaussian ones, and a scene's rare surfaces further still.
+# Real spectra reach this much further than Gaussian ones, and rare surfaces further still.
 # Both are tuned on the benchmarks.
 _TAILS, _SCENE_TAILS = 1.2, 2.0
 #: Values are equal if they differ by less than this share of the typical level.
