@@ -14,15 +14,14 @@ from timing import run, timed
 from trait_tables import load, soil_pixels, soils
 
 from skhsi import MultitaskGPRegressor, predict_image
-from skhsi._compose.covariates import Covariates
-from skhsi._compose.resolution import Table, resolve_terms
-from skhsi._compose.terms import in_windows, term_prior
-from skhsi._compose.tuning import TunableKernels
-from skhsi._compose.views import fit_views
-from skhsi._estimators.defaults import regressor_terms
-from skhsi._solvers.gp.objective import Objective
-from skhsi._solvers.gp.warp import Warp
-from skhsi._utils.progress import Progress
+from skhsi._gp.objective import Objective
+from skhsi._gp.warp import Warp
+from skhsi._utils.log import Progress
+from skhsi._views.covariates import Covariates
+from skhsi._views.defaults import regressor_terms
+from skhsi._views.grams import TunableKernels
+from skhsi._views.terms import Table, in_windows, resolve_terms, term_prior
+from skhsi._views.views import fit_views
 from skhsi.kernels import NeuralNetwork, SquaredExponential
 
 PAPER = {"rank": 1, "noise": "independent", "inference": "likelihood", "warp": False}

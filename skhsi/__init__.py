@@ -4,13 +4,13 @@ from importlib import import_module
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
-from skhsi._estimators.band_group_selector import BandGroupSelector
-from skhsi._estimators.band_groups import BandGroupTransformer
-from skhsi._estimators.gp.regressor import MultitaskGPRegressor
-from skhsi._estimators.mkl.classifier import LpMKLClassifier
-from skhsi._estimators.spectral_model import SpectralModel
-from skhsi._estimators.suspects import Suspect, SuspectWarning
+from skhsi._bands.selector import BandGroupSelector
+from skhsi._bands.transformer import BandGroupTransformer
+from skhsi._gp.regressor import MultitaskGPRegressor
+from skhsi._mkl.classifier import LpMKLClassifier
 from skhsi._persistence import load, save
+from skhsi._spectral.suspects import Suspect, SuspectWarning
+from skhsi._spectral_model import SpectralModel
 from skhsi._utils.extras import needing
 
 if TYPE_CHECKING:

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.gaussian_process.kernels import Hyperparameter, Kernel
 
-from skhsi._spectral.pairs import Pairs, row_squares
+from skhsi._utils.pairs import Pairs, row_squares
 from skhsi._utils.typing import Floats
 
 __all__ = [

@@ -10,8 +10,8 @@ from scipy.spatial import KDTree
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_array, check_consistent_length
 
-from skhsi._compose.folds import class_strata, outer_folds
-from skhsi._utils.random import own_random_state
+from skhsi._utils.groups import class_strata, outer_folds
+from skhsi._utils.sampling import own_random_state
 from skhsi._utils.typing import Floats, Ints, Seed
 
 __all__ = ["SpatialBlockKFold"]

@@ -9,11 +9,11 @@ from scipy.signal import savgol_filter
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags, check_scalar
 
-from skhsi._compose.covariates import feature_names
-from skhsi._spectral.corrections import continuum, standard_normal_variate
 from skhsi._spectral.summary import TrainingSummary
+from skhsi._spectral.transforms import continuum, standard_normal_variate
 from skhsi._utils.typing import Floats
 from skhsi._utils.validation import input_names, validated
+from skhsi._views.covariates import feature_names
 
 __all__ = ["SNV", "ContinuumRemoval", "SavitzkyGolay"]
 

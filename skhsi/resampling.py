@@ -9,8 +9,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skhsi._compose.covariates import feature_names
-from skhsi._spectral.band_weights import band_weights
+from skhsi._spectral.resampling import band_weights
 from skhsi._spectral.summary import TrainingSummary
 from skhsi._spectral.units import (
     RAMAN,
@@ -24,6 +23,7 @@ from skhsi._spectral.units import (
 from skhsi._spectral.wavelengths import axis_of_all
 from skhsi._utils.typing import Bools, Floats
 from skhsi._utils.validation import input_names, label_text, validated
+from skhsi._views.covariates import feature_names
 
 __all__ = ["WATER_BANDS", "SpectralResampler", "WaterBandRemover"]
 

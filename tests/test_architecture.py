@@ -13,10 +13,11 @@ def matching(pattern, folder=PACKAGE):
     return [path.relative_to(PACKAGE) for path in files]
 
 
-def test_solvers_know_nothing_of_estimators():
-    assert (
-        matching(r"sklearn\.base|from sklearn import .*\b(base|clone)", PACKAGE / "_solvers") == []
-    )
+def test_numerics_know_nothing_of_estimators():
+    users = matching(r"from sklearn\.base import .*(Estimator|Mixin)")
+    in_models = {path.as_posix() for path in users if path.parts[0] in ("_gp", "_mkl", "_bands")}
+    estimators = {"_gp/regressor", "_mkl/classifier", "_bands/transformer", "_bands/selector"}
+    assert in_models == {f"{name}.py" for name in estimators}
 
 
 def test_only_the_command_names_flags():

@@ -8,8 +8,8 @@ from sklearn.svm import SVC
 
 import skhsi
 from skhsi import kernels
-from skhsi._compose.gram import checked_gram, gram, gram_and_gradients
-from skhsi._spectral.pairs import Pairs
+from skhsi._utils.pairs import Pairs
+from skhsi._views.grams import checked_gram, gram, gram_and_gradients
 from skhsi.kernels import (
     Correlation,
     Linear,

@@ -22,8 +22,8 @@ from skhsi import (
     MultitaskGPRegressor,
     SpectralModel,
 )
-from skhsi._estimators.training_record import support_spectra
-from skhsi._estimators.wrappers import unwrap
+from skhsi._spectral_model import unwrap
+from skhsi._training_record import support_spectra
 from skhsi.campaigns import from_scene, from_table
 from skhsi.preprocessing import SNV, ContinuumRemoval, SavitzkyGolay
 from skhsi.resampling import SpectralResampler, WaterBandRemover

@@ -24,7 +24,7 @@ from skhsi._apply.predictor import Predictor
 from skhsi._apply.source import Source
 from skhsi._apply.workers import check_window_size, in_order, n_workers, progress_bar
 from skhsi._utils.log import note
-from skhsi._utils.sampling import thinned
+from skhsi._utils.sampling import subsampled
 from skhsi._utils.typing import Bools, Floats
 from skhsi.io import Bands
 from skhsi.io._cubes import FILL_KEYS, NAME, Cube
@@ -139,11 +139,11 @@ class _Job:
     def settle(self, patches: list[NDArray[Any]]) -> _Settled | None:
         """What only the cube's values tell. None if these hold no data."""
         encoding = self.encoding
-        stored = [thinned(patch.reshape(-1, patch.shape[2]), 512) for patch in patches]
+        stored = [subsampled(patch.reshape(-1, patch.shape[2]), 512) for patch in patches]
         if encoding.range_is_stale(np.concatenate(stored)):  # xarray keeps it through arithmetic.
             note("Most of the cube's values lie outside its valid_range, so that is not applied.")
             encoding = replace(encoding, valid_range=(-np.inf, np.inf))
-        found = [thinned(encoding.with_data(patch), 4096) for patch in patches]
+        found = [subsampled(encoding.with_data(patch), 4096) for patch in patches]
         sample, signed = encoding.without_fill(np.concatenate(found))
         if not len(sample):
             return None

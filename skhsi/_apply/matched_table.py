@@ -10,7 +10,7 @@ from skhsi._apply.matching import has_data, match_source
 from skhsi._apply.predictor import Prediction, Predictor
 from skhsi._apply.source import Source
 from skhsi._utils.log import how_many, listed, note
-from skhsi._utils.sampling import thinned
+from skhsi._utils.sampling import subsampled
 from skhsi._utils.text import spelled_as
 from skhsi._utils.typing import Floats, Ints
 from skhsi.io import SpectralTable
@@ -92,7 +92,7 @@ class MatchedTable:
             "Get reference values for five or more of these samples, and fit again with them as a "
             "further table."
         )
-        spectra = self._spectra[thinned(rows, _ROWS_AT_ONCE)]
+        spectra = self._spectra[subsampled(rows, _ROWS_AT_ONCE)]
         return is_shifted(self.predictor, self.match, spectra, str(self.table.path), remedy)
 
 

@@ -9,14 +9,18 @@ import numpy as np
 from skhsi._apply.predictor import Predictor
 from skhsi._apply.scale import scale_factor
 from skhsi._apply.source import Source
-from skhsi._spectral.band_weights import SAME, band_weights, spacing
-from skhsi._spectral.junk import screen_scans
-from skhsi._spectral.levels import Levels
-from skhsi._spectral.reconstruction import Reconstruction, fit_reconstruction
-from skhsi._spectral.summary import EQUAL_WITHIN, TrainingSummary
+from skhsi._spectral.resampling import (
+    SAME,
+    Reconstruction,
+    band_weights,
+    fit_reconstruction,
+    spacing,
+)
+from skhsi._spectral.summary import EQUAL_WITHIN, Levels, TrainingSummary
+from skhsi._spectral.suspects import screen_scans
 from skhsi._spectral.units import Axis, amount, check_comparable, describe, in_unit
 from skhsi._utils.log import listed, note
-from skhsi._utils.sampling import thinned
+from skhsi._utils.sampling import subsampled
 from skhsi._utils.typing import Bools, Floats, Ints
 from skhsi.io import Bands
 from skhsi.io._values import is_flat
@@ -75,7 +79,7 @@ def match_source(
         _training_spectra(model, model.summary), model.wavelengths, *match.coarse, spectra
     )
     typical = reconstruction(
-        np.resize(thinned(spectra, len(errors)), (len(errors), len(match.bands)))
+        np.resize(subsampled(spectra, len(errors)), (len(errors), len(match.bands)))
     )
     added = model.added_variance(typical, errors)
     return replace(match, reconstruction=reconstruction, added_variance=added)
@@ -85,8 +89,8 @@ def _training_spectra(model: Predictor, summary: TrainingSummary) -> Floats:
     """Those that the model keeps, without strange scans, or else simulated ones."""
     if (kept := model.training_spectra) is None:
         return summary.simulate(summary.count)[:, : model.n_bands]
-    kept = thinned(kept, _MOST_SPECTRA)[:, : model.n_bands]
-    return kept[~screen_scans(kept).junk]
+    kept = subsampled(kept, _MOST_SPECTRA)[:, : model.n_bands]
+    return kept[~screen_scans(kept).strange]
 
 
 def has_data(spectra: Floats) -> Bools:

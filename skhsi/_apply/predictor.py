@@ -14,23 +14,24 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from skhsi._compose.covariates import covariates_of
-from skhsi._estimators.mkl.classifier import LpMKLClassifier
-from skhsi._estimators.spectral_model import (
+from skhsi._mkl.classifier import LpMKLClassifier
+from skhsi._spectral.resampling import SAME
+from skhsi._spectral.summary import filled
+from skhsi._spectral.units import NM, unit_of
+from skhsi._spectral_model import (
     CHANGES_BANDS,
     axis_in,
     band_names,
     band_steps,
     declared_spatial,
+    entry_summary,
     takes_float32,
+    unwrap,
 )
-from skhsi._estimators.training_record import training_spectra
-from skhsi._estimators.wrappers import entry_summary, unwrap
-from skhsi._spectral.band_weights import SAME
-from skhsi._spectral.summary import filled
-from skhsi._spectral.units import NM, unit_of
+from skhsi._training_record import training_spectra
 from skhsi._utils.log import listed, note
 from skhsi._utils.typing import Bools, Floats
+from skhsi._views.covariates import covariates_of
 from skhsi.io import Bands
 from skhsi.preprocessing import SNV, ContinuumRemoval, SavitzkyGolay
 from skhsi.resampling import SpectralResampler

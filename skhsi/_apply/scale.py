@@ -7,7 +7,7 @@ usual scale explains the values as well.
 import numpy as np
 
 from skhsi._apply.source import Source
-from skhsi._spectral.levels import MOST_REFLECTANCE, TOLERANCE, Levels
+from skhsi._spectral.summary import MOST_REFLECTANCE, TOLERANCE, Levels
 from skhsi._utils.log import note
 
 _DECLARED_TOLERANCE = 20.0

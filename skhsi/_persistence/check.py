@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from sklearn import config_context
 from sklearn.compose import ColumnTransformer
 
-from skhsi._compose.covariates import covariates_of
-from skhsi._estimators.wrappers import entry, entry_summary, unwrap
 from skhsi._spectral.summary import TrainingSummary
-from skhsi._utils.sampling import thinned
+from skhsi._spectral_model import entry, entry_summary, unwrap
+from skhsi._utils.sampling import subsampled
 from skhsi._utils.typing import Floats
+from skhsi._views.covariates import covariates_of
 
 _METHODS = ("decision_function", "predict_proba", "predict", "transform", "novelty_score")
 _STD = "std"
@@ -71,7 +71,7 @@ def _rows(width: int, summary: TrainingSummary | None, arrays: Sequence[NDArray[
         return np.tile(simulated, width // summary.n_bands)
     # Any stored array of that width may be training rows or their mean. Noise covers the rest.
     wide = [a for a in arrays if a.dtype.kind == "f" and a.ndim <= 2 and a.shape[-1:] == (width,)]
-    rows = [thinned(np.atleast_2d(array), 2) for array in wide[:_N_ROWS]]
+    rows = [subsampled(np.atleast_2d(array), 2) for array in wide[:_N_ROWS]]
     rows = [some * rng.uniform(0.98, 1.02, some.shape) for some in rows if np.isfinite(some).all()]
     return np.vstack([*rows, rng.uniform(0.2, 0.4, (3, width)) * [[1], [100], [10_000]]])
 

@@ -41,7 +41,7 @@ _FUNCTIONS = {
         "builtins": "bool object str",  # Like NumPy's first three, for make_column_selector.
         "numpy": "floating integer number "
         "absolute exp expm1 log log10 log1p negative reciprocal sqrt square",
-        "skhsi._compose.covariates": "as_frame",
+        "skhsi._views.covariates": "as_frame",
         "sklearn.feature_selection": "f_classif f_regression",
     }.items()
     for name in names.split()

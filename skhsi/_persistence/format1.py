@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from skhsi._compose import maps
 from skhsi._persistence.format2 import Migration, OldSummary
 from skhsi._persistence.layouts import LAYOUTS
 from skhsi._persistence.values import State
 from skhsi._spectral.units import nanometres_per_unit
+from skhsi._views import maps
 
 _PLAIN = (
     "Calibration Cells Errors Expansion Model NormalizedKernel Novelty Posterior TrainingFit "

@@ -2,7 +2,7 @@
 
 The novelty score was worked out from those spectra on use. It is worked out here in the same way,
 with every principal axis, so that the scores stay as they were. That rests on the results of
-``screen_scans`` and ``quiet_bands``: if those change, this module needs the earlier ones.
+``screen_scans`` and ``low_noise_bands``: if those change, this module needs the earlier ones.
 """
 
 from dataclasses import dataclass, replace
@@ -11,15 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from skhsi._estimators.spectral_model import band_steps, fingerprints_of
-from skhsi._estimators.training_record import at_rows, sample_record, support_labels
-from skhsi._estimators.wrappers import entry, unwrap
 from skhsi._persistence.layouts import LAYOUTS
 from skhsi._persistence.values import State
-from skhsi._spectral.junk import screen_scans
-from skhsi._spectral.noise import quiet_bands
+from skhsi._spectral.noise import low_noise_bands
 from skhsi._spectral.novelty import Novelty
 from skhsi._spectral.summary import TrainingSummary, filled
+from skhsi._spectral.suspects import screen_scans
+from skhsi._spectral_model import band_steps, entry, fingerprints_of, unwrap
+from skhsi._training_record import at_rows, sample_record, support_labels
 from skhsi._utils.typing import Floats
 
 
@@ -39,8 +38,8 @@ class OldSummary:
         spectra, measured = filled(self.spectra)
         quiet = np.ones(spectra.shape[1], dtype=bool)
         if not self.is_made_up:
-            spectra = spectra[~screen_scans(spectra).junk]
-            quiet = np.isin(np.arange(len(quiet)), quiet_bands(spectra))
+            spectra = spectra[~screen_scans(spectra).strange]
+            quiet = np.isin(np.arange(len(quiet)), low_noise_bands(spectra))
         novelty = Novelty.fit(spectra[:, quiet])
         novelty = replace(novelty, limit=self.limit or novelty.limit)
         summary = TrainingSummary.around(novelty, spectra, measured, quiet)

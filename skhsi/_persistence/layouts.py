@@ -12,21 +12,19 @@ import numpy as np
 from scipy import sparse
 
 from skhsi import kernels
-from skhsi._compose import maps
-from skhsi._compose.chain import Chain
-from skhsi._compose.covariates import Covariates
-from skhsi._compose.steps import Whiten
-from skhsi._estimators.band_group_selector import BandGroupSelector
-from skhsi._estimators.band_groups import BandGroupTransformer
-from skhsi._estimators.gp.regressor import MultitaskGPRegressor
-from skhsi._estimators.mkl.classifier import LpMKLClassifier
-from skhsi._estimators.spectral_model import SpectralModel
+from skhsi._bands.selector import BandGroupSelector
+from skhsi._bands.transformer import BandGroupTransformer
+from skhsi._gp.regressor import MultitaskGPRegressor
+from skhsi._mkl.classifier import LpMKLClassifier
 from skhsi._persistence import models
 from skhsi._persistence.values import Spectra, State
 from skhsi._spectral.fingerprints import Fingerprints
-from skhsi._spectral.levels import Levels
 from skhsi._spectral.novelty import Novelty
-from skhsi._spectral.summary import TrainingSummary
+from skhsi._spectral.summary import Levels, TrainingSummary
+from skhsi._spectral_model import SpectralModel
+from skhsi._views import maps
+from skhsi._views.covariates import Covariates
+from skhsi._views.steps import Chain, Whiten
 from skhsi.preprocessing import SNV, ContinuumRemoval, SavitzkyGolay
 from skhsi.resampling import SpectralResampler, WaterBandRemover
 from skhsi.spatial import LocalMeans

@@ -4,18 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from skhsi._compose.replicates import likely_replicates
-from skhsi._compose.views import Basis, Views
-from skhsi._estimators.gp.model import Model
-from skhsi._estimators.mkl.expansion import Expansion, Logits
-from skhsi._estimators.mkl.normalization import NormalizedKernel
+from skhsi._gp.errors import Errors
+from skhsi._gp.likelihood import Cells
+from skhsi._gp.model import Model
+from skhsi._gp.posterior import Posterior, TrainingFit, exact_posterior
+from skhsi._gp.warp import Warp
+from skhsi._mkl.calibration import Calibration
+from skhsi._mkl.expansion import Expansion, Logits
+from skhsi._mkl.normalization import NormalizedKernel
+from skhsi._mkl.svm import SVMs
 from skhsi._persistence.values import Spectra, State
-from skhsi._solvers.gp.errors import Errors
-from skhsi._solvers.gp.likelihood import Cells
-from skhsi._solvers.gp.posterior import Posterior, TrainingFit, exact_posterior
-from skhsi._solvers.gp.warp import Warp
-from skhsi._solvers.mkl.calibration import Calibration
-from skhsi._solvers.mkl.svm import SVMs
+from skhsi._utils.groups import likely_replicates
+from skhsi._views.views import Basis, Views
 
 
 def write_regressor(gp: Any) -> State:

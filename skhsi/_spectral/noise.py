@@ -1,14 +1,14 @@
 """The sensor noise of each band, estimated from the spectra alone."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import linalg
 from scipy.ndimage import grey_closing
 from scipy.stats import beta, chi2, rankdata
 from sklearn.linear_model import RidgeCV
 
-from skhsi._spectral.scaling import band_scales, standardised
-from skhsi._utils.robust import running_median
-from skhsi._utils.sampling import thinned
+from skhsi._spectral.transforms import band_scales, standardised
+from skhsi._utils.sampling import subsampled
 from skhsi._utils.typing import Bools, Floats, Ints
 
 _COMPONENTS = 4
@@ -45,7 +45,7 @@ def noise_variance(X: Floats) -> Floats:
     return np.minimum(_roughness(Z * scale), variance)
 
 
-def quiet_bands(X: Floats) -> Ints:
+def low_noise_bands(X: Floats) -> Ints:
     """The bands, less those that are mostly noise and vary more than the typical clean one.
 
     Such are the water bands of a field spectrum, where reflectance is a ratio of two noises. Noise
@@ -77,13 +77,13 @@ def noise_bands(X: Floats, Y: Floats, bands: Ints) -> Ints:
     it or its square is correlated with the ranks of a target, or with what a ridge regression on
     the quiet bands leaves of them. Columns that are each too weak for that may tell together.
     """
-    quiet = bands[quiet_bands(thinned(X, _MOST_ROWS)[:, bands])]
+    quiet = bands[low_noise_bands(subsampled(X, _MOST_ROWS)[:, bands])]
     noisy = np.setdiff1d(bands, quiet)
     if not len(noisy):
         return noisy
     telling = np.zeros(len(noisy), dtype=bool)
     for y in Y.T:
-        rows = thinned(np.flatnonzero(~np.isnan(y)), _MOST_ROWS)
+        rows = subsampled(np.flatnonzero(~np.isnan(y)), _MOST_ROWS)
         if len(rows) > 3 and np.ptp(y[rows]):
             candidates, others = (standardised(X[np.ix_(rows, own)]) for own in (noisy, quiet))
             telling |= _tell_of(y[rows], candidates, others, _SIGNIFICANCE / Y.shape[1])
@@ -150,3 +150,21 @@ def _excess(spectra: Floats, training: Floats, step: int) -> Floats:
         found = running_median(squares, 3 * _WINDOW) * len(new) / chi2.median(len(new))
     # The factor 2 passes over what sampling alone would give.
     return np.pad(np.maximum(found - 2 * expected, 0), step * _ORDER // 2, mode="edge")
+
+
+def beyond_a_gap(sizes: Floats, least: float, ratio: float, most: int) -> Bools:
+    """The largest sizes, if all are above ``least`` and ``ratio`` times any other.
+
+    They are as many as can be, up to ``most``.
+    """
+    ranked = np.sort(sizes)[::-1][: most + 1]
+    gaps = np.flatnonzero(ranked[:-1] > np.maximum(least, ratio * ranked[1:]))
+    return sizes >= (ranked[gaps[-1]] if len(gaps) else np.inf)
+
+
+def running_median(values: Floats, size: int) -> Floats:
+    """The median of an odd number of neighbours, mirrored at the ends.
+
+    SciPy's filter corrupts memory in release 1.15, and errs on short input in later ones.
+    """
+    return np.median(sliding_window_view(np.pad(values, size // 2, "reflect"), size), axis=1)

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from skhsi._spectral.pairs import row_squares
-from skhsi._spectral.scaling import band_scales, principal_axes
+from skhsi._spectral.transforms import band_scales, principal_axes
+from skhsi._utils.pairs import row_squares
 from skhsi._utils.typing import Bools, Floats
 
 _RIDGE = 1e-3  # As a share of the total variance: smaller directions all count as residual.

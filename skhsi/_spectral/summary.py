@@ -1,15 +1,14 @@
 """What a fitted model remembers of its training spectra: statistics, and none of the spectra."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from skhsi._spectral.junk import screen_scans
-from skhsi._spectral.levels import Levels
-from skhsi._spectral.noise import quiet_bands
+from skhsi._spectral.noise import low_noise_bands
 from skhsi._spectral.novelty import Novelty, without_repeats
-from skhsi._utils.sampling import thinned
+from skhsi._spectral.suspects import screen_scans
+from skhsi._utils.sampling import subsampled
 from skhsi._utils.typing import Bools, Floats
 
 # These limits keep a summary cheap, since a search fits a transformer many times.
@@ -24,6 +23,51 @@ _MOST_IN_A_BATCH = 500
 _TAILS, _SCENE_TAILS = 1.2, 2.0
 #: Values are equal if they differ by less than this share of the typical level.
 EQUAL_WITHIN = 0.01
+
+
+# Shade, water and canopies differ from leaves by up to this; most units differ by ten or more.
+TOLERANCE = 4.0
+MOST_REFLECTANCE = 1.5
+_PAST_PERCENT = 110.0
+
+
+class Levels(NamedTuple):
+    """The mean absolute value of a dark, a typical and a bright spectrum, and the typical peak."""
+
+    dark: float
+    typical: float
+    bright: float
+    peak: float
+    are_bytes: bool | None  # Whole numbers from 0 to 255. None if that is not known.
+
+    @classmethod
+    def of(cls, spectra: Floats) -> "Levels":
+        means = np.abs(spectra).mean(axis=1)
+        dark, typical, bright = np.quantile(means, [0.02, 0.5, 0.98]).tolist()
+        peak = np.quantile(np.median(spectra, axis=0), 0.98)
+        are_bytes = 0 <= spectra.min() <= spectra.max() <= 255 and not (spectra % 1).any()
+        return cls(dark, typical, bright, float(peak), bool(are_bytes))
+
+    def compatible(self, new: "Levels", factor: float, tolerance: float = TOLERANCE) -> bool:
+        """Whether new spectra times ``factor`` could be on this scale."""
+        not_too_bright = new.typical * factor <= self.bright * tolerance
+        return not_too_bright and new.bright * factor >= self.dark / tolerance
+
+    def prefers(self, new: "Levels", rival: float, factor: float) -> bool:
+        """Whether new spectra are nearer to these times ``rival`` than times ``factor``."""
+        return (new.typical**2 * rival * factor < self.typical**2) == (rival > factor)
+
+    @property
+    def could_be_percent(self) -> bool:
+        return MOST_REFLECTANCE < self.typical <= 100
+
+    @property
+    def could_be_bytes(self) -> bool:
+        """Whether values that could be percent are as likely to run from 0 to 255."""
+        return bool(self.are_bytes) or self.peak > _PAST_PERCENT
+
+    def __str__(self) -> str:
+        return f"about {self.typical:.3g}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,11 +113,11 @@ class TrainingSummary:
         n_rows = np.clip(_MOST_VALUES // X.shape[1], _LEAST_ROWS, _MOST_ROWS)
         rows = np.sort(np.random.RandomState(0).permutation(len(X))[:n_rows])
         spectra, measured = filled(X[rows])
-        spectra = spectra[~screen_scans(thinned(spectra.T, _MOST_SCREENED_BANDS).T).junk]
+        spectra = spectra[~screen_scans(subsampled(spectra.T, _MOST_SCREENED_BANDS).T).strange]
         rank = min(len(without_repeats(spectra)) // _ROWS_PER_AXIS, _MOST_AXES)
         if rank == 0:  # Too few to hide each other, so only their level is kept.
             spectra = np.full_like(spectra, np.abs(spectra).mean())
-        quiet = np.isin(np.arange(spectra.shape[1]), quiet_bands(spectra))
+        quiet = np.isin(np.arange(spectra.shape[1]), low_noise_bands(spectra))
         novelty = Novelty.fit(spectra[:, quiet], rank)
         novelty = replace(novelty, axes=novelty.axes.astype(np.float32))
         return cls.around(novelty, spectra, measured, quiet)
@@ -145,7 +189,7 @@ class TrainingSummary:
         ``scene``, the rows must differ from that too: a few plots do not show how much one part of
         a scene differs from the next.
         """
-        batch = self._judged(thinned(X, _MOST_IN_A_BATCH))
+        batch = self._judged(subsampled(X, _MOST_IN_A_BATCH))
         if training is None:
             known = self.simulate(self.count, _TAILS)[:, self.quiet]
         else:

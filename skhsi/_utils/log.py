@@ -1,11 +1,13 @@
-"""The logger for what a run decided or left out. Unless configured, Python prints it to stderr."""
+"""What a run tells its user: notes, and the progress of a slow fit."""
 
 import logging
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from time import monotonic
+from typing import Any, ParamSpec, Self, TypeVar
 
 _LOGGER = logging.getLogger("skhsi")
 _Arguments = ParamSpec("_Arguments")
@@ -59,3 +61,30 @@ def listed(names: Iterable[str], most: int = 10) -> str:
 def how_many(count: int, noun: str, plural: str | None = None) -> str:
     """As in "1 row" and "2,000 rows"."""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+_PATIENCE = 3.0  # Seconds.
+
+
+class Progress:
+    """Prints every message if ``verbose``. If not, a slow fit shows the latest on a terminal."""
+
+    def __init__(self, verbose: bool) -> None:
+        self._verbose, self._start, self._shown = verbose, monotonic(), 0
+
+    def __call__(self, message: str) -> None:
+        if self._verbose:
+            print(message, flush=True)
+        elif monotonic() - self._start > _PATIENCE and sys.stderr and sys.stderr.isatty():
+            self._show(message)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._shown:
+            self._show("")
+
+    def _show(self, message: str) -> None:
+        print(f"\r{message:{self._shown}}\r", end="", file=sys.stderr, flush=True)
+        self._shown = len(message)

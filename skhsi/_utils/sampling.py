@@ -1,15 +1,16 @@
-"""Taking a part of many rows."""
+"""Subsamples of many rows, and the random generators that draw them."""
 
 from typing import Any
 
 import numpy as np
+from sklearn.utils import check_random_state
 
-from skhsi._utils.typing import Ints
+from skhsi._utils.typing import Ints, Seed
 
 _KEPT_OF_A_RARE_CLASS = 50
 
 
-def thinned(rows: Any, most: int) -> Any:
+def subsampled(rows: Any, most: int) -> Any:
     """Evenly spaced rows, no more than ``most`` of them."""
     return rows[:: max(-(-len(rows) // most), 1)]
 
@@ -21,3 +22,8 @@ def stratified_counts(counts: Ints, size: int) -> Ints:
     floor = np.minimum(counts, max(min(_KEPT_OF_A_RARE_CLASS, size // len(counts) // 2), 1))
     share = max(size - floor.sum(), 0) / max((counts - floor).sum(), 1)
     return floor + ((counts - floor) * share).astype(int)
+
+
+def own_random_state(seed: Seed) -> np.random.RandomState:
+    """As ``check_random_state``, but None gives a fresh generator."""
+    return np.random.RandomState() if seed is None else check_random_state(seed)

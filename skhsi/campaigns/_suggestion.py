@@ -8,7 +8,7 @@ import pandas as pd
 from skhsi._apply.matched_table import MatchedTable
 from skhsi._apply.models import predictor_for
 from skhsi._apply.table import beside
-from skhsi._estimators.gp.regressor import MultitaskGPRegressor
+from skhsi._gp.regressor import MultitaskGPRegressor
 from skhsi._utils.log import how_many, listed, note
 from skhsi._utils.outputs import PathLike
 from skhsi._utils.text import plain

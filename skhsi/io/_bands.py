@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skhsi._spectral.band_weights import SAME, band_weights, spacing
+from skhsi._spectral.resampling import SAME, band_weights, spacing
 from skhsi._spectral.units import (
     MICRONS,
     NM,

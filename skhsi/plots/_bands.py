@@ -8,20 +8,18 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from skhsi._compose.covariates import covariates_of
-from skhsi._compose.folds import class_strata
-from skhsi._estimators import wrappers
-from skhsi._estimators.band_groups import BandGroupTransformer
-from skhsi._estimators.gp.regressor import MultitaskGPRegressor
-from skhsi._estimators.spectral_model import band_names
-from skhsi._solvers.bands.partition import stretches
-from skhsi._solvers.bands.proximities import dissimilarity
-from skhsi._spectral.scaling import standardised
+from skhsi._bands.partition import dissimilarity, stretches
+from skhsi._bands.transformer import BandGroupTransformer
+from skhsi._gp.regressor import MultitaskGPRegressor
+from skhsi._spectral.transforms import standardised
 from skhsi._spectral.units import NM, axis_label, axis_of, in_unit, unit_of
 from skhsi._spectral.wavelengths import axis_of_all
+from skhsi._spectral_model import band_names, unwrap
+from skhsi._utils.groups import class_strata
 from skhsi._utils.typing import Floats, Ints
 from skhsi._utils.validation import validated
-from skhsi.plots._displays import Display, trait_labels, transformed, unwrap
+from skhsi._views.covariates import covariates_of
+from skhsi.plots._displays import Display, find_estimator, trait_labels, transformed
 
 _REPORT_FIGURE_SIZE = (9.5, 3.4)
 
@@ -136,7 +134,7 @@ class BandRelevanceDisplay(Display):
         In a pipeline, the bands are the columns that the regressor receives from the steps before
         it. ``wavelengths``, in ``unit``, replace those that the model knows.
         """
-        _, gp = unwrap(model, MultitaskGPRegressor)
+        _, gp = find_estimator(model, MultitaskGPRegressor)
         curves = dict(zip(trait_labels(gp), np.atleast_2d(gp.band_relevance()), strict=True))
         return cls(curves, *_axis(wavelengths, unit, model, gp)).plot(ax)
 
@@ -147,7 +145,7 @@ class BandRelevanceDisplay(Display):
 
 
 def _groups_and_spectra(model: Any, X: ArrayLike) -> tuple[BandGroupTransformer, Floats]:
-    steps, groups = unwrap(model, BandGroupTransformer)
+    steps, groups = find_estimator(model, BandGroupTransformer)
     return groups, validated(groups, transformed(steps, X), reset=False)
 
 
@@ -211,7 +209,7 @@ def relevance_figure(model: Any, samples: Any) -> tuple[Figure, str]:
     any other model the figure shows each band's correlation with the target.
     """
     figure = Figure(_REPORT_FIGURE_SIZE, layout="constrained")
-    ax, (steps, final, _) = figure.add_subplot(), wrappers.unwrap(model)
+    ax, (steps, final, _) = figure.add_subplot(), unwrap(model)
     average = "Bands above the dashed line matter more than the average band."
     if isinstance(final, MultitaskGPRegressor) and not steps:
         BandRelevanceDisplay.from_estimator(model, ax=ax)

@@ -17,11 +17,10 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
-from skhsi._estimators import wrappers
-from skhsi._estimators.gp.regressor import MultitaskGPRegressor
-from skhsi._estimators.mkl.classifier import LpMKLClassifier
-from skhsi._estimators.spectral_model import SpectralModel
-from skhsi._utils import targets
+from skhsi._gp.regressor import MultitaskGPRegressor
+from skhsi._mkl.classifier import LpMKLClassifier
+from skhsi._spectral_model import SpectralModel, unwrap
+from skhsi._utils import validation
 from skhsi._utils.extras import needing
 from skhsi._utils.typing import Floats
 from skhsi.metrics import masked_r2_score
@@ -50,15 +49,15 @@ def disable_mathtext(drawing: Artist) -> None:
         text.set_parse_math(False)
 
 
-def unwrap(model: Any, kind: type) -> tuple[list[Any], Any]:
+def find_estimator(model: Any, kind: type) -> tuple[list[Any], Any]:
     """Find the fitted estimator of class ``kind`` inside any searches, pipelines and wrappers.
 
     Returns the transformers that come before it, and the estimator.
     """
     check_is_fitted(model)
-    steps, model, _ = wrappers.unwrap(model)
+    steps, model, _ = unwrap(model)
     if isinstance(model, SpectralModel):
-        inner, model = unwrap(model, kind)
+        inner, model = find_estimator(model, kind)
         steps += inner
     if not isinstance(model, kind):
         raise TypeError(f"This display needs a {kind.__name__}; got {type(model).__name__}.")
@@ -98,7 +97,7 @@ class KernelWeightsDisplay(Display):
         A term with one kernel for each spectral window, such as ``slope_linear[0]`` and
         ``slope_linear[1]``, gets a single bar with the sum of their weights.
         """
-        _, classifier = unwrap(model, LpMKLClassifier)
+        _, classifier = find_estimator(model, LpMKLClassifier)
         sums: dict[str, float] = {}
         for name, weight in zip(classifier.kernel_names_, classifier.weights_, strict=True):
             term = re.sub(r"\[\d+\]$", "", name)
@@ -127,7 +126,7 @@ class TaskCorrelationDisplay(Display):
     @classmethod
     def from_estimator(cls, model: Any, *, ax: Axes | None = None) -> Self:
         """Show the ``task_correlations_`` of a :class:`~skhsi.MultitaskGPRegressor`."""
-        _, gp = unwrap(model, MultitaskGPRegressor)
+        _, gp = find_estimator(model, MultitaskGPRegressor)
         return cls(gp.task_correlations_, trait_labels(gp)).plot(ax)
 
     def _draw(self, ax: Axes) -> None:
@@ -172,18 +171,18 @@ class PredictionIntervalDisplay(Display):
         ``y`` holds the measured values of all traits, or of one. ``task`` is the name or position
         of the trait to show, by default the first in ``y``. ``coverage`` is that of the intervals.
         """
-        steps, gp = unwrap(model, MultitaskGPRegressor)
+        steps, gp = find_estimator(model, MultitaskGPRegressor)
         names = trait_labels(gp)
-        given = targets.trait_names(y) if hasattr(gp, "target_names_") else None
+        given = validation.trait_names(y) if hasattr(gp, "target_names_") else None
         first = given[0] if given else 0
-        column = targets.position(first if task is None else task, len(names), names)
+        column = validation.position(first if task is None else task, len(names), names)
         if given and names[column] not in given:
             raise ValueError(f"y holds the traits {given}, but not {names[column]!r}.")
-        measured = targets.as_traits(y, "y")
+        measured = validation.as_traits(y, "y")
         has_several_columns = measured.size > len(measured)
         if given or has_several_columns:
             shape = len(measured), len(names)
-            measured = targets.aligned_traits(y, "y", shape, names if given else None)[:, column]
+            measured = validation.aligned_traits(y, "y", shape, names if given else None)[:, column]
         X = transformed(steps, X)
         tables = [gp.predict(X), *gp.predict_interval(X, coverage)]
         predicted, lower, upper = (table.reshape(len(table), -1)[:, column] for table in tables)
@@ -204,7 +203,9 @@ class PredictionIntervalDisplay(Display):
     ) -> Self:
         """Show arrays of shape (n,). Samples whose measured value is NaN are left out."""
         check_consistent_length(measured, predicted, lower, upper)
-        columns = [targets.as_traits(values, "y") for values in (measured, predicted, lower, upper)]
+        columns = [
+            validation.as_traits(values, "y") for values in (measured, predicted, lower, upper)
+        ]
         y, mean, low, high = (values[~np.isnan(columns[0])] for values in columns)
         return cls(y, mean, low, high, name).plot(ax)
 

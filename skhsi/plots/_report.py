@@ -23,7 +23,7 @@ from sklearn.metrics import ConfusionMatrixDisplay
 
 from skhsi._utils.log import how_many, listed
 from skhsi._utils.outputs import PathLike, check_output, check_replaceable, replacing
-from skhsi._utils.sampling import thinned
+from skhsi._utils.sampling import subsampled
 from skhsi.plots._bands import relevance_figure, spectra_figure
 from skhsi.plots._displays import PredictionIntervalDisplay, disable_mathtext
 
@@ -124,7 +124,7 @@ def _traits_figure(predictions: Any) -> Figure:
     rows = int(np.ceil(len(parts) / columns))
     figure = Figure((5.2 * columns, 4.4 * rows), layout="constrained")
     for number, (name, part) in enumerate(parts, start=1):
-        part = thinned(part, _MAX_POINTS)
+        part = subsampled(part, _MAX_POINTS)
         # A model without intervals gets ones of zero width, which are not drawn.
         ends = (part.get(end, part["predicted"]) for end in ("lower", "upper"))
         ax = figure.add_subplot(rows, columns, number)

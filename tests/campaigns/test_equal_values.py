@@ -126,5 +126,5 @@ def test_every_scan_of_a_blank_is_averaged_and_the_white_panel_is_not():
     X[2] += 0.02 * peak  # A trace that is left in the cell.
     X[5] = rng.normal(3, 1e-3, len(x))
     table = read_table(pd.DataFrame(X, columns=x).assign(id=np.arange(63) // 3))
-    assert np.flatnonzero(table.junk).tolist() == [0, 1, 5]
+    assert np.flatnonzero(table.strange).tolist() == [0, 1, 5]
     assert_allclose(table.averaged("id").spectra[:2], [X[:3].mean(axis=0), X[3:5].mean(axis=0)])

@@ -79,7 +79,7 @@ def test_a_summary_scores_without_screening_again(monkeypatch):
     summary = TrainingSummary.of(X)
     expected = TrainingSummary.of(X).novelty_score(X + 0.1)
     monkeypatch.delattr("skhsi._spectral.summary.screen_scans")
-    monkeypatch.delattr("skhsi._spectral.summary.quiet_bands")
+    monkeypatch.delattr("skhsi._spectral.summary.low_noise_bands")
     assert np.array_equal(summary.novelty_score(X + 0.1), expected)
 
 

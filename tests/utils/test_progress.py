@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from skhsi import LpMKLClassifier, MultitaskGPRegressor
-from skhsi._utils import progress
+from skhsi._utils import log as progress
 
 
 @pytest.mark.parametrize("model", [MultitaskGPRegressor(), LpMKLClassifier()])

@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 from sklearn.svm import SVC
 
-from skhsi._compose.folds import class_strata, inner_folds
-from skhsi._compose.replicates import linked
-from skhsi._spectral.scaling import principal_axes
+from skhsi._spectral.transforms import principal_axes
+from skhsi._utils.groups import class_strata, inner_folds, linked
 from skhsi._utils.typing import Floats, Ints
 from skhsi.campaigns._evaluation.folds import Folds
 from skhsi.campaigns._evaluation.pretreatments import (

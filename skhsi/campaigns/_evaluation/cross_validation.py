@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from skhsi._compose.replicates import linked
-from skhsi._estimators.suspects import SuspectWarning
+from skhsi._spectral.suspects import SuspectWarning
+from skhsi._utils.groups import linked
 from skhsi._utils.log import note, with_notes
 from skhsi._utils.typing import Ints
 from skhsi.campaigns._evaluation.folds import Folds, grouped_folds, split

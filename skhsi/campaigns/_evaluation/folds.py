@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from skhsi._compose.folds import class_strata, outer_folds
-from skhsi._compose.replicates import linked
+from skhsi._utils.groups import class_strata, linked, outer_folds
 from skhsi._utils.log import listed, note
 from skhsi._utils.typing import Ints
 from skhsi.campaigns._training.groups import block_side

@@ -11,8 +11,7 @@ from scipy.stats import median_abs_deviation, norm
 from skhsi._apply.matched_table import MatchedTable
 from skhsi._apply.models import checksum, predictor_for
 from skhsi._apply.predictor import Predictor
-from skhsi._estimators.suspects import Suspect, ranked, suspect_scans
-from skhsi._spectral.junk import screen_scans
+from skhsi._spectral.suspects import Suspect, ranked, screen_scans, suspect_scans
 from skhsi._utils.log import how_many, listed, note, with_notes
 from skhsi._utils.outputs import PathLike
 from skhsi._utils.text import plain, spelled_as

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.signal import savgol_filter
 
-from skhsi._spectral.corrections import standard_normal_variate
-from skhsi._spectral.scaling import band_scales
+from skhsi._spectral.transforms import band_scales, standard_normal_variate
 from skhsi._utils.typing import Floats
 
 _LEAST_BANDS = 24  # Fewer do not trace a curve.

@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 
 from skhsi._apply.predictor import Predictor
-from skhsi._compose.covariates import covariates_of
-from skhsi._estimators.training_record import is_recorded, named_values, support_spectra
-from skhsi._estimators.wrappers import entry
 from skhsi._spectral.fingerprints import Fingerprints, rounding_of
+from skhsi._spectral_model import entry
+from skhsi._training_record import is_recorded, named_values, support_spectra
 from skhsi._utils.log import note
 from skhsi._utils.typing import Bools, Floats
+from skhsi._views.covariates import covariates_of
 from skhsi.campaigns._training.groups import recognised
 from skhsi.campaigns._training.samples import TrainingSet, labels_of
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from skhsi._spectral.band_weights import band_weights, spacing
 from skhsi._spectral.noise import excess_noise
+from skhsi._spectral.resampling import band_weights, spacing
 from skhsi._spectral.units import Axis, check_comparable, check_optical
 from skhsi._utils.log import note
 from skhsi._utils.typing import Floats

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skhsi._compose.replicates import likely_replicates, linked, split_by_value
-from skhsi._estimators.training_record import value_text
+from skhsi._training_record import value_text
+from skhsi._utils.groups import likely_replicates, linked, split_by_value
 from skhsi._utils.log import note
 from skhsi._utils.text import plain
 from skhsi._utils.typing import Bools, Floats, Ints

@@ -9,7 +9,7 @@ import numpy as np
 from rasterio.windows import Window
 from scipy import ndimage
 
-from skhsi._compose.replicates import connected
+from skhsi._utils.groups import connected
 from skhsi._utils.log import note
 from skhsi._utils.typing import Floats, Ints
 from skhsi.campaigns._training.limits import MAX_CLASSES, drawn

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from rasterio.windows import Window
 
-from skhsi._compose.replicates import connected
+from skhsi._utils.groups import connected
 from skhsi._utils.log import how_many, listed, note
 from skhsi._utils.typing import Bools, Floats, Ints
 from skhsi.campaigns._training.label_image import SIDE

@@ -10,19 +10,18 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import has_fit_parameter
 
-from skhsi._compose.covariates import Covariates
-from skhsi._estimators.gp.regressor import MultitaskGPRegressor
-from skhsi._estimators.mkl.classifier import LpMKLClassifier
-from skhsi._estimators.spectral_model import SpectralModel
-from skhsi._estimators.suspects import Suspect, SuspectWarning, warn_of_gross
-from skhsi._estimators.training_record import Labels, sample_record, support_labels
-from skhsi._estimators.wrappers import unwrap
+from skhsi._gp.regressor import MultitaskGPRegressor
+from skhsi._mkl.classifier import LpMKLClassifier
 from skhsi._spectral.summary import TrainingSummary
+from skhsi._spectral.suspects import Suspect, SuspectWarning, warn_of_gross
 from skhsi._spectral.units import in_unit
+from skhsi._spectral_model import SpectralModel, unwrap
+from skhsi._training_record import Labels, sample_record, support_labels
 from skhsi._utils.log import listed
 from skhsi._utils.text import spelled_as
 from skhsi._utils.typing import Floats, Ints
 from skhsi._utils.validation import label_text
+from skhsi._views.covariates import Covariates
 from skhsi.campaigns._training.suspects import suspect_table
 from skhsi.io import Bands
 from skhsi.io._rasters.raster import Grid
@@ -224,8 +223,8 @@ class TrainingSet:
         suspects, y = self.suspects(model), self.y.copy()
         for sample, trait in suspects.loc[suspects["left_out"], "trait"].dropna().items():
             y.loc[sample, trait] = np.nan
-        junk = suspects.index[suspects["gross"] & (suspects["kind"] == "scan")].tolist()
-        return replace(self, y=y).take(np.delete(np.arange(len(y)), junk))
+        strange = suspects.index[suspects["gross"] & (suspects["kind"] == "scan")].tolist()
+        return replace(self, y=y).take(np.delete(np.arange(len(y)), strange))
 
     def _suspects(self, model: Any) -> list[Suspect]:
         found: list[Suspect] = getattr(unwrap(model)[1], "suspects", list)()

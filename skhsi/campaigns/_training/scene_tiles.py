@@ -11,8 +11,8 @@ from rasterio.windows import Window
 from skhsi._apply.matching import Match, has_data
 from skhsi._apply.scale import common_scale
 from skhsi._apply.source import Source
-from skhsi._spectral.levels import Levels
-from skhsi._utils.sampling import thinned
+from skhsi._spectral.summary import Levels
+from skhsi._utils.sampling import subsampled
 from skhsi._utils.typing import Floats
 from skhsi.campaigns._training.bands import trained_bands
 from skhsi.io import Bands, open_scene
@@ -79,7 +79,7 @@ class SceneTiles(Tiles):
                 reference = source
             self.matches[tile] = replace(match, factor=_scale_factor(reference, source))
             samples.append(source.sample * self.matches[tile].factor)
-        self.sample = thinned(np.concatenate(samples), 2 * _SAMPLE_SIZE)
+        self.sample = subsampled(np.concatenate(samples), 2 * _SAMPLE_SIZE)
         for tile in set(range(len(self))) - set(self._with_data):
             # An empty tile reads as no data in any band, so take its first band throughout.
             self.matches[tile] = Match(np.zeros(bands.good.sum(), np.intp))
@@ -100,7 +100,7 @@ class SceneTiles(Tiles):
                 raise
             return
         size = max(_SAMPLE_SIZE // len(self), _MIN_SAMPLE_PER_TILE)
-        sample = thinned(source.sample, size).copy()  # A view would keep the whole sample alive.
+        sample = subsampled(source.sample, size).copy()  # A view would keep the whole sample alive.
         self._with_data[tile] = source._replace(bands=scene.usable, sample=sample)
         if len(self._with_data) == 1:
             self._n_blank_bands = int((scene.bands.good & ~scene.usable.good).sum())

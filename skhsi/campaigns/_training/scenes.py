@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from skhsi._apply.covariate_images import CovariateImages
-from skhsi._compose.replicates import distinct_rows, linked
+from skhsi._utils.groups import distinct_rows, linked
 from skhsi._utils.log import note, with_notes
 from skhsi._utils.outputs import PathLike
 from skhsi.campaigns._training.bands import seen_like

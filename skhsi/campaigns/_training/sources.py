@@ -10,8 +10,8 @@ import pandas as pd
 
 from skhsi._apply.scale import common_scale
 from skhsi._apply.source import Source
-from skhsi._compose.replicates import linked
-from skhsi._estimators.training_record import named_values
+from skhsi._training_record import named_values
+from skhsi._utils.groups import linked
 from skhsi._utils.typing import Ints
 from skhsi.campaigns._training.groups import recognised
 from skhsi.campaigns._training.samples import TrainingSet, labels_of

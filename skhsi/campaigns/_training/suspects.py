@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from skhsi._estimators.suspects import Suspect
+from skhsi._spectral.suspects import Suspect
 
 _MOST_SHOWN = 30
 

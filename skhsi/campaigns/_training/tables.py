@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skhsi._compose.replicates import distinct_rows, linked
 from skhsi._spectral.units import describe
+from skhsi._utils.groups import distinct_rows, linked
 from skhsi._utils.log import how_many, listed, note, with_notes
 from skhsi._utils.outputs import PathLike
 from skhsi._utils.text import plain
@@ -135,7 +135,7 @@ def _samples(
     counted = found.labelled[join.owner] & table.scanned
     _check_no_gaps(table, counted)
     digests = join.by_owner(table.digests)
-    if join.lab is not None and not counted.all() and (spare := table.junk & ~counted).any():
+    if join.lab is not None and not counted.all() and (spare := table.strange & ~counted).any():
         places = listed(map(table.place, np.flatnonzero(spare)))
         note(f"Like no other scan of {table.path}, as a white reference is, and unused: {places}.")
     table = join.averaged(table)

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from rasterio.windows import Window
 
 from skhsi._utils.outputs import PathLike
-from skhsi._utils.sampling import thinned
+from skhsi._utils.sampling import subsampled
 from skhsi._utils.typing import Floats
 from skhsi.io._bands import Bands
 from skhsi.io._rasters.envi import is_library
@@ -180,7 +180,7 @@ class Scene:
             if len(sample.spectra) >= _MIN_SAMPLED_SPECTRA:
                 break
             if not self.is_gap(window):
-                found.append(thinned(self._spectra_with_data(window), 4096))
+                found.append(subsampled(self._spectra_with_data(window), 4096))
                 sample = _Sample(*self.encoding.without_fill(np.concatenate(found)))
         return sample
 
@@ -196,7 +196,7 @@ class Scene:
             if top < bottom and left < right
             for patch in sample_windows(bottom - top, right - left, len(self.bands))
         ]
-        return thinned(in_tiles, _MAX_MOSAIC_PATCHES) or patches
+        return subsampled(in_tiles, _MAX_MOSAIC_PATCHES) or patches
 
     def _spectra_with_data(self, window: Window) -> Floats:
         stored, unmasked = self._raster.read(window, np.arange(len(self.bands)))

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from skhsi._spectral.junk import screen_scans
+from skhsi._spectral.suspects import screen_scans
 from skhsi._utils.log import how_many, listed, note
-from skhsi._utils.sampling import thinned
+from skhsi._utils.sampling import subsampled
 from skhsi._utils.typing import Bools, Floats, Ints
 from skhsi.io._bands import Bands
 from skhsi.io._tables.sheet import Sheet, samples_of
@@ -53,7 +53,7 @@ class SpectralTable(Sheet):
     @property
     def sample(self) -> Floats:
         """Up to a few thousand of the spectra in :attr:`scanned`, evenly spaced."""
-        return thinned(self.spectra[self.scanned], 6400)
+        return subsampled(self.spectra[self.scanned], 6400)
 
     @property
     def usable(self) -> Bands:
@@ -61,12 +61,12 @@ class SpectralTable(Sheet):
         return without_blank_bands(self.bands, self.sample)
 
     @cached_property
-    def junk(self) -> Bools:
+    def strange(self) -> Bools:
         """Which rows are invalid scans, such as a white reference, and not scans of a sample."""
         values = self.spectra[:, self.bands.good]
         complete = self.scanned & ~np.isnan(values).any(axis=1)
         invalid = np.zeros(len(values), bool)
-        invalid[complete] = screen_scans(values[complete]).junk
+        invalid[complete] = screen_scans(values[complete]).strange
         return invalid
 
     @property
@@ -133,12 +133,12 @@ class SpectralTable(Sheet):
         return replace(self, columns=columns, spectra=spectra)
 
     def _contradicted(self, samples: Ints) -> Bools:
-        """The junk scans that lie far from the sound scans of their sample.
+        """The strange scans that lie far from the sound scans of their sample.
 
         The scans of a blank or of a rare surface all lie far from the usual, but near each other.
         """
-        values, sound = self.spectra[:, self.bands.good], self.scanned & ~self.junk
-        contradicted = self.junk & np.isin(samples, samples[sound])
+        values, sound = self.spectra[:, self.bands.good], self.scanned & ~self.strange
+        contradicted = self.strange & np.isin(samples, samples[sound])
         usual = pd.DataFrame(values[sound]).mean().to_numpy()
         for row in np.flatnonzero(contradicted):
             others = values[sound & (samples == samples[row])].mean(axis=0)

@@ -1,0 +1,198 @@
+"""The partition of bands into contiguous groups of least dissimilarity.
+
+A group costs the sum of its pairs' dissimilarities divided by its size. For squared Euclidean
+distance, that is the squared error of replacing its bands by their mean.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+from scipy import linalg
+from scipy.spatial.distance import pdist, squareform
+
+from skhsi._spectral.noise import running_median
+from skhsi._utils.pairs import Pairs
+from skhsi._utils.typing import Floats, Ints
+
+_GAP_IN_STEPS = 2.5
+_MOST_AUTOMATIC_GROUPS = 50
+
+
+def stretches(wavelengths: Floats, max_gap: float | None) -> Ints:
+    """Number the runs of bands that no gap interrupts, giving each band its run's number.
+
+    Without ``max_gap``, a gap is a step much longer than those around it, whatever the unit. The
+    direction is ignored, so the short step back between overlapping detectors is no gap.
+    """
+    steps = np.abs(np.diff(wavelengths))
+    limit: float | Floats = np.inf if max_gap is None else max_gap
+    if max_gap is None and steps.any():
+        nearby = running_median(steps, size=9)
+        limit = _GAP_IN_STEPS * np.maximum(nearby, np.median(steps[steps > 0]))
+    return np.concatenate([[0], np.cumsum(steps > limit)])
+
+
+def partition(
+    dissimilarity: Floats,
+    stretch: Ints,
+    n_groups: int | None,
+    min_size: int | None,
+    max_size: int | None,
+) -> Ints:
+    """The group of each band in the best partition. ``None`` asks for the automatic value."""
+    n_bands, lengths = len(stretch), np.bincount(stretch)
+    max_size = min(max_size or n_bands, n_bands)
+    if min_size is None:
+        smallest = np.minimum(_automatic_min_size(lengths, n_groups, max_size), lengths)
+    else:
+        smallest = np.full_like(lengths, min_size)
+    counts = _possible_counts(lengths, smallest, max_size)
+    if not counts or (n_groups is not None and n_groups not in counts):
+        raise ValueError(
+            f"Cannot split {n_bands} bands into {n_groups or 'any number of'} groups of "
+            f"{smallest.min()} to {max_size} bands"
+            + (f" without crossing the {len(lengths) - 1} wavelength gap(s)" if stretch[-1] else "")
+            + (f": n_groups must be from {counts[0]} to {counts[-1]}." if counts else ".")
+        )
+    most = n_groups or max(counts[0], min(counts[-1], n_bands // 2, _MOST_AUTOMATIC_GROUPS))
+    totals, starts = _best_partitions(_costs(dissimilarity, stretch, smallest, max_size), most)
+    labels = np.empty(n_bands, dtype=np.intp)
+    stop = n_bands
+    for group in reversed(range(n_groups or _automatic_count(totals, n_bands))):
+        start = starts[group, stop - 1]
+        labels[start:stop] = group
+        stop = start
+    return labels
+
+
+def _possible_counts(lengths: Ints, smallest: Ints, max_size: int) -> range:
+    fewest, most = -(-lengths // max_size), lengths // smallest
+    return range(fewest.sum(), most.sum() + 1) if (fewest <= most).all() else range(0)
+
+
+def _automatic_min_size(lengths: Ints, n_groups: int | None, max_size: int) -> int:
+    """A floor that keeps noisy bands, unlike all their neighbours, from taking a group each."""
+    n_bands = int(lengths.sum())
+    wanted = (
+        round(n_bands / n_groups / 3) if n_groups else max(min(3, n_bands // 10), n_bands // 40)
+    )
+    for size in range(wanted, 1, -1):
+        counts = _possible_counts(lengths, np.minimum(size, lengths), max_size)
+        if counts and (n_groups is None or n_groups in counts):
+            return size
+    return 1
+
+
+def _costs(dissimilarity: Floats, stretch: Ints, smallest: Ints, max_size: int) -> Floats:
+    """The cost of each group by its [last, first] band, infinite where it is not allowed."""
+    # Sums only: differences of running totals would round small groups' costs away.
+    within = np.tril(dissimilarity, -1).cumsum(axis=0)[:, ::-1].cumsum(axis=1)[:, ::-1]
+    band = np.arange(len(stretch))
+    size = band[:, None] - band + 1
+    allowed = (size >= smallest[stretch]) & (size <= max_size) & (stretch[:, None] == stretch)
+    return np.divide(within, size, out=np.full(size.shape, np.inf), where=allowed)
+
+
+def _best_partitions(costs: Floats, most: int) -> tuple[Floats, Ints]:
+    """Dynamic programming over 1 to ``most`` groups.
+
+    Returns the least cost of all bands for each count, and by [count − 1, band] where the last
+    group starts in the best partition that ends at that band.
+    """
+    n_bands = len(costs)
+    totals, starts = np.empty(most), np.empty((most, n_bands), dtype=np.intp)
+    before = np.full(n_bands + 1, np.inf)  # The least cost of the bands before each one.
+    before[0] = 0
+    for count in range(most):
+        candidates = costs + before[:-1]
+        starts[count] = candidates.argmin(axis=1)
+        before[0], before[1:] = np.inf, candidates[np.arange(n_bands), starts[count]]
+        totals[count] = before[-1]
+    return totals, starts
+
+
+def _automatic_count(totals: Floats, n_bands: int) -> int:
+    """The count past which a group no longer cuts the cost for each merged band by enough."""
+    price = max(0.01, 2 / n_bands)  # Splitting mere noise gains less than 2 / n_bands.
+    counts = np.arange(1, len(totals) + 1)
+    rounding = 1e-6 * totals[np.isfinite(totals)].max() or 1.0
+    residual = np.maximum(totals, rounding) / np.maximum(n_bands - counts, 1)
+    return int(counts[np.argmin(np.log(residual) + price * counts)])
+
+
+Proximity: TypeAlias = str | Callable[[Floats, Floats], float]
+
+
+def _bhattacharyya(bands: Floats) -> Floats:
+    """The distance between normal distributions fitted to the values of each band."""
+    mean, variance = bands.mean(axis=1), bands.var(axis=1)
+    # A constant band would be infinitely far from every other.
+    variance = np.maximum(variance, 1e-6 * variance.mean() or 1.0)
+    total = variance[:, None] + variance
+    spread = np.sqrt(variance)
+    distance = (mean[:, None] - mean) ** 2 / (4 * total)
+    return distance + np.log1p((spread[:, None] - spread) ** 2 / (2 * np.outer(spread, spread))) / 2
+
+
+_NAMED: dict[str, Callable[[Floats], Floats]] = {
+    "sqeuclidean": lambda bands: Pairs(bands).squared_distance,
+    "correlation": lambda bands: Pairs(bands).correlation_distance,
+    "spectral_angle": lambda bands: Pairs(bands).angle,
+    "bhattacharyya": _bhattacharyya,
+    "jeffries_matusita": lambda bands: -2 * np.expm1(-_bhattacharyya(bands)),
+}
+
+
+def dissimilarity(X: Floats, proximity: Proximity | Sequence[Proximity]) -> Floats:
+    """The dissimilarity of the columns of ``X``, of shape (n_bands, n_bands).
+
+    Several proximities are each scaled to a mean of one, so that units do not count, and
+    then averaged.
+    """
+    if isinstance(proximity, list | tuple) and proximity:
+        parts = [dissimilarity(X, item) for item in proximity]
+        return np.mean([part / (part.mean() or 1.0) for part in parts], axis=0)
+    if callable(proximity):
+        matrix = squareform(pdist(X.T.copy(), proximity))
+    elif isinstance(proximity, str) and proximity in _NAMED:
+        matrix = _NAMED[proximity](X.T)
+    else:
+        raise ValueError(
+            f"proximity must be one of {list(_NAMED)}, a function of two bands, or a list of "
+            f"these; got {proximity!r}."
+        )
+    if not np.isfinite(matrix).all() or matrix.min() < -1e-12 * max(matrix.max(), 1):
+        raise ValueError(f"proximity {proximity!r} gives negative, NaN or infinite values.")
+    return np.maximum(matrix, 0)
+
+
+_SHRINKAGE = 1e-3
+
+
+def representative_weights(dissimilarity: Floats) -> Floats:
+    """Weights that sum to one, inverse to each band's dissimilarity to the rest of its group."""
+    distance = dissimilarity.sum(axis=1)
+    weights = 1 / np.maximum(distance, 1e-12 * distance.max() or 1.0)
+    return weights / weights.sum()
+
+
+def discriminant_direction(X: Floats, y: Ints) -> Floats:
+    """Fisher's unit direction of greatest scatter between classes over scatter within them.
+
+    The scatter within is shrunk towards a sphere, the more so the fewer samples there are for
+    each band. Bands that tell no classes apart get equal weights.
+    """
+    n_samples, n_bands = X.shape
+    X = X - X.mean(axis=0)
+    counts = np.bincount(y)
+    means = np.array([X[y == label].mean(axis=0) for label in range(len(counts))])
+    residuals = X - means[y]
+    between, within = (means.T * counts) @ means, residuals.T @ residuals
+    if np.trace(between) <= 1e-20 * np.trace(within):
+        return np.full(n_bands, n_bands**-0.5)
+    ridge = (_SHRINKAGE * np.trace(within) + 1e-12 * np.trace(between)) / n_bands
+    ridge *= 1 + 100 * n_bands / n_samples
+    top = [n_bands - 1, n_bands - 1]
+    direction = linalg.eigh(between, within + ridge * np.eye(n_bands), subset_by_index=top)[1][:, 0]
+    return direction / linalg.norm(direction) * np.sign(direction[np.abs(direction).argmax()])

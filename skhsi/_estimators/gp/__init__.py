@@ -1,1 +1,0 @@
-"""The regressor: its interface, and the order in which it calls the solvers."""

@@ -1,0 +1,332 @@
+"""The classifier that fuses kernels by ℓp-norm multiple kernel learning."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import fields
+from functools import partial
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state, check_X_y
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
+
+from skhsi._mkl.hinge import fit_hinge
+from skhsi._mkl.normalization import METHODS
+from skhsi._mkl.samples import Samples, distinct_samples
+from skhsi._mkl.settings import Settings
+from skhsi._mkl.squared import fit_squared
+from skhsi._spectral.noise import noise_bands
+from skhsi._spectral.summary import TrainingSummary
+from skhsi._spectral.suspects import SuspectsMixin, screen_scans, suspect_scans
+from skhsi._utils.groups import class_strata
+from skhsi._utils.log import Progress
+from skhsi._utils.memory import check_budget
+from skhsi._utils.typing import Bools, Floats, Ints, Seed
+from skhsi._views.covariates import Covariates
+from skhsi._views.defaults import classifier_terms
+from skhsi._views.terms import KernelsEstimator, Table, Term, parse_terms, resolve_terms
+from skhsi.spatial import LocalMeans
+
+
+class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
+    """A kernel classifier that learns how much each of several kernels counts.
+
+    The kernel is K = Σ θ_m K_m, with θ ≥ 0 and ‖θ‖_p ≤ 1, and every class shares the weights θ.
+    They, C and the probabilities are judged on features from transformers that did not see the
+    row's label. The defaults need no tuning and no preprocessing.
+
+    Like ``SVC``, a fitted model holds the spectra of its support vectors, ``support_``. Under the
+    squared loss those are all the samples, unless the model is large.
+
+    Parameters
+    ----------
+    kernels : list, optional
+        Each item is a kernel on all columns, or a ``(name, transformer, kernel)`` triple whose
+        middle is a transformer, "passthrough" or a selection of columns. By default, kernels on
+        band groups, on windows of the spectrum and its slope, and on a data frame's covariates;
+        ``(name, columns, "default")`` puts those beside your own.
+    spatial : LocalMeans, optional
+        Says that ``X`` holds its features, as ``cube_to_samples`` gives them. The default kernels
+        then include one for each window, and image mapping computes the same features.
+    loss : {"auto", "squared", "hinge"}, default="auto"
+        "squared" regresses the classes' indicators, with weights judged on held-out rows. "hinge"
+        is the paper's SVM, whose weights minimise its training objective. "auto" is "squared" with
+        the default kernels, unless ``width_grid`` or ``normalization`` needs "hinge".
+    p : float, default=1.3
+        From 1, which gives the most unequal weights, to ``np.inf``, which is the plain sum.
+    C : float or "auto", default="auto"
+        The cost of an error, which "auto" learns. The squared loss takes it as an upper limit.
+    outliers : {"robust", "keep"}, default="robust"
+        "robust" keeps strange scans out of the views' statistics and the held-out scores, and
+        gives no weight to bands of noise that tell nothing of the classes. They still train.
+        "keep" uses every value as it is.
+    probability : bool, default=True
+        Offer ``predict_proba``. Under the hinge loss that takes up to five more SVM fits.
+    normalization : {"multiplicative", "spherical", None}, default="multiplicative"
+        Scale each kernel to unit variance in its feature space, or to a unit diagonal.
+    width_grid : array-like of float, optional
+        Try each kernel with its length scale times each of these factors, and keep the best of
+        each view by three-fold SVM accuracy on the training data. By default widths stay as given.
+    n_best : int, default=1
+        How many kernels ``width_grid`` keeps for each view. Kernels with equal transformers, or
+        the same columns, compete as one view.
+    class_weight : dict or "balanced", optional
+        A factor on ``C`` for each class.
+    tol : float, default=1e-4
+        The ``duality_gap_`` at which to stop.
+    max_iter : int, default=100
+        The most fits in the search for weights. Stopping here gives a ``ConvergenceWarning``.
+    n_inducing : int, optional
+        Use the large model, in which every sample trains but at most this many serve as support
+        vectors. By default the model is exact if that fits into ``memory_gb``, and large if not.
+    memory_gb : float, default=2.0
+        The working memory that a fit may plan to use, besides copies of X.
+    verbose : bool, default=False
+        Print every step of a fit. Without it, a slow fit shows its latest step on a terminal.
+    random_state : int or RandomState, optional
+        Seeds the inner folds and the large model's draws, which are otherwise fixed, and any
+        transformer without a seed.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The classes that have positive weight.
+    C_ : float
+    weights_ : ndarray of shape (n_kernels,)
+    kernel_names_ : list of str
+        In the order of ``weights_``. A selected width appends its factor, as in "coarse*0.5".
+    kernels_ : list of (name, transformer, kernel)
+        In the same order, with the fitted transformers (or column indices) and the final widths.
+    width_scores_ : dict of str to float
+        The held-out accuracy of every candidate of ``width_grid``.
+    support_ : ndarray of shape (n_support,)
+        The rows of the training data that are support vectors.
+    noise_bands_ : ndarray of int
+        The columns of ``X`` that the default terms give no weight.
+    n_inducing_ : int or None
+        None for the exact model.
+    objective_, duality_gap_ : float
+        Of the problem that gave the weights. The gap is relative to the objective. Under the
+        squared loss it is instead the gain for each row that a further step promises.
+    n_iter_ : int
+        The number of fits that it took.
+    training_summary_ : TrainingSummary
+        Statistics of the training spectra, by which maps check the scale and mark unlike ones.
+
+    References
+    ----------
+    Kloft, Brefeld, Sonnenburg and Zien 2011, for ℓp-norm multiple kernel learning; Hastie,
+    Tibshirani and Buja 1994, for discriminant analysis of regression scores.
+
+    Islam, Anderson, Ball and Younan, Fusion of diverse features and kernels using ℓp-norm based
+    multiple kernel learning in hyperspectral image processing.
+
+    Examples
+    --------
+    >>> from skhsi.kernels import SquaredExponential
+    >>> X = np.random.default_rng(0).normal(size=(80, 4))
+    >>> y = np.hypot(X[:, 0], X[:, 1]) > 1.2
+    >>> kernel = SquaredExponential(2.0)
+    >>> views = [("signal", [0, 1], kernel), ("noise", [2, 3], kernel)]
+    >>> LpMKLClassifier(views, p=1).fit(X, y).weights_.round()
+    array([1., 0.])
+    """
+
+    def __init__(
+        self,
+        kernels: Sequence[Any] | None = None,
+        *,
+        spatial: LocalMeans | None = None,
+        loss: str = "auto",
+        p: float = 1.3,
+        C: float | str = "auto",
+        outliers: str = "robust",
+        probability: bool = True,
+        normalization: str | None = "multiplicative",
+        width_grid: ArrayLike | None = None,
+        n_best: int = 1,
+        class_weight: dict[Any, float] | str | None = None,
+        tol: float = 1e-4,
+        max_iter: int = 100,
+        n_inducing: int | None = None,
+        memory_gb: float = 2.0,
+        verbose: bool = False,
+        random_state: Seed = None,
+    ) -> None:
+        self.kernels = kernels
+        self.spatial = spatial
+        self.loss = loss
+        self.p = p
+        self.C = C
+        self.outliers = outliers
+        self.probability = probability
+        self.normalization = normalization
+        self.width_grid = width_grid
+        self.n_best = n_best
+        self.class_weight = class_weight
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_inducing = n_inducing
+        self.memory_gb = memory_gb
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Learn from ``X``, of shape (n_samples, n_bands), and its classes ``y``.
+
+        A weight of k equals k repeats of a sample. Transformers see each distinct sample once.
+        Rows that share a value in ``groups``, such as the pixels of a field, stay together
+        whenever the fit holds rows out.
+        """
+        settings = self._settings(progress := Progress(self.verbose))
+        self._covariates = Covariates.of(X) if self.spatial is None else Covariates()
+        rows = self._covariates.encoded(self, X, reset=True)
+        _, labels = check_X_y(rows, y, estimator=self)
+        check_classification_targets(labels)
+        n_bands, seed = self._n_bands(self.n_features_in_), self.random_state
+        scans = screen_scans(self._covariates.spectra(rows[:, :n_bands]), labels)
+        samples = distinct_samples(rows, labels, sample_weight, self.class_weight, groups)
+        robust = self.outliers == "robust"
+        if robust:
+            samples = samples._replace(regular=_regular(samples, scans.strange))
+        self._keep_suspects(suspect_scans(scans), X, robust)
+        self.noise_bands_ = np.empty(0, dtype=np.intp)
+        table = Table(samples.X[samples.regular], self._covariates, X)
+        terms = resolve_terms(self.kernels, partial(self._default_terms, samples), table, seed)
+        rng = check_random_state(0 if seed is None else seed)
+        solve = fit_hinge if self._loss() == "hinge" else fit_squared
+        with progress:
+            fit = solve(terms, samples, settings, rng)
+        if fit.found.gap > self.tol:
+            warnings.warn(
+                f"The gap is still {fit.found.gap:.2g} after max_iter={self.max_iter} fits, above "
+                f"tol={self.tol:g}. Raise max_iter or tol.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        self.classes_, self.support_ = np.sort(samples.classes), samples.rows[fit.support]
+        self.expansion_, self.kernels_ = fit.expansion, fit.kernels
+        self.n_inducing_ = fit.n_inducing
+        self.kernel_names_ = [name for name, _, _ in fit.kernels]
+        self.weights_, self.C_, self.objective_, self.duality_gap_, self.n_iter_ = fit.found
+        self.width_scores_ = fit.width_scores or {}
+        self.training_summary_ = TrainingSummary.of(
+            self._covariates.spectra(samples.X[:, :n_bands])
+        )
+        return self
+
+    def decision_function(self, X: ArrayLike) -> Floats:
+        """Scores of shape (n_samples, n_classes): logits, or the SVMs' votes and margins.
+
+        With two classes, the log odds or the margin of ``classes_[1]``, of shape (n_samples,).
+        """
+        check_is_fitted(self, "expansion_")
+        return self.expansion_.decide(self._spectra(X))
+
+    @available_if(lambda self: self.probability)
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        """Probabilities of shape (n_samples, n_classes), highest for the class of ``predict``."""
+        check_is_fitted(self, "expansion_")
+        return self.expansion_.probabilities(self._spectra(X))
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        """The class of highest score for each row."""
+        scores = self.decision_function(X)
+        return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(1)]
+
+    def novelty_score(self, X: ArrayLike) -> Floats:
+        """How far each spectrum lies outside the training set. Above 1 means unlike it.
+
+        About 1% of spectra like the training ones score above 1. Spatial features do not count.
+        """
+        check_is_fitted(self, "expansion_")
+        return self.training_summary_.novelty_score(self._covariates.spectra(self._spectra(X)))
+
+    def _spectra(self, X: ArrayLike) -> Floats:
+        # Blocks are converted to floats in turn.
+        return self._covariates.encoded(self, X, reset=False, dtype="numeric")
+
+    def _default_terms(self, samples: Samples, table: Table, columns: Ints) -> list[Term]:
+        further = [] if self.spatial is None else self.spatial.block_names[1:]
+        self._n_bands(len(columns))
+        if self.outliers == "robust":
+            blocks = table.split(columns)[0].reshape(len(further) + 1, -1)
+            indicators = class_strata(samples.y[samples.regular]).astype(float)
+            noise = noise_bands(table.X, indicators, blocks[0])
+            self.noise_bands_ = np.union1d(self.noise_bands_, blocks[:, np.isin(blocks[0], noise)])
+        columns = columns[~np.isin(columns, self.noise_bands_)]
+        return classifier_terms(table, columns, further, self._loss() == "squared")
+
+    def _loss(self) -> str:
+        if self.loss not in ("auto", "squared", "hinge"):
+            raise ValueError(f"loss must be 'auto', 'squared' or 'hinge'; got {self.loss!r}.")
+        needs_hinge = self.width_grid is not None or self.normalization == "spherical"
+        if self.loss == "squared" and needs_hinge:
+            raise ValueError("width_grid and spherical normalization need loss='hinge'.")
+        if self.loss != "auto":
+            return self.loss
+        given = (
+            ["default"] if self.kernels is None else [t.kernel for t in parse_terms(self.kernels)]
+        )
+        has_defaults = any(isinstance(kernel, str) for kernel in given)
+        return "squared" if has_defaults and self.normalization and not needs_hinge else "hinge"
+
+    def _n_bands(self, n_columns: int) -> int:
+        n_blocks = 1 if self.spatial is None else self.spatial.n_blocks
+        if n_columns % n_blocks:
+            raise ValueError(
+                f"X has {n_columns} columns, which are not the {n_blocks} blocks of bands that "
+                f"{self.spatial!r} gives. Build X with cube_to_samples(..., spatial)."
+            )
+        return n_columns // n_blocks
+
+    def _settings(self, progress: Progress) -> Settings:
+        """The parameters. A value that is out of range is refused."""
+        check_budget(self.memory_gb)
+        if not (isinstance(self.p, Real) and self.p >= 1):
+            raise ValueError(f"p must be at least 1 (np.inf is allowed); got {self.p!r}.")
+        if not (_positive(self.C) or (isinstance(self.C, str) and self.C == "auto")):
+            raise ValueError(f"C must be a positive, finite number or 'auto'; got {self.C!r}.")
+        if not _positive(self.tol):
+            raise ValueError(f"tol must be a positive, finite number; got {self.tol!r}.")
+        if self.outliers not in ("robust", "keep"):
+            raise ValueError(f"outliers must be 'robust' or 'keep'; got {self.outliers!r}.")
+        if not isinstance(self.probability, bool | np.bool_):
+            raise ValueError(f"probability must be True or False; got {self.probability!r}.")
+        if not (self.spatial is None or isinstance(self.spatial, LocalMeans)):
+            raise ValueError(f"spatial must be a LocalMeans or None; got {self.spatial!r}.")
+        for name in ("n_best", "max_iter", "n_inducing"):
+            value = getattr(self, name)
+            if name == "n_inducing" and value is None:
+                continue
+            if not (isinstance(value, Integral) and value >= 1):
+                raise ValueError(f"{name} must be a positive integer; got {value!r}.")
+        if self.normalization not in METHODS:
+            raise ValueError(f"normalization must be one of {METHODS}; got {self.normalization!r}.")
+        grid = np.asarray([1] if self.width_grid is None else self.width_grid)
+        numbers = grid.ndim == 1 and grid.size and grid.dtype.kind in "iuf"
+        if not (numbers and (np.isfinite(grid) & (grid > 0)).all()):
+            raise ValueError(f"width_grid must list positive factors; got {self.width_grid!r}.")
+        return Settings(*(getattr(self, field.name) for field in fields(Settings)[:-1]), progress)
+
+
+def _regular(samples: Samples, strange: Bools) -> Bools:
+    """The samples that are no strange, and all those of a class that has no other."""
+    regular = ~strange[samples.rows]
+    return regular | (np.bincount(samples.y, regular) == 0)[samples.y]
+
+
+def _positive(value: object) -> bool:
+    return isinstance(value, Real) and 0 < float(value) < np.inf

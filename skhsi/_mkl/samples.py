@@ -1,0 +1,132 @@
+"""The training set in a canonical form."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.utils import check_array
+from sklearn.utils.class_weight import compute_class_weight
+
+from skhsi._utils.groups import Fold, class_strata, distinct_rows, inner_folds
+from skhsi._utils.typing import Bools, Floats, Ints
+from skhsi._utils.validation import group_codes
+from skhsi._views.terms import Term
+from skhsi._views.views import Views, fit_views, fold_features
+
+
+class Samples(NamedTuple):
+    """Distinct labelled spectra of positive weight, sorted by class and then by value."""
+
+    X: Floats
+    y: Ints  # Positions in classes.
+    classes: NDArray[Any]  # Not sorted by name.
+    rows: Ints  # Where each first stood in the caller's X.
+    weight: Floats  # The summed sample weights of its repeats.
+    cost: Floats  # That times its class weight.
+    groups: Ints  # Numbered from zero; without groups, each sample is its own.
+    regular: Bools  # False for a strange scan, which trains but enters no statistic.
+
+    @property
+    def labels(self) -> NDArray[Any]:
+        return self.classes[self.y]
+
+    def folds(
+        self, n_folds: int, rng: np.random.RandomState, most: int | None = None
+    ) -> list[Fold]:
+        """Stratified inner folds that split no group, and test no strange scan."""
+        folds = inner_folds(class_strata(self.y), self.groups, n_folds, rng, most)
+        tested = (Fold(train, test[self.regular[test]]) for train, test in folds)
+        return [fold for fold in tested if len(fold.test)]
+
+    def fit_views(self, terms: Sequence[Term]) -> tuple[Views, set[int]]:
+        """Fit the terms' views to the regular scans."""
+        return fit_views(terms, self.X[self.regular], self.labels[self.regular])
+
+    def fold_features(self, view: Any, folds: Sequence[Fold]) -> list[Floats]:
+        """For each fold, every row's features from the view refitted on its regular scans."""
+        regular = [Fold(train[self.regular[train]], test) for train, test in folds]
+        return fold_features(view, self.X, self.labels, regular)
+
+    @property
+    def regular_weight(self) -> Floats:
+        """The weight of each row in the size of a kernel."""
+        return self.weight * self.regular
+
+    def part(self, rows: Ints) -> "Samples":
+        """Some ascending rows, weighted so that each class keeps its share of the whole."""
+        if len(rows) == len(self.y):
+            return self
+        y = self.y[rows]
+        factor = (np.bincount(self.y) / np.bincount(y))[y] * len(rows) / len(self.y)
+        weight, cost = factor * self.weight[rows], factor * self.cost[rows]
+        groups = np.unique(self.groups[rows], return_inverse=True)[1]
+        regular = self.regular[rows]
+        return Samples(
+            self.X[rows], y, self.classes, self.rows[rows], weight, cost, groups, regular
+        )
+
+
+def distinct_samples(
+    X: Floats,
+    y: NDArray[Any],
+    sample_weight: ArrayLike | None,
+    class_weight: Any,
+    groups: ArrayLike | None = None,
+) -> Samples:
+    """Drop rows of zero weight, merge repeats and sort.
+
+    The model then depends on neither the order of the rows, the names of the classes, nor whether
+    a row is repeated or weighted, and no spectrum falls on both sides of a cross-validation split.
+    """
+    weight = _checked_weights(sample_weight, len(X))
+    classes, codes = np.unique(y, return_inverse=True)
+    factor = _class_factors(class_weight, classes, y, np.bincount(codes, weight))
+    kept = np.flatnonzero(weight * factor[codes])
+    present, dense_codes = np.unique(codes[kept], return_inverse=True)
+    if len(present) < 2:
+        found = "one class" if len(present) else "no class"
+        raise ValueError(f"y must hold at least two classes of positive weight; it has {found}.")
+    # Classes stand in the order of their least spectrum, so that no random choice sees a name.
+    by_value = distinct_rows(X[kept])[1]
+    order = np.argsort(
+        [by_value[dense_codes == c].min() for c in range(len(present))], kind="stable"
+    )
+    present, dense_codes = present[order], np.argsort(order)[dense_codes]
+    first, repeat_of = distinct_rows(dense_codes, by_value)
+    rows, merged = kept[first], np.bincount(repeat_of, weight[kept]).astype(np.float64)
+    cost = merged * factor[codes[rows]]
+    units = np.arange(len(rows))
+    if groups is not None:
+        # A spectrum that recurs in several groups is one row, and goes with the first by name.
+        units = np.full(len(rows), len(X))
+        np.minimum.at(units, repeat_of, group_codes(groups, len(X))[kept])
+        units = np.unique(units, return_inverse=True)[1]
+    y, regular = dense_codes[first], np.ones(len(rows), dtype=bool)
+    return Samples(X[rows], y, classes[present], rows, merged, cost, units, regular)
+
+
+def _checked_weights(sample_weight: ArrayLike | None, n_samples: int) -> Floats:
+    if sample_weight is None:
+        return np.ones(n_samples)
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_samples, sample_weight)
+    weight = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+    )
+    if weight.shape != (n_samples,):
+        raise ValueError(f"sample_weight must have shape ({n_samples},); got {weight.shape}.")
+    if (weight < 0).any():
+        raise ValueError("sample_weight must not be negative.")
+    if not weight.any():
+        raise ValueError("Every sample_weight is zero.")
+    return weight
+
+
+def _class_factors(class_weight: Any, classes: Any, y: Any, totals: Any) -> Floats:
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        return totals[totals > 0].mean() / np.where(totals > 0, totals, np.inf)
+    factor = compute_class_weight(class_weight, classes=classes, y=y)
+    if not (np.isfinite(factor) & (factor >= 0)).all():
+        raise ValueError(f"class_weight must be finite and not negative; got {class_weight!r}.")
+    return factor

@@ -1,1 +1,0 @@
-"""The parts of ℓp-norm multiple kernel learning."""

@@ -1,0 +1,157 @@
+"""Training samples that are probably wrong, and how the user hears of them."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from skhsi._spectral.noise import beyond_a_gap, low_noise_bands
+from skhsi._spectral.transforms import standard_normal_variate
+from skhsi._utils.pairs import row_squares
+from skhsi._utils.typing import Bools, Floats
+
+_LEAST_SPECTRA, _LEAST_BANDS = 8, 10
+UNUSUAL = 5.0  # A score that few real spectra reach.
+_WILD, _GAP = 12.0, 3.0
+_FLAT = 0.2  # Of the usual relief.
+_NOISE = 0.5  # The share of its variance along the bands that is noise, above the usual share.
+_CLIPPED = 0.1  # The share of a spectrum's bands that stand at its maximum.
+
+
+class Scans(NamedTuple):
+    """``scores`` say how many robust deviations a fifth of a scan's bands lie from the usual."""
+
+    scores: Floats
+    strange: Bools
+
+
+def screen_scans(X: Floats, labels: Any = None) -> Scans:
+    """Junk is unusual and also flat, mere noise or clipped, or is one of very few far from all.
+
+    A distinct kind of sample, such as water among fields, is neither. Nor is what makes up half of
+    one of the classes in ``labels``.
+    """
+    if len(X) < _LEAST_SPECTRA or X.shape[1] < _LEAST_BANDS:
+        return Scans(np.zeros(len(X)), np.zeros(len(X), dtype=bool))
+    X = X[:, low_noise_bands(X)]
+    scores = np.maximum(_distance(X), _distance(standard_normal_variate(X)))
+    variance, tiny = X.var(axis=1), np.finfo(float).tiny
+    relief = np.sqrt(variance / (row_squares(X) / X.shape[1] + tiny))
+    noise = np.diff(X).var(axis=1) / (2 * variance + tiny)
+    at_maximum = np.mean(X.max(axis=1, keepdims=True) == X, axis=1)
+    featureless = (relief < _FLAT * np.median(relief)) | (noise > _NOISE + np.median(noise))
+    clipped = at_maximum > _CLIPPED + np.median(at_maximum)
+    strange = featureless & (scores > UNUSUAL) | clipped & (scores > UNUSUAL / 2)
+    strange[~strange] = beyond_a_gap(scores[~strange], _WILD, _GAP, 1 + len(X) // 50)
+    if labels is not None:
+        codes = np.unique(labels, return_inverse=True)[1]
+        strange &= (2 * np.bincount(codes, strange) < np.bincount(codes))[codes]
+    return Scans(scores, strange)
+
+
+def _distance(F: Floats) -> Floats:
+    deviation = np.abs(F - np.median(F, axis=0))
+    # An upper quantile leaves room for a second kind of sample.
+    spread = np.quantile(deviation, 0.68, axis=0)
+    varies = spread > 1e-9 * np.abs(F).max(axis=0)
+    if not varies.any():
+        return np.zeros(len(F))
+    return np.quantile(deviation[:, varies] / spread[varies], 0.8, axis=1)
+
+
+_MOST_NAMED = 10
+
+
+class Suspect(NamedTuple):
+    """A scan or a lab value that the rest of the training set makes doubtful.
+
+    Attributes
+    ----------
+    row : int
+        Its position in the training data, from 0.
+    kind : {"scan", "value"}
+    score : float
+        How many standard deviations it lies from what is expected.
+    left_out : bool
+        Whether the fit went without it. Only a value is left out, never a scan.
+    trait : str, int or None
+    value, expected : float or None
+    gross : bool
+        Whether it is bad enough for a warning: a scan that looks like a white panel, a dark scan or
+        a saturated one, or a value that is left out or lies over 8 standard deviations off.
+    """
+
+    row: int
+    kind: str
+    score: float
+    left_out: bool
+    trait: str | int | None = None
+    value: float | None = None
+    expected: float | None = None
+    gross: bool = False
+
+    def described(self, name: str) -> str:
+        """What is wrong, and what the fit did about it. ``name`` identifies the sample."""
+        if self.kind == "scan":
+            return f"the scan of {name} is unlike the others, and was kept"
+        fate = "left out" if self.left_out else "kept with less weight"
+        return (
+            f"trait {self.trait!r} of {name} is {self.value:g} where about {self.expected:.3g} is "
+            f"expected, and was {fate}"
+        )
+
+
+class SuspectsMixin:
+    """For an estimator whose fit calls :meth:`_keep_suspects`."""
+
+    _suspects: list[list[Any]]
+
+    def suspects(self) -> list[Suspect]:
+        """The training samples to look at again: the gross ones first, then by falling score.
+
+        ``pandas.DataFrame(model.suspects())`` makes a table of them.
+        """
+        check_is_fitted(self)
+        if not hasattr(self, "_suspects"):
+            raise ValueError("This model's file holds no list of suspects. Fit it again.")
+        found = [Suspect(*fields) for fields in self._suspects]
+        return [own._replace(gross=own.gross or own.left_out) for own in found]
+
+    def _keep_suspects(self, suspects: Sequence[Suspect], X: Any, warn: bool) -> None:
+        self._suspects = [list(suspect) for suspect in ranked(suspects)]
+        if warn:
+            labels = list(X.index) if hasattr(X, "iloc") else None
+            warn_of_gross(ranked(suspects), lambda row: _row_name(row, labels))
+
+
+class SuspectWarning(UserWarning):
+    """A fit has met a strange scan, or a lab value that the other samples contradict."""
+
+
+def ranked(suspects: Sequence[Suspect]) -> list[Suspect]:
+    """Those left out first, then the other gross ones, and each kind by falling score."""
+    return sorted(suspects, key=lambda own: (not own.left_out, not own.gross, -own.score))
+
+
+def warn_of_gross(suspects: Sequence[Suspect], name_of: Callable[[int], str]) -> None:
+    """Name the gross suspects in one warning."""
+    if gross := [suspect.described(name_of(suspect.row)) for suspect in suspects if suspect.gross]:
+        more = f"; and {len(gross) - _MOST_NAMED} more" if len(gross) > _MOST_NAMED else ""
+        message = f"Check the training data: {'; '.join(gross[:_MOST_NAMED])}{more}."
+        warnings.warn(message, SuspectWarning, stacklevel=4)
+
+
+def suspect_scans(scans: Scans) -> list[Suspect]:
+    """The strange, and the other scans that are unusual."""
+    rows = np.flatnonzero(scans.strange | (scans.scores > UNUSUAL)).tolist()
+    return [
+        Suspect(row, "scan", scans.scores.item(row), False, gross=scans.strange.item(row))
+        for row in rows
+    ]
+
+
+def _row_name(row: int, labels: list[Any] | None) -> str:
+    has_own_label = labels and labels[row] != row
+    return f"row {row} (index {labels[row]!r})" if labels and has_own_label else f"row {row}"

@@ -1,0 +1,276 @@
+"""The accuracy of a classification, in the terms of remote sensing."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.metrics import confusion_matrix
+from sklearn.utils import check_consistent_length, column_or_1d
+from sklearn.utils.multiclass import unique_labels
+
+from skhsi._utils.typing import Floats
+from skhsi.metrics._stratified import (
+    StratifiedEstimates,
+    StratifiedIntervals,
+    stratified_estimates,
+    stratified_intervals,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class AccuracyReport:
+    """A confusion matrix and the accuracies, from 0 to 1, that follow. ``print`` gives a table.
+
+    With ``mapped_area`` the accuracies are estimates for the whole map. The areas, the standard
+    errors and the intervals exist only then.
+
+    Attributes
+    ----------
+    classes : ndarray of shape (n_classes,)
+        Every class in the reference or the prediction, sorted.
+    names : list of str
+    confusion : ndarray of shape (n_classes, n_classes)
+        Counts or summed weights, by [reference, predicted].
+    mapped_area : ndarray of shape (n_classes,) or None
+        The area that the map gives to each class.
+    """
+
+    classes: NDArray[Any]
+    names: list[str]
+    confusion: NDArray[Any]
+    mapped_area: Floats | None = None
+
+    @property
+    def proportions(self) -> Floats:
+        """The confusion matrix as shares of all samples or, with ``mapped_area``, of the map."""
+        if self.mapped_area is None:
+            return self.confusion / self.confusion.sum()
+        return self._estimates.proportions
+
+    @property
+    def overall(self) -> float:
+        """The share of samples that are right."""
+        return float(self._matrix.trace() / self._matrix.sum())
+
+    @property
+    def average(self) -> float:
+        """The mean producer's accuracy of the classes in the reference."""
+        return float(np.nanmean(self.producers))
+
+    @property
+    def kappa(self) -> float:
+        """Cohen's (overall − chance) / (1 − chance); NaN if there is only one class."""
+        shares = self.proportions
+        chance = float(shares.sum(axis=0) @ shares.sum(axis=1))
+        return (self.overall - chance) / (1 - chance) if chance < 1 else np.nan
+
+    @property
+    def producers(self) -> Floats:
+        """For each class, the share of its samples that were found; NaN if it has none."""
+        return self._right_among(self._matrix.sum(axis=1))
+
+    @property
+    def users(self) -> Floats:
+        """For each class, the share of its predictions that are right; NaN if there is none."""
+        return self._right_among(self._matrix.sum(axis=0))
+
+    @property
+    def areas(self) -> Floats:
+        """The estimated true area of each class, in the unit of ``mapped_area``."""
+        return self._estimates.areas
+
+    @property
+    def area_errors(self) -> Floats:
+        """The standard errors of :attr:`areas`."""
+        return self._estimates.area_errors
+
+    @property
+    def overall_error(self) -> float:
+        """The standard error of :attr:`overall`."""
+        return self._estimates.overall_error
+
+    @property
+    def producers_errors(self) -> Floats:
+        """The standard errors of :attr:`producers`."""
+        return self._estimates.producers_errors
+
+    @property
+    def users_errors(self) -> Floats:
+        """The standard errors of :attr:`users`."""
+        return self._estimates.users_errors
+
+    @property
+    def area_intervals(self) -> Floats:
+        """The 95% confidence limits of :attr:`areas`, of shape (n_classes, 2)."""
+        return self._intervals.areas
+
+    @property
+    def overall_interval(self) -> Floats:
+        """The two 95% confidence limits of :attr:`overall`."""
+        return self._intervals.overall
+
+    @property
+    def producers_intervals(self) -> Floats:
+        """The 95% confidence limits of :attr:`producers`, of shape (n_classes, 2)."""
+        return self._intervals.producers
+
+    @property
+    def users_intervals(self) -> Floats:
+        """The 95% confidence limits of :attr:`users`, of shape (n_classes, 2)."""
+        return self._intervals.users
+
+    def __str__(self) -> str:
+        if self.mapped_area is not None:
+            return self._with_intervals(self.mapped_area)
+        table = _table(
+            ["class", *self.names],
+            ["reference", *(f"{count:.9g}" for count in self.confusion.sum(axis=1))],
+            ["producer's", *map(_percent, self.producers)],
+            ["user's", *map(_percent, self.users)],
+        )
+        return (
+            f"{table}\noverall accuracy {self.overall:.1%}, average accuracy {self.average:.1%}, "
+            f"kappa {self.kappa:.3f}"
+        )
+
+    @property
+    def _matrix(self) -> NDArray[Any]:
+        return self.confusion if self.mapped_area is None else self.proportions
+
+    @property
+    def _sample(self) -> tuple[NDArray[Any], Floats]:
+        if self.mapped_area is None:
+            raise AttributeError("Areas, standard errors and intervals need `mapped_area`.")
+        return self.confusion, self.mapped_area
+
+    @property
+    def _estimates(self) -> StratifiedEstimates:
+        return stratified_estimates(*self._sample)
+
+    @property
+    def _intervals(self) -> StratifiedIntervals:
+        return stratified_intervals(*self._sample)
+
+    def _right_among(self, totals: NDArray[Any]) -> Floats:
+        return self._matrix.diagonal() / np.where(totals > 0, totals, np.nan)
+
+    def _with_intervals(self, mapped: Floats) -> str:
+        # Three digits of the smallest class, whatever the unit.
+        area = f".{max(0, 2 - int(np.floor(np.log10(mapped[mapped > 0].min()))))}f"
+        areas = _table(
+            ["class", *self.names],
+            ["samples", *map(str, self.confusion.sum(axis=0))],
+            ["mapped area", *(f"{value:{area}}" for value in mapped)],
+            ["estimated area", *(f"{value:{area}}" for value in self.areas)],
+            ["1.96 SE", *(f"± {1.96 * error:{area}}" for error in self.area_errors)],
+            ["95% interval", *(_span(limits, area) for limits in self.area_intervals)],
+        )
+        accuracies = _table(
+            ["class", *self.names],
+            ["producer's", *map(_percent, self.producers)],
+            ["95% interval", *map(_span, self.producers_intervals)],
+            ["user's", *map(_percent, self.users)],
+            ["95% interval", *map(_span, self.users_intervals)],
+        )
+        overall = f"{self.overall:.1%}, 95% interval {_span(self.overall_interval)}"
+        return f"{areas}\n\n{accuracies}\noverall accuracy {overall}"
+
+
+def accuracy_report(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    class_names: Mapping[Any, str] | Sequence[str] | None = None,
+    sample_weight: ArrayLike | None = None,
+    mapped_area: Mapping[Any, float] | None = None,
+) -> AccuracyReport:
+    """Overall and average accuracy, kappa, and each class's producer's and user's accuracy.
+
+    Parameters
+    ----------
+    y_true, y_pred : array-like of shape (n,)
+    class_names : mapping or sequence, optional
+        ``class_names[label]`` names a class in the table.
+    sample_weight : array-like of shape (n,), optional
+    mapped_area : mapping, optional
+        The area of each class in the map, by label, in any one unit. The samples must then have
+        been drawn at random from the map or within each of its classes, at least two in each. The
+        report estimates the classes' true areas and the map's accuracies, with standard errors and
+        confidence intervals.
+
+    References
+    ----------
+    Olofsson, Foody, Herold, Stehman, Woodcock and Wulder (2014). Good practices for estimating
+    area and assessing accuracy of land change. Remote Sensing of Environment 148, 42–57.
+
+    Examples
+    --------
+    >>> print(accuracy_report(["corn", "corn", "corn", "soy"], ["corn", "corn", "soy", "soy"]))
+    class  reference  producer's  user's
+    corn           3       66.7%  100.0%
+    soy            1      100.0%   50.0%
+    overall accuracy 75.0%, average accuracy 83.3%, kappa 0.500
+    """
+    truth, predicted = column_or_1d(y_true), column_or_1d(y_pred)
+    weight = None if sample_weight is None else column_or_1d(sample_weight, dtype=np.float64)
+    check_consistent_length(truth, predicted, weight)
+    if not len(truth):
+        raise ValueError("An accuracy report needs at least one sample.")
+    if weight is not None and not ((weight >= 0).all() and 0 < weight.sum() < np.inf):
+        raise ValueError("sample_weight must be finite, not negative and not all zero.")
+    if weight is not None and mapped_area is not None:
+        raise ValueError("Give `sample_weight` or `mapped_area`: the areas set the weights.")
+    classes = unique_labels(truth, predicted)
+    with warnings.catch_warnings(action="ignore"):  # It warns of a single class.
+        confusion = confusion_matrix(truth, predicted, labels=classes, sample_weight=weight)
+    try:
+        names = [str(c if class_names is None else class_names[c]) for c in classes.tolist()]
+    except (LookupError, TypeError):
+        raise ValueError(f"class_names must name each of {classes.tolist()}.") from None
+    if mapped_area is None:
+        return AccuracyReport(classes, names, confusion)
+    sizes = dict(zip(classes.tolist(), confusion.sum(axis=0).tolist(), strict=True))
+    return AccuracyReport(classes, names, confusion, _areas_of_strata(mapped_area, sizes))
+
+
+def _areas_of_strata(mapped_area: Mapping[Any, float], sizes: dict[Any, int]) -> Floats:
+    """The areas in the order of ``sizes``, which counts the samples in each class of the map."""
+    try:
+        areas = {label: float(area) for label, area in mapped_area.items()}
+    except (AttributeError, TypeError, ValueError):
+        raise ValueError("`mapped_area` must give a number for each class, as a dict.") from None
+    if not all(0 <= area < np.inf for area in areas.values()):
+        raise ValueError("The areas in `mapped_area` must be finite and not negative.")
+    if lacking := [label for label, size in sizes.items() if size and not areas.get(label)]:
+        raise ValueError(
+            f"Samples are mapped as {lacking}, to which `mapped_area` gives no area. It lists "
+            f"{list(areas)}."
+        )
+    if unsampled := [label for label, area in areas.items() if area and not sizes.get(label)]:
+        raise ValueError(
+            f"No sample lies in the area mapped as {unsampled}, so nothing tells what is there. "
+            "Draw at least two samples in every class of the map."
+        )
+    if single := [label for label, size in sizes.items() if size == 1]:
+        raise ValueError(
+            f"Only one sample lies in the area mapped as {single}, which gives no standard error. "
+            "Draw at least two samples in every class of the map."
+        )
+    return np.array([areas.get(label, 0.0) for label in sizes])
+
+
+def _table(names: list[str], *columns: list[str]) -> str:
+    cells = [[name.ljust(max(map(len, names))) for name in names]]
+    cells += [[cell.rjust(max(map(len, column))) for cell in column] for column in columns]
+    return "\n".join(map("  ".join, zip(*cells, strict=True)))
+
+
+def _percent(share: float) -> str:
+    return "-" if np.isnan(share) else f"{share:.1%}"
+
+
+def _span(limits: Floats, form: str = ".1%") -> str:
+    return "-" if np.isnan(limits).any() else f"{limits[0]:{form}} to {limits[1]:{form}}"
