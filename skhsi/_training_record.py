@@ -26,9 +26,9 @@ def support_spectra(estimator: Any) -> Floats | None:
     """The spectra that one of skhsi's kernel models compares new ones with."""
     rows = None
     if isinstance(estimator, MultitaskGPRegressor):
-        rows = estimator._model.basis.spectra
+        rows = estimator._model.support.spectra
     elif isinstance(estimator, LpMKLClassifier):
-        rows = estimator.expansion_.basis.spectra
+        rows = estimator.expansion_.support.spectra
     return None if rows is None else covariates_of(estimator).spectra(rows)
 
 

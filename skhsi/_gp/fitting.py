@@ -25,7 +25,7 @@ from skhsi._utils.groups import (
 from skhsi._utils.typing import Bools, Floats, Ints
 from skhsi._views.grams import n_hyperparameters, warn_if_useless
 from skhsi._views.terms import Term
-from skhsi._views.views import Basis, fit_views
+from skhsi._views.views import Support, fit_views
 
 _FOLDS = 10
 
@@ -94,17 +94,17 @@ def fit_model(
     place = np.where(has_value, np.cumsum(has_value) - 1, -1)
     if plan.n_inducing is None:
         spectra = X[has_value]
-        basis = Basis(views, own, spectra)
+        support = Support(views, own, spectra)
     else:
         spectra = X[plan.rows]
         views.forget_spectra()
         samples = linked(declared[has_value])
         inducing = choose_inducing(views.grams(kernels, features), found.B, plan.n_inducing)
-        basis = Basis(views, [F[inducing] for F in features], spectra[inducing])
+        support = Support(views, [F[inducing] for F in features], spectra[inducing])
         Z, noise = found.warp.forward(Y[has_value]), np.zeros_like(Y)
         noise[plan.rows] = added
         posterior, fit = _through_inducing(
-            X[has_value], Z, noise[has_value], basis, kernels, found, settings.report
+            X[has_value], Z, noise[has_value], support, kernels, found, settings.report
         )
         if residuals and samples.max() + 1 == len(samples):  # No replicates: use every row.
             residuals[0] = Residuals(residual_scores(fit), np.arange(len(Z)))
@@ -123,7 +123,7 @@ def fit_model(
         place[origin],
         samples,
         exact,
-        basis,
+        support,
         kernels,
         posterior,
         fit,
@@ -162,22 +162,22 @@ def _through_inducing(
     X: Floats,
     Z: Floats,
     added_noise: Floats,
-    basis: Basis,
+    support: Support,
     kernels: list[Kernel],
     found: Hyperparameters,
     report: Callable[[str], None],
 ) -> tuple[Posterior, TrainingFit]:
     """The sparse posterior on a basis of inducing rows."""
-    views = basis.views
+    views = support.views
 
     def batches() -> Iterator[Batch]:
         for step, rows in enumerate(gen_batches(len(X), batch_rows(m, Z.shape[1], len(kernels)))):
             if step % 20 == 0:
                 report(f"Conditioning on sample {rows.start + 1:,} of {len(X):,}")
             features = views.transform(X[rows])
-            cross = list(views.grams(kernels, features, basis.features))
+            cross = list(views.grams(kernels, features, support.features))
             terms = zip(kernels, views.per_term(features), strict=True)
             yield rows, cross, [kernel.diag(F) for kernel, F in terms]
 
-    grams, m = views.grams(kernels, basis.features), len(basis.features[0])
+    grams, m = views.grams(kernels, support.features), len(support.features[0])
     return sparse_posterior(grams, m, found.B, found.mean_variance, Z, added_noise, batches)

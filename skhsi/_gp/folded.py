@@ -11,8 +11,8 @@ from sklearn.gaussian_process.kernels import Kernel
 from skhsi._gp.posterior import Posterior
 from skhsi._gp.processes import ProcessCovariances, independent_processes
 from skhsi._utils.typing import Floats
-from skhsi._views.precomputed import Folded, FoldedKernels, KernelExpansion
-from skhsi._views.views import Basis
+from skhsi._views.precomputed import Folded, KernelExpansion, PrecomputedKernels
+from skhsi._views.views import Support
 
 
 class FoldedPosterior:
@@ -29,9 +29,9 @@ class FoldedPosterior:
     """
 
     def __init__(
-        self, basis: Basis, kernels: Sequence[Kernel], posterior: Posterior, dtype: Any
+        self, support: Support, kernels: Sequence[Kernel], posterior: Posterior, dtype: Any
     ) -> None:
-        self.kernels = FoldedKernels(basis, kernels, dtype)
+        self.kernels = PrecomputedKernels(support, kernels, dtype)
         self.mean = KernelExpansion(
             self.kernels, lambda q: posterior.alpha @ posterior.B[q], posterior.intercept()
         )
@@ -46,10 +46,10 @@ class FoldedPosterior:
 
     def at(self, X: Floats) -> tuple[Floats, Floats, Floats]:
         """The mean, and the mixed kernels from these rows to the basis and to themselves."""
-        stems, curved = self.kernels.stems(X), self.kernels.curved
-        grams = np.empty((len(curved), len(X), len(self.posterior.alpha)), self.kernels.dtype)
+        stems, nonlinear = self.kernels.stems(X), self.kernels.nonlinear
+        grams = np.empty((len(nonlinear), len(X), len(self.posterior.alpha)), self.kernels.dtype)
         mean = self.mean.of(stems, self.kernels.grams(stems, grams))
-        cross = np.tensordot(self._shares[curved].T.astype(grams.dtype), grams, 1)
+        cross = np.tensordot(self._shares[nonlinear].T.astype(grams.dtype), grams, 1)
         if self.kernels.linear:
             for K, linear in zip(cross, self._linear, strict=True):
                 K += linear(stems)

@@ -19,7 +19,7 @@ from skhsi._utils.memory import Cache
 from skhsi._utils.sampling import subsampled
 from skhsi._utils.typing import Floats, Ints
 from skhsi._views.precomputed import blocks, precision_for
-from skhsi._views.views import Basis, Views
+from skhsi._views.views import Support, Views
 
 _BATCH_VALUES = 2**19  # Variances are matrix products, which want more rows than means do.
 _JOINT_ROWS = 256
@@ -50,7 +50,7 @@ class Model:
     origin: Ints  # For each row given to fit, its row in Y, or −1.
     samples: Ints  # For each row of Y, the sample that it is, or seems to be, a scan of.
     exact: bool
-    basis: Basis
+    support: Support
     kernels: list[Kernel]
     posterior: Posterior
     fit: TrainingFit
@@ -64,7 +64,7 @@ class Model:
 
     @property
     def views(self) -> Views:
-        return self.basis.views
+        return self.support.views
 
     def mean(self, X: Floats) -> Floats:
         """The prediction with nothing known. It needs no variances."""
@@ -154,7 +154,7 @@ class Model:
             len(X), batch_rows(len(self.posterior.alpha), self.Y.shape[1], len(self.kernels))
         ):
             features = self.views.transform(X[rows])
-            cross = list(self.views.grams(self.kernels, features, self.basis.features))
+            cross = list(self.views.grams(self.kernels, features, self.support.features))
             own = zip(self.kernels, self.views.per_term(features), strict=True)
             covariances.append(self.posterior.row_covariances(cross, [k.diag(F) for k, F in own]))
             means.append(self.posterior.mean(cross))
@@ -177,12 +177,12 @@ class Model:
     def _fold(self, dtype: Any) -> FoldedPosterior:
         """In single precision only if its rounding, measured on training spectra, is slight."""
         if dtype == np.float64:
-            return FoldedPosterior(self.basis, self.kernels, self.posterior, dtype)
+            return FoldedPosterior(self.support, self.kernels, self.posterior, dtype)
         exact = self._folded.get_or(np.float64, self._fold)
-        if self.basis.spectra is None:
+        if self.support.spectra is None:
             return exact
-        folded = FoldedPosterior(self.basis, self.kernels, self.posterior, dtype)
-        X = subsampled(self.basis.spectra, 32)
+        folded = FoldedPosterior(self.support, self.kernels, self.posterior, dtype)
+        X = subsampled(self.support.spectra, 32)
         nothing = np.full((len(X), self.Y.shape[1]), np.nan)
         with np.errstate(all="ignore"):
             rough, true = (self._condition(own, X, nothing)[0] for own in (folded, exact))

@@ -228,8 +228,8 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
         self.task_covariances_ = model.posterior.B[:-1].copy()
         self.noise_covariance_ = model.posterior.B[-1].copy()
         self.task_correlations_ = model.task_correlations()
-        assert model.basis.spectra is not None
-        self._model = replace(model, X=model.basis.spectra)  # Only the support is kept.
+        assert model.support.spectra is not None
+        self._model = replace(model, X=model.support.spectra)  # Only the support is kept.
         self.target_range_ = validation.value_range(kept)
         self.log_marginal_likelihood_value_ = model.log_marginal_likelihood()
         self.__dict__.pop("target_names_", None)

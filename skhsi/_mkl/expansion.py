@@ -15,8 +15,8 @@ from skhsi._mkl.normalization import NormalizedKernel
 from skhsi._mkl.svm import SVMs, class_scores, margins
 from skhsi._utils.memory import Cache
 from skhsi._utils.typing import Floats, Ints
-from skhsi._views.precomputed import FoldedKernels, KernelExpansion, precision_for
-from skhsi._views.views import Basis
+from skhsi._views.precomputed import KernelExpansion, PrecomputedKernels, precision_for
+from skhsi._views.views import Support
 
 # Values in the largest array of one block of rows.
 _BLOCK = 2**19
@@ -30,7 +30,7 @@ class Expansion:
     classes in ``order``.
     """
 
-    basis: Basis
+    support: Support
     kernels: list[NormalizedKernel]
     y: Ints
     svms: SVMs
@@ -50,8 +50,8 @@ class Expansion:
 
     def map_margins(self, X: Floats, function: Callable[[Floats], Floats]) -> Floats:
         """A function of the margins by [row, c, d], applied to a block of rows at a time."""
-        views, results = self.basis.views, []
-        kernel = KernelSum(self.kernels, views.index, self.basis.features)
+        views, results = self.support.views, []
+        kernel = KernelSum(self.kernels, views.index, self.support.features)
         step = max(16, _BLOCK // max(len(self.y), len(self.order) ** 2, X.shape[1]))
         for rows in gen_batches(len(X), step):
             features = views.transform(np.asarray(X[rows], dtype=np.float64))
@@ -64,7 +64,7 @@ class Expansion:
 class Logits:
     """The log probabilities, up to a constant: kernel · coefficients + intercept."""
 
-    basis: Basis
+    support: Support
     kernels: list[NormalizedKernel]
     coefficients: Floats  # (n_basis, n_classes)
     intercept: Floats
@@ -83,6 +83,6 @@ class Logits:
         return self._folded.get_or(precision_for(X), self._fold)(X)
 
     def _fold(self, dtype: Any) -> KernelExpansion:
-        kernels = FoldedKernels(self.basis, [term.kernel for term in self.kernels], dtype)
+        kernels = PrecomputedKernels(self.support, [term.kernel for term in self.kernels], dtype)
         factors = [term.factor for term in self.kernels]
         return KernelExpansion(kernels, lambda q: factors[q] * self.coefficients, self.intercept)

@@ -24,7 +24,7 @@ from skhsi._mkl.training import Training
 from skhsi._mkl.widths import Candidate, at_widths, select
 from skhsi._utils.typing import Floats, Ints
 from skhsi._views.terms import Term
-from skhsi._views.views import Basis, Views
+from skhsi._views.views import Support, Views
 
 _N_FOLDS = 5
 _C_FOR_WIDTHS = 100.0
@@ -71,7 +71,7 @@ def fit_hinge(
         rows, svms = large.result()
     support = rows[svms.support]
     expansion = Expansion(
-        Basis.of(views, samples.X[support]),
+        Support.of(views, samples.X[support]),
         kernels,
         samples.y[support],
         SVMs(svms.alpha[svms.support], svms.intercept),

@@ -116,11 +116,11 @@ class InducingSVMs:
             # Views of the multipliers, with the sign that they have in this SVM.
             slots = [(part.alpha[:, d], 1) for part in self.columns[c]]
             slots += [(part.alpha[:, c], -1) for part in self.columns[d]]
-            basis = np.concatenate([part.rows for part in parts])
+            support = np.concatenate([part.rows for part in parts])
             design = Design([[part.K[block] for part in parts] for block in (first, second)])
             svm = fit_svm(
                 design,
-                np.hstack([part.K[basis] + part.mean for part in parts]),
+                np.hstack([part.K[support] + part.mean for part in parts]),
                 np.where(rows < first.stop, 1.0, -1.0),
                 cost[rows],
                 np.concatenate([*(sign * slot for slot, sign in slots), [self.intercept[c, d]]]),

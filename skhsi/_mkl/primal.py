@@ -58,12 +58,12 @@ def fit_svm(
     w, slack = start.copy(), 1 - sign * design.times(start)
     # The loss's Hessian and negative gradient. Only rows that change are added or removed.
     hessian, descent = np.zeros((len(w), len(w)), order="F"), np.zeros(len(w))
-    curved, multipliers = np.zeros(len(sign)), np.zeros(len(sign))
+    nonlinear, multipliers = np.zeros(len(sign)), np.zeros(len(sign))
     for _ in range(_MAX_STEPS):
         now = _multipliers(slack, cost)
         change, multipliers = sign * (now - multipliers), now
         now = ((slack > 0) & (slack < ROUNDING)) * cost / ROUNDING
-        entered, curved = now - curved, now
+        entered, nonlinear = now - nonlinear, now
         for rows, values in design.rows((change != 0) | (entered != 0)):
             descent += change[rows] @ values
             for side in (1, -1):

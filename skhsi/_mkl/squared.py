@@ -19,7 +19,7 @@ from skhsi._mkl.weight_step import norm
 from skhsi._utils.typing import Floats, Ints
 from skhsi._views.grams import warn_if_useless
 from skhsi._views.terms import Term, in_windows, term_prior
-from skhsi._views.views import Basis, Views, cross_fitted
+from skhsi._views.views import Support, Views, cross_fitted
 
 _N_FOLDS = 5
 _BLOCK_ROWS = 512
@@ -68,17 +68,17 @@ def fit_squared(
             del fit
             fit = ridge(features)
         rows, alpha, intercept = plan.pilot, fit.alpha, fit.intercept
-        basis = Basis(views, features, samples.X)
+        support = Support(views, features, samples.X)
     else:
         del features[:], crossed
         views.forget_spectra()
         rows, alpha, intercept, scores = _large(
             views, kernels, samples, plan.n_inducing, settings, rng
         )
-        basis, held_out = Basis.of(views, samples.X[rows]), (scores, scores)
+        support, held_out = Support.of(views, samples.X[rows]), (scores, scores)
     W, b = discriminant(*held_out, _labels(samples))
     order = np.argsort(samples.classes)
-    logits = Logits(basis, kernels, (alpha @ W)[:, order], (intercept @ W + b)[order])
+    logits = Logits(support, kernels, (alpha @ W)[:, order], (intercept @ W + b)[order])
     named = zip(terms, views.index, kernels, strict=True)
     triples = [(term.name, views.transformers[view], own.kernel) for term, view, own in named]
     return Fit(logits, triples, rows, None if plan.n_inducing is None else len(rows), found)

@@ -16,7 +16,8 @@ from skhsi._bands.selector import BandGroupSelector
 from skhsi._bands.transformer import BandGroupTransformer
 from skhsi._gp.regressor import MultitaskGPRegressor
 from skhsi._mkl.classifier import LpMKLClassifier
-from skhsi._persistence import models
+from skhsi._persistence.classifier import read_classifier, write_classifier
+from skhsi._persistence.regressor import read_regressor, write_regressor
 from skhsi._persistence.values import Spectra, State
 from skhsi._spectral.fingerprints import Fingerprints
 from skhsi._spectral.novelty import Novelty
@@ -229,7 +230,7 @@ LAYOUTS: dict[str, Layout] = {
             "log_marginal_likelihood": "log_marginal_likelihood_value_",
             "n_inducing": "n_inducing_",
         },
-        (models.write_regressor, models.read_regressor),
+        (write_regressor, read_regressor),
     ),
     "LpMKLClassifier": _estimator(
         LpMKLClassifier,
@@ -246,7 +247,7 @@ LAYOUTS: dict[str, Layout] = {
             "duality_gap": "duality_gap_",
             "n_iter": "n_iter_",
         },
-        (models.write_classifier, models.read_classifier),
+        (write_classifier, read_classifier),
     ),
 }
 NAMES = {layout.kind: name for name, layout in LAYOUTS.items()}

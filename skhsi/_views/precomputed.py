@@ -20,7 +20,7 @@ from skhsi._utils.typing import Floats
 from skhsi._views.grams import gram
 from skhsi._views.maps import AffineMap
 from skhsi._views.steps import Chain
-from skhsi._views.views import Basis, Views
+from skhsi._views.views import Support, Views
 from skhsi.kernels import Linear, follows_profile
 
 _MOST_FOR_MATRIX = 600  # With more features, the maps themselves are quicker than their product.
@@ -54,7 +54,7 @@ class Folded:
         return total
 
 
-class FoldedKernels:
+class PrecomputedKernels:
     """The terms of a basis, evaluated in ``dtype``.
 
     Attributes
@@ -63,13 +63,13 @@ class FoldedKernels:
         The terms that fold, and the others.
     """
 
-    def __init__(self, basis: Basis, kernels: Sequence[Kernel], dtype: Any) -> None:
-        views = basis.views
-        self.basis, self.kernels, self.dtype = basis, kernels, dtype
+    def __init__(self, support: Support, kernels: Sequence[Kernel], dtype: Any) -> None:
+        views = support.views
+        self.support, self.kernels, self.dtype = support, kernels, dtype
         self.linear = [q for q, kernel in enumerate(kernels) if type(kernel) is Linear]
-        self.curved = [q for q in range(len(kernels)) if q not in self.linear]
-        self._own = views.per_term(basis.features)
-        self._spans = views.spans([F.shape[1] for F in basis.features])
+        self.nonlinear = [q for q in range(len(kernels)) if q not in self.linear]
+        self._own = views.per_term(support.features)
+        self._spans = views.spans([F.shape[1] for F in support.features])
         stems, self._maps = zip(*map(_split, views.transformers), strict=True)
         keys = [stem.key() if isinstance(stem, Chain) else id(stem) for stem in stems]
         distinct = list(dict.fromkeys(keys))
@@ -78,17 +78,17 @@ class FoldedKernels:
         self._stems = Views([views.names[v] for v in firsts], [stems[v] for v in firsts], [])
         # Spectra lie close together, far from the origin. Measured from their centre, they keep
         # enough digits in single precision.
-        if basis.spectra is None:
+        if support.spectra is None:
             self._centres = [self._origin(view) for view in firsts]
         else:
-            self._centres = [robust_centre(F) for F in self._stems.transform(basis.spectra)]
+            self._centres = [robust_centre(F) for F in self._stems.transform(support.spectra)]
         self._featuring = cache(self._featuring_of)
         # Another library's transformer may lose too much in single precision.
         self._input = dtype if all(isinstance(stem, Chain) for stem in stems) else np.float64
         self._centres = [centre.astype(self._input) for centre in self._centres]
         self._distances = {
             q: Distances(self._own[q], dtype, kernels[q].rate)
-            for q in self.curved
+            for q in self.nonlinear
             if follows_profile(kernels[q])
         }
 
@@ -101,8 +101,8 @@ class FoldedKernels:
         """``offset`` plus Σ K_q · weights(q) over the linear terms. A weight may be a number."""
         by_view: dict[int, Floats] = {}
         for q in self.linear:
-            view = self.basis.views.index[q]
-            empty = np.zeros((self.basis.features[view].shape[1], len(offset)))
+            view = self.support.views.index[q]
+            empty = np.zeros((self.support.features[view].shape[1], len(offset)))
             own = np.dot(self._own[q].T, weights(q)) / self.kernels[q].length_scale ** 2
             by_view.setdefault(view, empty)[self._spans[q]] += own
         matrices: dict[int, Floats] = {}
@@ -115,8 +115,8 @@ class FoldedKernels:
 
     def grams(self, stems: Sequence[Floats], places: Iterable[Floats]) -> Iterator[Floats]:
         """The kernel matrix of each curved term in turn, written into the next of ``places``."""
-        features = self._features(stems, self.curved)
-        for q, F, K in zip(self.curved, features, places, strict=False):
+        features = self._features(stems, self.nonlinear)
+        for q, F, K in zip(self.nonlinear, features, places, strict=False):
             if distances := self._distances.get(q):
                 values = self.kernels[q].profile(distances.squares(distances.extended(F), out=K))
                 if values is not K:
@@ -148,7 +148,7 @@ class FoldedKernels:
 
     def _quadratic_forms(self, shares: Floats) -> dict[int, Floats]:
         """The linear terms' part as ‖L x‖², where x is a stem and a one, if that is quicker."""
-        index = self.basis.views.index
+        index = self.support.views.index
         views = {index[q] for q in self.linear}
         stems = {self._stem_of[view] for view in views}
         is_wide = any(len(self._centres[stem]) > _MOST_FOR_MATRIX for stem in stems)
@@ -169,12 +169,12 @@ class FoldedKernels:
         }
 
     def _features(self, stems: Sequence[Floats], terms: list[int]) -> Iterator[Floats]:
-        for view, own in groupby(terms, self.basis.views.index.__getitem__):
+        for view, own in groupby(terms, self.support.views.index.__getitem__):
             F = self._featuring(view)(stems)
             yield from (F[:, self._spans[q]] for q in own)
 
     def _featuring_of(self, view: int) -> Callable[[Sequence[Floats]], Floats]:
-        stem, size = self._stem_of[view], self.basis.features[view].shape[1]
+        stem, size = self._stem_of[view], self.support.features[view].shape[1]
         if self._maps[view] and size <= _MOST_FOR_MATRIX:
             matrix = self._pulled_back(view, np.eye(size)).astype(self.dtype)
             return Folded({stem: matrix}, self._at_centre(view).astype(self.dtype))
@@ -190,21 +190,21 @@ class FoldedKernels:
         return reduce(lambda W, step: step.pull_back(W), reversed(self._maps[view]), W)
 
     def _origin(self, view: int) -> Floats:
-        return np.zeros(len(self._pulled_back(view, self.basis.features[view][:1].T)))
+        return np.zeros(len(self._pulled_back(view, self.support.features[view][:1].T)))
 
 
 class KernelExpansion:
     """x ↦ offset + Σ_q k_q(x, basis) · weights(q), with weights of shape (n_basis, n_outputs)."""
 
     def __init__(
-        self, kernels: FoldedKernels, weights: Callable[[int], Floats], offset: Floats
+        self, kernels: PrecomputedKernels, weights: Callable[[int], Floats], offset: Floats
     ) -> None:
         self._kernels, self._folded = kernels, kernels.fold(weights, offset)
-        self._weights = [weights(q).astype(kernels.dtype) for q in kernels.curved]
+        self._weights = [weights(q).astype(kernels.dtype) for q in kernels.nonlinear]
 
     def __call__(self, X: Floats) -> Floats:
         result = np.empty((len(X), len(self._folded.offset)))
-        kernels, n = self._kernels, len(self._kernels.basis.features[0])
+        kernels, n = self._kernels, len(self._kernels.support.features[0])
         for rows in blocks(len(X), max(n, X.shape[1])):
             stems, K = kernels.stems(X[rows]), np.empty((len(result[rows]), n), kernels.dtype)
             result[rows] = self.of(stems, kernels.grams(stems, repeat(K)))

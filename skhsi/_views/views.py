@@ -99,7 +99,7 @@ class Views:
         )
 
 
-class Basis(NamedTuple):
+class Support(NamedTuple):
     """The rows that a fitted model compares new ones with: their features, and their spectra."""
 
     views: Views
@@ -107,7 +107,7 @@ class Basis(NamedTuple):
     spectra: Floats | None = None
 
     @classmethod
-    def of(cls, views: Views, spectra: Floats) -> "Basis":
+    def of(cls, views: Views, spectra: Floats) -> "Support":
         return cls(views, views.transform(spectra), spectra)
 
 

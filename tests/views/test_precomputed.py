@@ -26,7 +26,7 @@ def plain(gp, X):
     """The mean and deviation, in double precision and with nothing folded."""
     model = gp._model
     features = model.views.transform(np.asarray(X, float))
-    cross = list(model.views.grams(model.kernels, features, model.basis.features))
+    cross = list(model.views.grams(model.kernels, features, model.support.features))
     diagonals = [
         k.diag(F) for k, F in zip(model.kernels, model.views.per_term(features), strict=True)
     ]
@@ -63,8 +63,8 @@ def test_the_classifier(mixtures, n_bands):
     X = X.astype(np.float32)
     model = LpMKLClassifier().fit(X[:80], pd.qcut(Y[:80, 0], 4, labels=False))
     own = model.expansion_
-    views, kernels = own.basis.views, [term.kernel for term in own.kernels]
-    grams = views.grams(kernels, views.transform(X[80:].astype(float)), own.basis.features)
+    views, kernels = own.support.views, [term.kernel for term in own.kernels]
+    grams = views.grams(kernels, views.transform(X[80:].astype(float)), own.support.features)
     K = sum(term.factor * K for term, K in zip(own.kernels, grams, strict=True))
     expected = softmax(K @ own.coefficients + own.intercept, axis=1)
     assert_allclose(model.predict_proba(X[80:].astype(float)), expected, atol=1e-8)

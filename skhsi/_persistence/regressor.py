@@ -1,4 +1,4 @@
-"""The state of the two predictors. What follows from the spectra is worked out again on loading."""
+"""The stored state of a fitted regressor. An exact posterior is computed again on loading."""
 
 from typing import Any
 
@@ -9,24 +9,19 @@ from skhsi._gp.likelihood import Cells
 from skhsi._gp.model import Model
 from skhsi._gp.posterior import Posterior, TrainingFit, exact_posterior
 from skhsi._gp.warp import Warp
-from skhsi._mkl.calibration import Calibration
-from skhsi._mkl.expansion import Expansion, Logits
-from skhsi._mkl.normalization import NormalizedKernel
-from skhsi._mkl.svm import SVMs
-from skhsi._persistence.values import Spectra, State
+from skhsi._persistence.values import Spectra, State, read_support, write_support
 from skhsi._utils.groups import likely_replicates
-from skhsi._views.views import Basis, Views
 
 
 def write_regressor(gp: Any) -> State:
     model: Model = gp._model
     errors, warp, posterior, fit = model.errors, model.errors.warp, model.posterior, model.fit
     state = {
-        "spectra": Spectra(model.X if model.basis.spectra is None else model.basis.spectra),
+        "spectra": Spectra(model.X if model.support.spectra is None else model.support.spectra),
         "traits": model.Y,
         "origin": model.origin,
         "samples": model.samples,
-        "basis": _write_basis(model.basis),
+        "basis": write_support(model.support),
         "mean_variance": posterior.mean_variance,
         "warp": {
             "centre": warp.centre,
@@ -63,7 +58,11 @@ def read_regressor(gp: Any, state: State) -> None:
         *(state["warp"][key] for key in ("centre", "spread", "skew", "mean", "sd", "constant"))
     )
     errors = Errors(warp, **{"bounded_deviation": False} | state["errors"])
-    basis, Y, mean_variance = _read_basis(state["basis"]), state["traits"], state["mean_variance"]
+    support, Y, mean_variance = (
+        read_support(state["basis"]),
+        state["traits"],
+        state["mean_variance"],
+    )
     B, Z = np.concatenate([gp.task_covariances_, gp.noise_covariance_[None]]), warp.forward(Y)
     added = state.get("added_noise")
     if sparse := state.get("sparse"):
@@ -75,12 +74,14 @@ def read_regressor(gp: Any, state: State) -> None:
             Z, sparse["residuals"], sparse["precisions"], sparse["log_likelihood"], added
         )
     else:
-        grams = basis.views.grams(gp.kernels_, basis.features)
+        grams = support.views.grams(gp.kernels_, support.features)
         posterior, fit = exact_posterior(grams, B, mean_variance, Z, added)
     samples = state.get("samples")
     if samples is None:  # Formats 1 and 2 do not store them.
         samples = (
-            np.arange(len(Y)) if sparse else likely_replicates(state["spectra"], Y, basis.features)
+            np.arange(len(Y))
+            if sparse
+            else likely_replicates(state["spectra"], Y, support.features)
         )
     gp._model = Model(
         X=state["spectra"],
@@ -88,7 +89,7 @@ def read_regressor(gp: Any, state: State) -> None:
         origin=state["origin"],
         samples=samples,
         exact=not sparse,
-        basis=basis,
+        support=support,
         kernels=gp.kernels_,
         posterior=posterior,
         fit=fit,
@@ -96,54 +97,4 @@ def read_regressor(gp: Any, state: State) -> None:
         held_out=state.get("held_out"),
         rank=gp.rank_,
         robust=gp.outliers == "robust",
-    )
-
-
-def write_classifier(classifier: Any) -> State:
-    expansion: Expansion | Logits = classifier.expansion_
-    state = {
-        "basis": _write_basis(expansion.basis),
-        "terms": [
-            {"kernel": term.kernel, "factor": term.factor, "spherical": term.spherical}
-            for term in expansion.kernels
-        ],
-    }
-    if isinstance(expansion, Logits):
-        return state | {"coefficients": expansion.coefficients, "intercept": expansion.intercept}
-    calibration = expansion.calibration
-    return state | {
-        "support_classes": expansion.y,
-        "multipliers": expansion.svms.alpha,
-        "intercepts": expansion.svms.intercept,
-        "order": expansion.order,
-        "calibration": calibration and {"slope": calibration.slope, "power": calibration.power},
-    }
-
-
-def read_classifier(classifier: Any, state: State) -> None:
-    basis = _read_basis(state["basis"])
-    kernels = [NormalizedKernel(t["kernel"], t["factor"], t["spherical"]) for t in state["terms"]]
-    if "coefficients" in state:
-        classifier.expansion_ = Logits(basis, kernels, state["coefficients"], state["intercept"])
-        return
-    svms, stored = SVMs(state["multipliers"], state["intercepts"]), state["calibration"]
-    calibration = stored and Calibration(stored["slope"], stored["power"])
-    classifier.expansion_ = Expansion(
-        basis, kernels, state["support_classes"], svms, state["order"], calibration
-    )
-
-
-def _write_basis(basis: Basis) -> State:
-    views = basis.views
-    state = {"names": views.names, "views": views.transformers, "view_of_term": views.index}
-    state["windows"] = [list(window) for window in views.windows]
-    if basis.spectra is None:
-        return state | {"features": basis.features}
-    return state | {"spectra": Spectra(basis.spectra)}
-
-
-def _read_basis(state: State) -> Basis:
-    views = Views(state["names"], state["views"], state["view_of_term"], state.get("windows", ()))
-    return (
-        Basis.of(views, state["spectra"]) if "spectra" in state else Basis(views, state["features"])
     )
