@@ -26,6 +26,26 @@ def require(n_values: float, memory_gb: float, what: str, remedy: str) -> None:
         )
 
 
+def largest_size(
+    most: int,
+    least: int,
+    n_values: Callable[[int], float],
+    memory_gb: float,
+    what: Callable[[int], str],
+    remedy: str,
+) -> int:
+    """The largest size from ``least`` to ``most`` whose work fits into the budget, to within 5%.
+
+    ``n_values(size)`` counts the float64 values that the work holds at its peak. If even ``least``
+    is too large, the error calls the work ``what(size)`` and advises the ``remedy``.
+    """
+    size = most
+    while size > least and not fits(n_values(size), memory_gb):
+        size = max(int(0.95 * size), least)
+    require(n_values(size), memory_gb, what(size), remedy)
+    return size
+
+
 class Cache:
     """What a fitted model works out on first use. A copy or a pickle starts empty."""
 
