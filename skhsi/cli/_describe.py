@@ -13,7 +13,16 @@ from skhsi._spectral.units import amount, describe, in_unit
 from skhsi._utils.log import how_many
 from skhsi._utils.typing import Floats
 from skhsi.io import Bands, Plots, Sheet, is_table, open_scene, read_table
+from skhsi.io._rasters import enmap
 from skhsi.io._rasters.envi import header_of
+
+
+def _is_model(path: Path) -> bool:
+    """Whether a file is named like a model, or is a zip archive other than an image."""
+    if enmap.is_packed(path):
+        return False
+    with path.open("rb") as opened:
+        return path.suffix.lower() == ".skhsi" or (opened.read(2) == b"PK" and not header_of(path))
 
 
 def file(path: Path, options: dict[str, Any]) -> dict[str, Any]:
@@ -25,9 +34,7 @@ def file(path: Path, options: dict[str, Any]) -> dict[str, Any]:
         if table.quantity:
             facts["quantity"] = table.quantity
         return facts | {"columns": _filled(table) or "none beside the spectra"}
-    with path.open("rb") as opened:
-        is_archive = opened.read(2) == b"PK" and not header_of(path)
-    if is_archive or path.suffix.lower() == ".skhsi":
+    if _is_model(path):
         manifest = read_manifest(path)
         written = ", ".join(f"{name} {number}" for name, number in manifest["versions"].items())
         return model(load(path)) | {"format": f"version {manifest['format_version']}; {written}"}

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from skhsi._utils.outputs import PathLike
 from skhsi.io._instruments.formats import INSTRUMENT_KINDS, format_of
+from skhsi.io._rasters import enmap
 from skhsi.io._rasters.envi import Header, header_of
 
 WORKBOOKS = (".xlsx", ".xlsm")
@@ -25,7 +26,7 @@ def is_table(path: PathLike) -> bool:
 
 def is_plots(path: PathLike) -> bool:
     """Whether a file of labels holds points or polygons, and is not a label image."""
-    return ending(path) in VECTORS or holds_cells(path)
+    return (ending(path) in VECTORS and not enmap.is_packed(Path(path))) or holds_cells(path)
 
 
 def ending(path: PathLike) -> str:
@@ -52,5 +53,5 @@ def is_spectral_library(path: Path) -> bool:
 
 
 def is_instrument_data(path: Path) -> bool:
-    """Whether a path is a file that a spectrometer wrote, or a folder, which must hold such."""
-    return path.is_dir() or format_of(path) is not None
+    """Whether a path is a file that a spectrometer wrote, or a folder that is no image."""
+    return (path.is_dir() and not enmap.is_packed(path)) or format_of(path) is not None

@@ -88,7 +88,7 @@ FORMATS = [
     ),
     Format(
         name="EnMAP",
-        description="EnMAP L2A (-METADATA.XML)",
+        description="EnMAP L2A (its folder, zip or -METADATA.XML)",
         open=_open_enmap,
         endings=(enmap.METADATA_ENDING.lower(),),
         data_file_of=enmap.image_of,
@@ -145,6 +145,8 @@ def unknown_kind_error(path: Path) -> ValueError:
 
 
 def _open(request: Request) -> Raster:
+    if enmap.is_packed(request.named):
+        return enmap.open_packed(request.named, lambda xml: _open(request._replace(named=xml)))
     data_file = request.named
     for kind in FORMATS:
         if kind.data_file_of and kind.has_ending(request.named):

@@ -1,6 +1,8 @@
 """The products of NEON, EMIT and EnMAP, written here in their makers' layouts."""
 
 import os
+import shutil
+import tempfile
 from pathlib import Path
 
 import h5py
@@ -205,6 +207,40 @@ def test_wrong_enmap_metadata_are_refused(cube, geotiff, old, new, message):
     for path in (XML, image):
         with pytest.raises(ValueError, match=message):
             open_scene(path)
+
+
+@pytest.mark.parametrize("named", [f"order/{ENMAP}", "order", "whole.zip", "flat.ZIP"])
+def test_enmap_as_its_folder_or_zip(run, cube, geotiff, same_as_envi, named):
+    stored, folder = np.where(GOOD, cube, -32000).astype("i2"), Path("order", ENMAP)
+    stored[3, 4] = -32000
+    folder.mkdir(parents=True)
+    for name in geotiff(stored, f"{ENMAP}-SPECTRAL_IMAGE.TIF"), enmap():
+        shutil.move(name, folder)
+    shutil.make_archive("whole", "zip", "order")
+    os.rename(shutil.make_archive("flat", "zip", folder), "flat.ZIP")
+    same_as_envi(named, stored, data_ignore_value=-32000, data_gain_values=[1e-4] * len(NM))
+    assert "40 rows, 9 columns" in run(f"info {named}")
+
+
+def test_an_archive_leaves_nothing_behind(cube, geotiff, monkeypatch):
+    for name in "product", "scratch":
+        Path(name).mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", "scratch")
+    shutil.move(enmap(), "product")
+    with pytest.raises(FileNotFoundError, match=r"beside .*p\.zip.ENMAP01"):
+        open_scene(shutil.make_archive("p", "zip", "product"))
+    shutil.move(geotiff(cube, f"{ENMAP}-SPECTRAL_IMAGE.TIF"), "product")
+    open_scene(shutil.make_archive("p", "zip", "product")).close()
+    assert not os.listdir("scratch")
+
+
+def test_another_missions_metadata_are_left_alone(cube, geotiff):
+    image = geotiff(cube, "DESIS-HSI-L2A-DT1-SPECTRAL_IMAGE.tif")
+    Path("DESIS-HSI-L2A-DT1-METADATA.xml").write_text("<hsi_doc><specific/></hsi_doc>")
+    with open_scene(image) as scene:
+        assert_array_equal(scene.read(), cube)
+    with pytest.raises(ValueError, match=r"not EnMAP's metadata\. Name the image"):
+        open_scene("DESIS-HSI-L2A-DT1-METADATA.xml")
 
 
 def test_enmap_metadata_need_their_image(cube, geotiff):
