@@ -25,10 +25,8 @@ Labels = Mapping[str, Floats] | NDArray[Any]
 def support_spectra(estimator: Any) -> Floats | None:
     """The spectra that one of skhsi's kernel models compares new ones with."""
     rows = None
-    if isinstance(estimator, MultitaskGPRegressor):
+    if isinstance(estimator, MultitaskGPRegressor | LpMKLClassifier):
         rows = estimator._model.support.spectra
-    elif isinstance(estimator, LpMKLClassifier):
-        rows = estimator.expansion_.support.spectra
     return None if rows is None else covariates_of(estimator).spectra(rows)
 
 

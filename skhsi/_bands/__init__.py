@@ -1,1 +1,1 @@
-"""The numerics of band grouping: proximities, the partition and the features."""
+"""Band groups: the partition and its features, the transformer, and the selector."""

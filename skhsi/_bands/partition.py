@@ -15,8 +15,9 @@ from skhsi._spectral.noise import running_median
 from skhsi._utils.pairs import Pairs
 from skhsi._utils.typing import Floats, Ints
 
-_GAP_IN_STEPS = 2.5
-_MOST_AUTOMATIC_GROUPS = 50
+_GAP_IN_STEPS = 2.5  # A step this many times the usual one is a gap in the wavelengths.
+_MAX_AUTOMATIC_GROUPS = 50
+_SHRINKAGE = 1e-3  # Of the scatter within classes, when there are many samples for each band.
 
 
 def stretches(wavelengths: Floats, max_gap: float | None) -> Ints:
@@ -40,7 +41,11 @@ def partition(
     min_size: int | None,
     max_size: int | None,
 ) -> Ints:
-    """The group of each band in the best partition. ``None`` asks for the automatic value."""
+    """The group of each band in the best partition, numbered in band order.
+
+    No group spans two values of ``stretch``. ``n_groups`` and ``min_size`` are chosen automatically
+    if they are None.
+    """
     n_bands, lengths = len(stretch), np.bincount(stretch)
     max_size = min(max_size or n_bands, n_bands)
     if min_size is None:
@@ -55,7 +60,7 @@ def partition(
             + (f" without crossing the {len(lengths) - 1} wavelength gap(s)" if stretch[-1] else "")
             + (f": n_groups must be from {counts[0]} to {counts[-1]}." if counts else ".")
         )
-    most = n_groups or max(counts[0], min(counts[-1], n_bands // 2, _MOST_AUTOMATIC_GROUPS))
+    most = n_groups or max(counts[0], min(counts[-1], n_bands // 2, _MAX_AUTOMATIC_GROUPS))
     totals, starts = _best_partitions(_costs(dissimilarity, stretch, smallest, max_size), most)
     labels = np.empty(n_bands, dtype=np.intp)
     stop = n_bands
@@ -67,16 +72,18 @@ def partition(
 
 
 def _possible_counts(lengths: Ints, smallest: Ints, max_size: int) -> range:
+    """The numbers of groups into which stretches of these lengths can be cut."""
     fewest, most = -(-lengths // max_size), lengths // smallest
     return range(fewest.sum(), most.sum() + 1) if (fewest <= most).all() else range(0)
 
 
 def _automatic_min_size(lengths: Ints, n_groups: int | None, max_size: int) -> int:
-    """A floor that keeps noisy bands, unlike all their neighbours, from taking a group each."""
+    """The fewest bands in a group. Without such a floor, each noisy band would take a group."""
     n_bands = int(lengths.sum())
-    wanted = (
-        round(n_bands / n_groups / 3) if n_groups else max(min(3, n_bands // 10), n_bands // 40)
-    )
+    if n_groups:
+        wanted = round(n_bands / n_groups / 3)
+    else:
+        wanted = max(min(3, n_bands // 10), n_bands // 40)
     for size in range(wanted, 1, -1):
         counts = _possible_counts(lengths, np.minimum(size, lengths), max_size)
         if counts and (n_groups is None or n_groups in counts):
@@ -86,8 +93,10 @@ def _automatic_min_size(lengths: Ints, n_groups: int | None, max_size: int) -> i
 
 def _costs(dissimilarity: Floats, stretch: Ints, smallest: Ints, max_size: int) -> Floats:
     """The cost of each group by its [last, first] band, infinite where it is not allowed."""
-    # Sums only: differences of running totals would round small groups' costs away.
-    within = np.tril(dissimilarity, -1).cumsum(axis=0)[:, ::-1].cumsum(axis=1)[:, ::-1]
+    # Sum over the pairs within each group, by additions only. Differences of running totals would
+    # lose a small group's cost to rounding.
+    up_to_last = np.tril(dissimilarity, -1).cumsum(axis=0)
+    within = up_to_last[:, ::-1].cumsum(axis=1)[:, ::-1]
     band = np.arange(len(stretch))
     size = band[:, None] - band + 1
     allowed = (size >= smallest[stretch]) & (size <= max_size) & (stretch[:, None] == stretch)
@@ -113,12 +122,15 @@ def _best_partitions(costs: Floats, most: int) -> tuple[Floats, Ints]:
 
 
 def _automatic_count(totals: Floats, n_bands: int) -> int:
-    """The count past which a group no longer cuts the cost for each merged band by enough."""
-    price = max(0.01, 2 / n_bands)  # Splitting mere noise gains less than 2 / n_bands.
+    """The number k of groups that minimises log(cost_k / (n_bands − k)) + penalty · k.
+
+    A further group must thus lower the cost per merged band by a share of ``penalty``.
+    """
+    penalty = max(0.01, 2 / n_bands)  # Splitting mere noise gains less than 2 / n_bands.
     counts = np.arange(1, len(totals) + 1)
     rounding = 1e-6 * totals[np.isfinite(totals)].max() or 1.0
     residual = np.maximum(totals, rounding) / np.maximum(n_bands - counts, 1)
-    return int(counts[np.argmin(np.log(residual) + price * counts)])
+    return int(counts[np.argmin(np.log(residual) + penalty * counts)])
 
 
 Proximity: TypeAlias = str | Callable[[Floats, Floats], float]
@@ -147,8 +159,8 @@ _NAMED: dict[str, Callable[[Floats], Floats]] = {
 def dissimilarity(X: Floats, proximity: Proximity | Sequence[Proximity]) -> Floats:
     """The dissimilarity of the columns of ``X``, of shape (n_bands, n_bands).
 
-    Several proximities are each scaled to a mean of one, so that units do not count, and
-    then averaged.
+    Several proximities are each scaled to a mean of one, so that their units do not matter,
+    and then averaged.
     """
     if isinstance(proximity, list | tuple) and proximity:
         parts = [dissimilarity(X, item) for item in proximity]
@@ -167,9 +179,6 @@ def dissimilarity(X: Floats, proximity: Proximity | Sequence[Proximity]) -> Floa
     return np.maximum(matrix, 0)
 
 
-_SHRINKAGE = 1e-3
-
-
 def representative_weights(dissimilarity: Floats) -> Floats:
     """Weights that sum to one, inverse to each band's dissimilarity to the rest of its group."""
     distance = dissimilarity.sum(axis=1)
@@ -180,8 +189,8 @@ def representative_weights(dissimilarity: Floats) -> Floats:
 def discriminant_direction(X: Floats, y: Ints) -> Floats:
     """Fisher's unit direction of greatest scatter between classes over scatter within them.
 
-    The scatter within is shrunk towards a sphere, the more so the fewer samples there are for
-    each band. Bands that tell no classes apart get equal weights.
+    The scatter within classes is shrunk towards the identity, more strongly when there are few
+    samples for each band. If the class means do not differ, the bands get equal weights.
     """
     n_samples, n_bands = X.shape
     X = X - X.mean(axis=0)
@@ -194,5 +203,6 @@ def discriminant_direction(X: Floats, y: Ints) -> Floats:
     ridge = (_SHRINKAGE * np.trace(within) + 1e-12 * np.trace(between)) / n_bands
     ridge *= 1 + 100 * n_bands / n_samples
     top = [n_bands - 1, n_bands - 1]
-    direction = linalg.eigh(between, within + ridge * np.eye(n_bands), subset_by_index=top)[1][:, 0]
-    return direction / linalg.norm(direction) * np.sign(direction[np.abs(direction).argmax()])
+    _, vectors = linalg.eigh(between, within + ridge * np.eye(n_bands), subset_by_index=top)
+    direction = vectors[:, 0] / linalg.norm(vectors)
+    return direction * np.sign(direction[np.abs(direction).argmax()])  # Its largest is positive.

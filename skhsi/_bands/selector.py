@@ -19,17 +19,18 @@ from skhsi._utils.typing import Floats, Ints, Seed
 from skhsi._utils.validation import input_names, validated
 from skhsi._views.covariates import feature_names
 
-_CANDIDATES = 25
-_N_FOLDS = 3
-_N_COUNTS = 12
+# Set by hand, to bound the time of a fit: the candidate groups, the folds, and how many numbers of
+# groups "auto" tries.
+_N_CANDIDATES, _N_FOLDS, _N_COUNTS = 25, 3, 12
 
 
 class BandGroupSelector(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """Group the bands, and keep the groups that a cheaper sensor would need for these classes.
 
-    Groups are dropped one at a time, each time the one whose loss least raises Bhattacharyya's
-    bound on the error, Σ_{c<d} √(π_c π_d) exp(−B_cd). A group that only repeats others goes early,
-    however well it does alone.
+    Groups are dropped one at a time, each time the one whose removal least raises Bhattacharyya's
+    bound on the error, Σ_{c<d} √(π_c π_d) exp(−B_cd). Here π holds the class frequencies, and B_cd
+    is the Bhattacharyya distance between classes c and d. A group that only repeats others is
+    dropped early, however well it does alone.
 
     Parameters
     ----------
@@ -148,9 +149,10 @@ class BandGroupSelector(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return tags
 
     def _candidates(self, fewest: int) -> BandGroupTransformer:
+        """The unfitted transformer that makes the candidate groups, at least ``fewest`` of them."""
         if self.band_groups is None:
             n_bands = self.n_features_in_
-            n_groups = min(n_bands, max(_CANDIDATES, fewest))
+            n_groups = min(n_bands, max(_N_CANDIDATES, fewest))
             longest = int(np.ceil(1.5 * n_bands / n_groups))
             candidates = BandGroupTransformer(n_groups, "correlation", max_size=longest)
         elif isinstance(self.band_groups, BandGroupTransformer):
@@ -172,9 +174,9 @@ class BandGroupSelector(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         folds = samples.folds(_N_FOLDS, rng)
         if not folds:
             return n_groups, {}
-        judge = self.estimator
-        if judge is None:
-            judge = LpMKLClassifier(loss="hinge", p=np.inf, C=10, probability=False)
+        classifier = self.estimator
+        if classifier is None:
+            classifier = LpMKLClassifier(loss="hinge", p=np.inf, C=10, probability=False)
         counts = np.unique(np.geomspace(1, n_groups, _N_COUNTS).round().astype(int))
         right, labels = np.zeros(len(counts)), samples.labels
         for train, test in folds:
@@ -183,7 +185,7 @@ class BandGroupSelector(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             ranking = backward_ranking(Z[train], samples.y[train])
             for position, count in enumerate(counts):
                 kept = Z[:, np.sort(ranking[:count])]
-                predicted = clone(judge).fit(kept[train], labels[train]).predict(kept[test])
+                predicted = clone(classifier).fit(kept[train], labels[train]).predict(kept[test])
                 right[position] += np.sum(predicted == labels[test])
         tested = sum(len(fold.test) for fold in folds)
         scores = right / tested
@@ -195,7 +197,8 @@ class BandGroupSelector(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 def class_gaussians(X: Floats, y: Ints) -> tuple[Floats, Floats]:
     """Each class's mean and covariance of the standardised features.
 
-    A small class borrows from the pooled covariance, and a small data set from its diagonal.
+    Each class's covariance is shrunk towards the pooled one, and that towards its diagonal. Both
+    shrink more when there are few samples for each feature.
     """
     n_samples, n_features = X.shape
     Z, counts = standardised(X), np.bincount(y)
@@ -204,8 +207,8 @@ def class_gaussians(X: Floats, y: Ints) -> tuple[Floats, Floats]:
     scatters = np.array([R.T @ R for R in residuals])
     pooled = scatters.sum(axis=0) / n_samples
     pooled += np.diag(pooled.diagonal() * (n_features / n_samples) ** 2 / 10 + 1e-6)
-    borrowed = 2 * n_features
-    return means, (scatters + borrowed * pooled) / (counts + borrowed)[:, None, None]
+    prior_rows = 2 * n_features
+    return means, (scatters + prior_rows * pooled) / (counts + prior_rows)[:, None, None]
 
 
 def backward_ranking(X: Floats, y: Ints) -> Ints:
@@ -219,21 +222,32 @@ def backward_ranking(X: Floats, y: Ints) -> Ints:
     c, d = np.triu_indices(len(means), 1)
     log_counts = np.log(np.bincount(y))
     both = (covariances[c] + covariances[d]) / 2
-    own, joint, gaps = _inverses(covariances), _inverses(both), means[c] - means[d]
+    own, joint = _inverses(covariances), _inverses(both)  # Precisions of classes and of pairs.
+    mean_differences = means[c] - means[d]
     log_own, log_joint = np.linalg.slogdet(covariances)[1], np.linalg.slogdet(both)[1]
     left, dropped = list(range(X.shape[1])), []
     while len(left) > 1:
-        # By [class or pair, column]: each quantity without that column.
-        solved, diagonal = np.einsum("pij,pj->pi", joint, gaps), np.einsum("pii->pi", joint)
-        mahalanobis = np.sum(solved * gaps, axis=1, keepdims=True) - solved**2 / diagonal
+        # Each array below is indexed by [class or pair of classes, column], and holds what the
+        # quantity would be without that column.
+        solved, diagonal = (
+            np.einsum("pij,pj->pi", joint, mean_differences),
+            np.einsum("pii->pi", joint),
+        )
+        mahalanobis = (
+            np.sum(solved * mean_differences, axis=1, keepdims=True) - solved**2 / diagonal
+        )
         logs_own = log_own[:, None] + np.log(np.einsum("cii->ci", own))
         logs_joint = log_joint[:, None] + np.log(diagonal)
         distance = mahalanobis / 8 + logs_joint / 2 - (logs_own[c] + logs_own[d]) / 4
         bound = logsumexp((log_counts[c] + log_counts[d])[:, None] / 2 - distance, axis=0)
-        worst = int(bound.argmin())
-        log_own, log_joint = logs_own[:, worst], logs_joint[:, worst]
-        own, joint, gaps = _without(own, worst), _without(joint, worst), np.delete(gaps, worst, 1)
-        dropped.append(left.pop(worst))
+        least_useful = int(bound.argmin())
+        log_own, log_joint = logs_own[:, least_useful], logs_joint[:, least_useful]
+        own, joint, mean_differences = (
+            _without(own, least_useful),
+            _without(joint, least_useful),
+            np.delete(mean_differences, least_useful, 1),
+        )
+        dropped.append(left.pop(least_useful))
     return np.array(left + dropped[::-1], dtype=np.intp)
 
 
@@ -242,7 +256,7 @@ def _inverses(matrices: Floats) -> Floats:
 
 
 def _without(precisions: Floats, j: int) -> Floats:
-    """The inverse covariances of the other features."""
+    """The inverse covariances of all features but the j-th, by Schur's complement."""
     column = precisions[:, :, j]
     rest = precisions - column[:, :, None] * (column / column[:, j, None])[:, None]
     return np.delete(np.delete(rest, j, axis=1), j, axis=2)

@@ -53,7 +53,8 @@ class BandGroupTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator
         Give each feature zero mean and unit variance over the training samples.
     min_size : int or "auto", default="auto"
         The fewest bands in a group. "auto" is a third of the mean size, so that noisy bands
-        cannot take a group each; it gives way to gaps and to ``max_size``. With an automatic
+        cannot take a group each; it is lowered if gaps or ``max_size`` demand it.
+        With an automatic
         number of groups it is a fortieth of the bands, and at least 3 from 30 bands on.
     max_size : int, optional
         The most bands in a group.
@@ -128,8 +129,8 @@ class BandGroupTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator
             raise ValueError(f"n_groups={n_groups} exceeds the bands of X (n_features={n_bands}).")
         wavelengths = self._checked_wavelengths(n_bands)
         stretch = stretches(np.zeros(n_bands) if wavelengths is None else wavelengths, self.max_gap)
-        unlikeness = dissimilarity(spectra, self.proximity)
-        self.labels_ = partition(unlikeness, stretch, n_groups, *sizes)
+        dissimilarities = dissimilarity(spectra, self.proximity)
+        self.labels_ = partition(dissimilarities, stretch, n_groups, *sizes)
         self.n_groups_ = int(self.labels_[-1]) + 1
 
         self.components_ = np.zeros((self.n_groups_, n_bands))
@@ -137,7 +138,7 @@ class BandGroupTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator
             if self.feature == "discriminant":
                 component[bands] = discriminant_direction(spectra[:, bands], classes)
             elif self.feature == "weighted_mean":
-                component[bands] = representative_weights(unlikeness[bands, bands])
+                component[bands] = representative_weights(dissimilarities[bands, bands])
             else:
                 component[bands] = 1 / (bands.stop - bands.start)
         self.mean_, self.scale_ = np.zeros(self.n_groups_), np.ones(self.n_groups_)
@@ -201,14 +202,16 @@ class BandGroupTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator
 
 
 def named_wavelengths(estimator: Any) -> Floats | None:
-    """The numbers in the names of the columns that it is fitted on, if all are on one axis."""
+    """The wavelengths in a fitted estimator's column names, or None unless every column has one."""
     names = getattr(estimator, "feature_names_in_", [])
-    whole = (own for own in families(names) if own.axis and len(own.positions) == len(names))
-    return next((own.numbers for own in whole), None)
+    for family in families(names):
+        if family.axis and len(family.positions) == len(names):
+            return family.numbers
+    return None
 
 
 def group_names(groups: BandGroupTransformer, columns: Any, by_wavelength: bool) -> NDArray[Any]:
-    """Each group's range of wavelengths, or its first and last of ``columns``."""
+    """Name each group by its range of wavelengths, or by the first and last of its ``columns``."""
     if by_wavelength and groups.wavelength_ranges_ is not None:
         ends = [(f"{low:g}", f"{high:g}") for low, high in groups.wavelength_ranges_]
     else:
@@ -220,6 +223,7 @@ def group_names(groups: BandGroupTransformer, columns: Any, by_wavelength: bool)
 
 
 def _count(name: str, value: Any, unset: str | None) -> int | None:
+    """A parameter that is a positive integer, or None if it has the value ``unset``."""
     if isinstance(value, Integral) and int(value) >= 1:
         return int(value)
     if isinstance(value, type(unset)) and value == unset:

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import fields
 from functools import partial
 from numbers import Integral, Real
 from typing import Any, Self
@@ -17,9 +16,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from skhsi._mkl.hinge import fit_hinge
-from skhsi._mkl.normalization import METHODS
+from skhsi._mkl.model import NORMALIZATIONS
+from skhsi._mkl.plan import Settings
 from skhsi._mkl.samples import Samples, distinct_samples
-from skhsi._mkl.settings import Settings
 from skhsi._mkl.squared import fit_squared
 from skhsi._spectral.noise import noise_bands
 from skhsi._spectral.summary import TrainingSummary
@@ -27,7 +26,7 @@ from skhsi._spectral.suspects import SuspectsMixin, screen_scans, suspect_scans
 from skhsi._utils.groups import class_strata
 from skhsi._utils.log import Progress
 from skhsi._utils.memory import check_budget
-from skhsi._utils.typing import Bools, Floats, Ints, Seed
+from skhsi._utils.typing import Floats, Ints, Seed
 from skhsi._views.covariates import Covariates
 from skhsi._views.defaults import classifier_terms
 from skhsi._views.terms import KernelsEstimator, Table, Term, parse_terms, resolve_terms
@@ -37,12 +36,21 @@ from skhsi.spatial import LocalMeans
 class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
     """A kernel classifier that learns how much each of several kernels counts.
 
-    The kernel is K = Σ θ_m K_m, with θ ≥ 0 and ‖θ‖_p ≤ 1, and every class shares the weights θ.
-    They, C and the probabilities are judged on features from transformers that did not see the
-    row's label. The defaults need no tuning and no preprocessing.
+    With a function f_m in the feature space of each kernel K_m, and f = b + Σ_m f_m, it solves
+
+        minimise  ½ Σ_m ‖f_m‖² / θ_m + C Σ_i loss(y_i, f(x_i))   subject to  θ ≥ 0, ‖θ‖_p ≤ 1
+
+    so its kernel is Σ θ_m K_m, and every class shares the weights θ.
+
+    - The hinge loss is max(0, 1 − y f), for each pair of classes. θ minimises the objective.
+    - The squared loss is ½ ‖e_y − f‖², where e_y is the indicator of class y. θ and C minimise the
+      leave-one-out log loss, plus a share of the negative log marginal likelihood, plus a prior.
+
+    Transformers that learn from labels are cross-fitted for every such choice. The defaults need no
+    tuning and no preprocessing.
 
     Like ``SVC``, a fitted model holds the spectra of its support vectors, ``support_``. Under the
-    squared loss those are all the samples, unless the model is large.
+    squared loss those are all the samples, unless the model is sparse.
 
     Parameters
     ----------
@@ -83,14 +91,14 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
     max_iter : int, default=100
         The most fits in the search for weights. Stopping here gives a ``ConvergenceWarning``.
     n_inducing : int, optional
-        Use the large model, in which every sample trains but at most this many serve as support
-        vectors. By default the model is exact if that fits into ``memory_gb``, and large if not.
+        Use the sparse model, in which every sample trains but at most this many serve as support
+        vectors. By default the model is exact if that fits into ``memory_gb``, and sparse if not.
     memory_gb : float, default=2.0
         The working memory that a fit may plan to use, besides copies of X.
     verbose : bool, default=False
         Print every step of a fit. Without it, a slow fit shows its latest step on a terminal.
     random_state : int or RandomState, optional
-        Seeds the inner folds and the large model's draws, which are otherwise fixed, and any
+        Seeds the inner folds and the sparse model's draws, which are otherwise fixed, and any
         transformer without a seed.
 
     Attributes
@@ -200,7 +208,7 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
         samples = distinct_samples(rows, labels, sample_weight, self.class_weight, groups)
         robust = self.outliers == "robust"
         if robust:
-            samples = samples._replace(regular=_regular(samples, scans.strange))
+            samples = samples.flagging(scans.strange)
         self._keep_suspects(suspect_scans(scans), X, robust)
         self.noise_bands_ = np.empty(0, dtype=np.intp)
         table = Table(samples.X[samples.regular], self._covariates, X)
@@ -209,19 +217,20 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
         solve = fit_hinge if self._loss() == "hinge" else fit_squared
         with progress:
             fit = solve(terms, samples, settings, rng)
-        if fit.found.gap > self.tol:
+        solution = fit.solution
+        if solution.gap > self.tol:
             warnings.warn(
-                f"The gap is still {fit.found.gap:.2g} after max_iter={self.max_iter} fits, above "
-                f"tol={self.tol:g}. Raise max_iter or tol.",
+                f"The kernel weights did not converge in max_iter={self.max_iter} iterations: the "
+                f"duality gap is {solution.gap:.2g}, and tol is {self.tol:g}. Raise either.",
                 ConvergenceWarning,
                 stacklevel=2,
             )
-        self.classes_, self.support_ = np.sort(samples.classes), samples.rows[fit.support]
-        self.expansion_, self.kernels_ = fit.expansion, fit.kernels
-        self.n_inducing_ = fit.n_inducing
-        self.kernel_names_ = [name for name, _, _ in fit.kernels]
-        self.weights_, self.C_, self.objective_, self.duality_gap_, self.n_iter_ = fit.found
-        self.width_scores_ = fit.width_scores or {}
+        self._model, self.classes_ = fit.model, np.sort(samples.classes)
+        self.support_, self.n_inducing_ = samples.rows[fit.support], fit.n_inducing
+        self.kernels_, self.kernel_names_ = fit.kernels, [name for name, _, _ in fit.kernels]
+        self.C_, self.weights_, self.width_scores_ = fit.C, solution.weights, fit.width_scores
+        self.objective_, self.duality_gap_ = solution.objective, solution.gap
+        self.n_iter_ = solution.n_iter
         self.training_summary_ = TrainingSummary.of(
             self._covariates.spectra(samples.X[:, :n_bands])
         )
@@ -232,14 +241,14 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
 
         With two classes, the log odds or the margin of ``classes_[1]``, of shape (n_samples,).
         """
-        check_is_fitted(self, "expansion_")
-        return self.expansion_.decide(self._spectra(X))
+        check_is_fitted(self, "_model")
+        return self._model.decide(self._spectra(X))
 
     @available_if(lambda self: self.probability)
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Probabilities of shape (n_samples, n_classes), highest for the class of ``predict``."""
-        check_is_fitted(self, "expansion_")
-        return self.expansion_.probabilities(self._spectra(X))
+        check_is_fitted(self, "_model")
+        return self._model.probabilities(self._spectra(X))
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """The class of highest score for each row."""
@@ -251,16 +260,17 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
 
         About 1% of spectra like the training ones score above 1. Spatial features do not count.
         """
-        check_is_fitted(self, "expansion_")
+        check_is_fitted(self, "_model")
         return self.training_summary_.novelty_score(self._covariates.spectra(self._spectra(X)))
 
     def _spectra(self, X: ArrayLike) -> Floats:
-        # Blocks are converted to floats in turn.
+        """The checked rows in their own dtype. The model converts them a block at a time."""
         return self._covariates.encoded(self, X, reset=False, dtype="numeric")
 
     def _default_terms(self, samples: Samples, table: Table, columns: Ints) -> list[Term]:
+        """The default terms on these columns, without the bands that hold only noise."""
         further = [] if self.spatial is None else self.spatial.block_names[1:]
-        self._n_bands(len(columns))
+        self._n_bands(len(columns))  # Refuses columns that are not whole blocks.
         if self.outliers == "robust":
             blocks = table.split(columns)[0].reshape(len(further) + 1, -1)
             indicators = class_strata(samples.y[samples.regular]).astype(float)
@@ -270,6 +280,7 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
         return classifier_terms(table, columns, further, self._loss() == "squared")
 
     def _loss(self) -> str:
+        """The loss that runs: "squared" or "hinge"."""
         if self.loss not in ("auto", "squared", "hinge"):
             raise ValueError(f"loss must be 'auto', 'squared' or 'hinge'; got {self.loss!r}.")
         needs_hinge = self.width_grid is not None or self.normalization == "spherical"
@@ -284,6 +295,7 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
         return "squared" if has_defaults and self.normalization and not needs_hinge else "hinge"
 
     def _n_bands(self, n_columns: int) -> int:
+        """The number of bands in each block of spatial features."""
         n_blocks = 1 if self.spatial is None else self.spatial.n_blocks
         if n_columns % n_blocks:
             raise ValueError(
@@ -293,7 +305,7 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
         return n_columns // n_blocks
 
     def _settings(self, progress: Progress) -> Settings:
-        """The parameters. A value that is out of range is refused."""
+        """Check the parameters, and collect those that the fit needs."""
         check_budget(self.memory_gb)
         if not (isinstance(self.p, Real) and self.p >= 1):
             raise ValueError(f"p must be at least 1 (np.inf is allowed); got {self.p!r}.")
@@ -313,19 +325,27 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
                 continue
             if not (isinstance(value, Integral) and value >= 1):
                 raise ValueError(f"{name} must be a positive integer; got {value!r}.")
-        if self.normalization not in METHODS:
-            raise ValueError(f"normalization must be one of {METHODS}; got {self.normalization!r}.")
+        if self.normalization not in NORMALIZATIONS:
+            raise ValueError(
+                f"normalization must be one of {NORMALIZATIONS}; got {self.normalization!r}."
+            )
         grid = np.asarray([1] if self.width_grid is None else self.width_grid)
         numbers = grid.ndim == 1 and grid.size and grid.dtype.kind in "iuf"
         if not (numbers and (np.isfinite(grid) & (grid > 0)).all()):
             raise ValueError(f"width_grid must list positive factors; got {self.width_grid!r}.")
-        return Settings(*(getattr(self, field.name) for field in fields(Settings)[:-1]), progress)
-
-
-def _regular(samples: Samples, strange: Bools) -> Bools:
-    """The samples that are no strange, and all those of a class that has no other."""
-    regular = ~strange[samples.rows]
-    return regular | (np.bincount(samples.y, regular) == 0)[samples.y]
+        return Settings(
+            p=self.p,
+            C=None if isinstance(self.C, str) else float(self.C),
+            probability=self.probability,
+            normalization=self.normalization,
+            width_grid=self.width_grid,
+            n_best=self.n_best,
+            tol=self.tol,
+            max_iter=self.max_iter,
+            n_inducing=self.n_inducing,
+            memory_gb=self.memory_gb,
+            report=progress,
+        )
 
 
 def _positive(value: object) -> bool:

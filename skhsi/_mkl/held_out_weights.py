@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skhsi._mkl.least_squares import Criterion
-from skhsi._mkl.weight_step import log_weight_step, norm
+from skhsi._mkl.ridge import HeldOutCriterion
+from skhsi._mkl.weights import _STEP_FRACTIONS, _solve, norm
 from skhsi._utils.typing import Floats
 from skhsi._views.prior import TermPrior
 
+_TRUSTED = 3.0
 _USUAL_P = 1.3  # At which the prior has the spread that it was chosen with.
 _LEAST_SIZE = 1000  # The gap is relative to this many rows, or to more if there are more.
 
@@ -25,7 +26,7 @@ class Weights(NamedTuple):
 
 
 def learn_weights(
-    criterion: Criterion,
+    criterion: HeldOutCriterion,
     prior: TermPrior,
     most_C: float,
     p: float,
@@ -55,7 +56,7 @@ def learn_weights(
     while n_iter < max_iter:
         step = log_weight_step(gradient, hessian, mean + root @ u, root, p, limit)
         promise = -step @ (gradient + hessian @ step / 2)
-        gap = max(promise, 0) / max(len(criterion.weight), _LEAST_SIZE)
+        gap = max(promise, 0) / max(len(criterion.row_weight), _LEAST_SIZE)
         report(f"Kernel weights, fit {n_iter}: gap {gap:.2g}")
         if gap <= tol:
             break
@@ -83,3 +84,27 @@ def _updated(hessian: Floats, step: Floats, change: Floats) -> Floats:
         + np.outer(change, change) / (step @ change)
         - np.outer(expected, expected) / curvature
     )
+
+
+def log_weight_step(
+    gradient: Floats, hessian: Floats, logs: Floats, root: Floats, p: float, limit: float
+) -> Floats:
+    """The step s that minimises a quadratic model, subject to log ‖exp(logs + root s)‖_p ≤ limit.
+
+    No logarithm moves further than the model can be trusted. The caller verifies the step.
+    """
+    import cvxpy as cp
+
+    # In these variables the model is a distance, which spares the solver a dense matrix.
+    to_step = np.linalg.inv(np.linalg.cholesky(hessian)).T
+    scaled = cp.Variable(len(gradient))
+    change = root @ to_step @ scaled
+    constraints = [cp.norm_inf(change) <= _TRUSTED]
+    if np.log(norm(np.exp(logs), p)) + _TRUSTED > limit:
+        size = cp.max(logs + change) if p == np.inf else cp.log_sum_exp(p * (logs + change)) / p
+        constraints.append(size <= limit)
+    problem = cp.Problem(cp.Minimize(cp.sum_squares(scaled + gradient @ to_step)), constraints)
+    for fraction in _STEP_FRACTIONS:
+        if _solve(problem, fraction):
+            return to_step @ np.asarray(scaled.value)
+    raise RuntimeError(f"cvxpy found no step for the kernel weights at p={p}.")

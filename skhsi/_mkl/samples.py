@@ -1,4 +1,4 @@
-"""The training set in a canonical form."""
+"""The training set in a canonical form: distinct samples, sorted, with weights and groups."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -9,6 +9,7 @@ from sklearn.utils import check_array
 from sklearn.utils.class_weight import compute_class_weight
 
 from skhsi._utils.groups import Fold, class_strata, distinct_rows, inner_folds
+from skhsi._utils.sampling import stratified_counts
 from skhsi._utils.typing import Bools, Floats, Ints
 from skhsi._utils.validation import group_codes
 from skhsi._views.terms import Term
@@ -16,19 +17,39 @@ from skhsi._views.views import Views, fit_views, fold_features
 
 
 class Samples(NamedTuple):
-    """Distinct labelled spectra of positive weight, sorted by class and then by value."""
+    """Distinct labelled spectra of positive weight, sorted by class and then by value.
+
+    Attributes
+    ----------
+    X : ndarray of shape (n, n_columns)
+    y : ndarray of shape (n,)
+        Each sample's position in ``classes``.
+    classes : ndarray of shape (n_classes,)
+        In an order that depends on the spectra, and not on the names.
+    rows : ndarray of shape (n,)
+        Where each sample first stands in the caller's ``X``.
+    weight : ndarray of shape (n,)
+        The sum of the sample weights of its repeats.
+    cost : ndarray of shape (n,)
+        That weight times its class's weight.
+    groups : ndarray of shape (n,)
+        Numbered from zero. If the caller gave none, each sample is a group.
+    regular : ndarray of bool, of shape (n,)
+        False for a strange scan, which trains but enters no statistic and is never validated on.
+    """
 
     X: Floats
-    y: Ints  # Positions in classes.
-    classes: NDArray[Any]  # Not sorted by name.
-    rows: Ints  # Where each first stood in the caller's X.
-    weight: Floats  # The summed sample weights of its repeats.
-    cost: Floats  # That times its class weight.
-    groups: Ints  # Numbered from zero; without groups, each sample is its own.
-    regular: Bools  # False for a strange scan, which trains but enters no statistic.
+    y: Ints
+    classes: NDArray[Any]
+    rows: Ints
+    weight: Floats
+    cost: Floats
+    groups: Ints
+    regular: Bools
 
     @property
     def labels(self) -> NDArray[Any]:
+        """Each sample's class, under the caller's name for it."""
         return self.classes[self.y]
 
     def folds(
@@ -40,7 +61,7 @@ class Samples(NamedTuple):
         return [fold for fold in tested if len(fold.test)]
 
     def fit_views(self, terms: Sequence[Term]) -> tuple[Views, set[int]]:
-        """Fit the terms' views to the regular scans."""
+        """Fit the views to the regular scans. Also returns the positions of those that used y."""
         return fit_views(terms, self.X[self.regular], self.labels[self.regular])
 
     def fold_features(self, view: Any, folds: Sequence[Fold]) -> list[Floats]:
@@ -50,10 +71,16 @@ class Samples(NamedTuple):
 
     @property
     def regular_weight(self) -> Floats:
-        """The weight of each row in the size of a kernel."""
+        """The weight of each row when a kernel is normalised: zero for a strange scan."""
         return self.weight * self.regular
 
-    def part(self, rows: Ints) -> "Samples":
+    def flagging(self, strange: Bools) -> "Samples":
+        """The samples with the caller's ``strange`` rows marked, unless a class has no others."""
+        regular = ~strange[self.rows]
+        class_has_none = np.bincount(self.y, regular) == 0
+        return self._replace(regular=regular | class_has_none[self.y])
+
+    def subset(self, rows: Ints) -> "Samples":
         """Some ascending rows, weighted so that each class keeps its share of the whole."""
         if len(rows) == len(self.y):
             return self
@@ -65,6 +92,13 @@ class Samples(NamedTuple):
         return Samples(
             self.X[rows], y, self.classes, self.rows[rows], weight, cost, groups, regular
         )
+
+
+def stratified_rows(y: Ints, size: int, rng: np.random.RandomState) -> Ints:
+    """About ``size`` random rows of sorted ``y``, ascending, in which every class appears."""
+    counts = np.bincount(y)
+    rank_in_class = np.concatenate([rng.permutation(count) for count in counts])
+    return np.flatnonzero(rank_in_class < stratified_counts(counts, size)[y])
 
 
 def distinct_samples(
@@ -87,23 +121,24 @@ def distinct_samples(
     if len(present) < 2:
         found = "one class" if len(present) else "no class"
         raise ValueError(f"y must hold at least two classes of positive weight; it has {found}.")
-    # Classes stand in the order of their least spectrum, so that no random choice sees a name.
-    by_value = distinct_rows(X[kept])[1]
+    # Order the classes by their first spectrum in sorted order, so that renaming a class changes
+    # no random draw.
+    spectrum_rank = distinct_rows(X[kept])[1]
     order = np.argsort(
-        [by_value[dense_codes == c].min() for c in range(len(present))], kind="stable"
+        [spectrum_rank[dense_codes == c].min() for c in range(len(present))], kind="stable"
     )
     present, dense_codes = present[order], np.argsort(order)[dense_codes]
-    first, repeat_of = distinct_rows(dense_codes, by_value)
+    first, repeat_of = distinct_rows(dense_codes, spectrum_rank)
     rows, merged = kept[first], np.bincount(repeat_of, weight[kept]).astype(np.float64)
     cost = merged * factor[codes[rows]]
-    units = np.arange(len(rows))
+    group_of = np.arange(len(rows))
     if groups is not None:
         # A spectrum that recurs in several groups is one row, and goes with the first by name.
-        units = np.full(len(rows), len(X))
-        np.minimum.at(units, repeat_of, group_codes(groups, len(X))[kept])
-        units = np.unique(units, return_inverse=True)[1]
+        group_of = np.full(len(rows), len(X))
+        np.minimum.at(group_of, repeat_of, group_codes(groups, len(X))[kept])
+        group_of = np.unique(group_of, return_inverse=True)[1]
     y, regular = dense_codes[first], np.ones(len(rows), dtype=bool)
-    return Samples(X[rows], y, classes[present], rows, merged, cost, units, regular)
+    return Samples(X[rows], y, classes[present], rows, merged, cost, group_of, regular)
 
 
 def _checked_weights(sample_weight: ArrayLike | None, n_samples: int) -> Floats:
@@ -124,6 +159,7 @@ def _checked_weights(sample_weight: ArrayLike | None, n_samples: int) -> Floats:
 
 
 def _class_factors(class_weight: Any, classes: Any, y: Any, totals: Any) -> Floats:
+    """Each class's factor on the cost. ``totals`` holds the summed sample weight of each class."""
     if isinstance(class_weight, str) and class_weight == "balanced":
         return totals[totals > 0].mean() / np.where(totals > 0, totals, np.inf)
     factor = compute_class_weight(class_weight, classes=classes, y=y)

@@ -1,165 +1,259 @@
-"""A fit under the squared loss: the weights on a sample of the rows, then one regression on all."""
+"""A fit under the squared loss: the kernel weights from a subsample, then a ridge regression."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.utils import gen_batches
 
-from skhsi._mkl.discriminant import discriminant
-from skhsi._mkl.expansion import Logits
-from skhsi._mkl.held_out_weights import Weights, learn_weights
-from skhsi._mkl.kernel_sum import KernelSum, weighted
-from skhsi._mkl.least_squares import Criterion, Labels, NormalEquations, Ridge
-from skhsi._mkl.normalization import NormalizedKernel, normalized_grams
-from skhsi._mkl.plan import squared_plan, stratified
-from skhsi._mkl.samples import Samples
-from skhsi._mkl.settings import Fit, Settings
-from skhsi._mkl.weight_step import norm
+from skhsi._mkl import constants
+from skhsi._mkl.held_out_weights import learn_weights
+from skhsi._mkl.model import (
+    Fit,
+    RidgeModel,
+    ScaledKernel,
+    SummedKernel,
+    normalized_gram,
+)
+from skhsi._mkl.plan import (
+    MemoryUse,
+    Plan,
+    Settings,
+    draw_inducing,
+    largest_subsample,
+    make_plan,
+    smallest_subsample,
+)
+from skhsi._mkl.probabilities import fit_discriminant
+from skhsi._mkl.ridge import HeldOutCriterion, Labels, Ridge, SparseRidge
+from skhsi._mkl.samples import Samples, stratified_rows
+from skhsi._mkl.weights import Solution, norm
+from skhsi._utils.pairs import Pairs
 from skhsi._utils.typing import Floats, Ints
-from skhsi._views.grams import warn_if_useless
+from skhsi._views.grams import gram, warn_if_useless
 from skhsi._views.terms import Term, in_windows, term_prior
 from skhsi._views.views import Support, Views, cross_fitted
+from skhsi.kernels import Linear
 
-_N_FOLDS = 5
 _BLOCK_ROWS = 512
-_ENOUGH_HELD_OUT = 3000
-_MOST_C = 1e7  # Beyond this, rounding in the kernels outweighs the noise.
-# The default views are whitened, and need no more. Near copies of a row would drive it higher.
-_MOST_DEFAULT_C = 50.0
+
+
+class _Regression(NamedTuple):
+    """A regression on the class indicators, and the scores of the rows that were held out."""
+
+    rows: Ints  # The support's positions among the samples.
+    support: Support
+    alpha: Floats
+    intercept: Floats
+    scores_by_row: Floats
+    scores_by_group: Floats
 
 
 def fit_squared(
     terms: Sequence[Term], samples: Samples, settings: Settings, rng: np.random.RandomState
 ) -> Fit:
-    """The exact model if it fits into the budget, or else one of inducing samples."""
-    n_views, terms = len({id(term.transformer) for term in terms}), in_windows(terms)
-    plan = squared_plan(samples, len(terms), n_views, settings.n_inducing, settings.memory_gb, rng)
-    pilot = samples.part(plan.pilot)
-    settings.report(f"Fitting {len(terms)} kernel(s) to {len(pilot.y):,} samples")
-    views, supervised = pilot.fit_views(terms)
-    features, judged = views.transform(pilot.X), stratified(pilot.y, plan.n_judged, rng)
+    """Fit the views, the kernel weights, the regression and the probabilities, in that order."""
+    terms = in_windows([term._replace(kernel=clone(term.kernel)) for term in terms])
+    plan, n_for_weights = _plan(terms, samples, settings)
+    subsample = samples
+    if plan.n_inducing is not None:
+        subsample = samples.subset(stratified_rows(samples.y, plan.n_subsample, rng))
+    settings.report(f"Fitting {len(terms)} kernel(s) to {len(subsample.y):,} samples")
+    views, supervised = subsample.fit_views(terms)
 
-    def cross_fit(rows: Ints) -> tuple[list[Floats], bool]:
-        """Some rows' features, and whether a supervised view is left untested."""
-        part, crossed = pilot.part(rows), [F[rows] for F in features]
-        folds = part.folds(_N_FOLDS, rng)
-        for view in supervised:
-            by_fold = part.fold_features(views.transformers[view], folds)
-            crossed[view] = cross_fitted(crossed[view], by_fold, folds, part.regular)
-        return crossed, bool(supervised and not folds)
-
-    # A view that had learned from further rows would seem better than the others.
-    crossed, untested = cross_fit(judged)
-    found, kernels = _weights(
-        terms, views.per_term(crossed), pilot.part(judged), settings, untested
-    )
-    settings.report(f"C = {found.C:.3g}")
-    kernels = weighted(kernels, found.C * found.weights)
-
-    def ridge(features: Sequence[Floats]) -> Ridge:
-        own = views.per_term(features)
-        return Ridge(KernelSum(kernels, range(len(own)), own)(own), _labels(pilot))
+    # The supervised views are cross-fitted on the weights' own rows. A view that had learned from
+    # further rows would seem better than the others.
+    for_weights = subsample.subset(stratified_rows(subsample.y, n_for_weights, rng))
+    crossed, all_tested = _cross_fit(views, supervised, for_weights, rng)
+    C, solution, kernels = _weigh(terms, views.per_term(crossed), for_weights, settings, all_tested)
+    settings.report(f"C = {C:.3g}")
+    kernels = [kernel.times(C * w) for kernel, w in zip(kernels, solution.weights, strict=True)]
 
     if plan.n_inducing is None:
-        fit = ridge(crossed if len(judged) == len(pilot.y) else cross_fit(plan.pilot)[0])
-        held_out = fit.without_each_row(), fit.without_each_group()
-        if supervised:
-            del fit
-            fit = ridge(features)
-        rows, alpha, intercept = plan.pilot, fit.alpha, fit.intercept
-        support = Support(views, features, samples.X)
+        if for_weights is not samples:
+            crossed, _ = _cross_fit(views, supervised, samples, rng)
+        regression = _exact_regression(views, kernels, samples, crossed, bool(supervised))
     else:
-        del features[:], crossed
+        del crossed, subsample
         views.forget_spectra()
-        rows, alpha, intercept, scores = _large(
-            views, kernels, samples, plan.n_inducing, settings, rng
-        )
-        support, held_out = Support.of(views, samples.X[rows]), (scores, scores)
-    W, b = discriminant(*held_out, _labels(samples))
+        regression = _sparse_regression(views, kernels, samples, plan.n_inducing, settings, rng)
+
+    # The logits are linear in the scores, so the discriminant is folded into the coefficients.
+    held_out = regression.scores_by_row, regression.scores_by_group
+    W, b = fit_discriminant(*held_out, Labels.of(samples))
     order = np.argsort(samples.classes)
-    logits = Logits(support, kernels, (alpha @ W)[:, order], (intercept @ W + b)[order])
-    named = zip(terms, views.index, kernels, strict=True)
-    triples = [(term.name, views.transformers[view], own.kernel) for term, view, own in named]
-    return Fit(logits, triples, rows, None if plan.n_inducing is None else len(rows), found)
+    coefficients, intercept = regression.alpha @ W, regression.intercept @ W + b
+    model = RidgeModel(regression.support, kernels, coefficients[:, order], intercept[order])
+    placed = zip(terms, views.index, strict=True)
+    triples = [(term.name, views.transformers[view], term.kernel) for term, view in placed]
+    n_inducing = None if plan.n_inducing is None else len(regression.rows)
+    return Fit(model, triples, regression.rows, n_inducing, C, solution, {})
 
 
-def _weights(
+def _plan(terms: Sequence[Term], samples: Samples, settings: Settings) -> tuple[Plan, int]:
+    """The plan, and how many rows of its subsample the kernel weights are learned from."""
+    (n, n_columns), n_classes, n_kernels = samples.X.shape, len(samples.classes), len(terms)
+    n_views = len({id(term.transformer) for term in terms})
+    per_row = (3 * n_views + 2) * n_columns + 8 * n_classes  # Features, scores and their copies.
+
+    def for_weights(size: int) -> float:
+        """Each kernel's Gram matrix and scores, and eight more matrices to work in."""
+        return (n_kernels + 8) * size**2 + 3 * n_kernels * size * n_classes
+
+    memory = MemoryUse(
+        exact=4.5 * n**2 + n * per_row + for_weights(smallest_subsample(samples)),
+        subsample=lambda size: 2 * size * per_row,
+        sparse=lambda m: 7.0 * m**2 + (m + _BLOCK_ROWS) * (per_row + 2048) + 4 * n * n_classes,
+    )
+    plan = make_plan(samples, n_kernels, memory, settings)
+    n_for_weights = largest_subsample(
+        samples,
+        constants.ROWS_FOR_WEIGHTS,
+        n_kernels,
+        lambda size: for_weights(size) + plan.n_subsample * per_row,
+        settings.memory_gb,
+    )
+    return plan, n_for_weights
+
+
+def _cross_fit(
+    views: Views, supervised: set[int], samples: Samples, rng: np.random.RandomState
+) -> tuple[list[Floats], bool]:
+    """Each view's features, from fits that did not see the row's label.
+
+    Also returns False if there are supervised views but no row can be held out.
+    """
+    features, folds = views.transform(samples.X), samples.folds(constants.N_FOLDS, rng)
+    for view in supervised:
+        by_fold = samples.fold_features(views.transformers[view], folds)
+        features[view] = cross_fitted(features[view], by_fold, folds, samples.regular)
+    return features, bool(folds or not supervised)
+
+
+def _weigh(
     terms: Sequence[Term],
     features: Sequence[Floats],
     samples: Samples,
     settings: Settings,
-    untested: bool,
-) -> tuple[Weights, list[NormalizedKernel]]:
-    """The weights stay equal if there are supervised views that no fold can put to the test."""
+    all_tested: bool,
+) -> tuple[float, Solution, list[ScaledKernel]]:
+    """C, the kernel weights and the normalised kernels, given each term's features.
+
+    The weights stay equal unless all views were tested on held-out rows.
+    """
     grams, kernels = np.empty((len(terms), len(samples.y), len(samples.y))), []
-    copies = {key: clone(k) for key, k in {id(t.kernel): t.kernel for t in terms}.items()}
+    weight, method = samples.regular_weight, settings.normalization
     for term, F, K in zip(terms, features, grams, strict=True):
-        named = [(term.name, copies[id(term.kernel)])]
-        kernels += normalized_grams(named, F, samples.regular_weight, settings.normalization, [K])
+        kernels.append(normalized_gram(term.name, term.kernel, Pairs(F), weight, method, K))
         if term.log_variance is None:
             warn_if_useless(term.name, term.kernel, F)
-    most_C = _MOST_C if any(term.log_variance is None for term in terms) else _MOST_DEFAULT_C
-    C, p = None if isinstance(settings.C, str) else settings.C, np.inf if untested else settings.p
-    criterion, rules = Criterion(grams, _labels(samples)), (settings.tol, settings.max_iter)
-    found = learn_weights(criterion, term_prior(terms), C or most_C, p, *rules, settings.report)
+    all_default = all(term.log_variance is not None for term in terms)
+    max_C = constants.MAX_DEFAULT_C if all_default else constants.MAX_C
+    p = settings.p if all_tested else np.inf
+    criterion, rules = (
+        HeldOutCriterion(grams, Labels.of(samples)),
+        (settings.tol, settings.max_iter),
+    )
+    found = learn_weights(
+        criterion, term_prior(terms), settings.C or max_C, p, *rules, settings.report
+    )
     weights = found.C * found.weights
-    C = C or norm(weights, settings.p)
-    found = found._replace(weights=weights / max(C, norm(weights, settings.p)), C=C)
-    return found, kernels
+    C = settings.C or norm(weights, settings.p)
+    weights /= max(C, norm(weights, settings.p))
+    return C, Solution(weights, None, found.objective, found.gap, found.n_iter), kernels
 
 
-def _large(
+def _exact_regression(
     views: Views,
-    kernels: Sequence[NormalizedKernel],
+    kernels: Sequence[ScaledKernel],
+    samples: Samples,
+    crossed: Sequence[Floats],
+    is_supervised: bool,
+) -> _Regression:
+    """Hold rows out with the ``crossed`` features, and predict with views that saw every label."""
+    labels, support = Labels.of(samples), Support.of(views, samples.X)
+    ridge = Ridge(_training_gram(kernels, views.per_term(crossed)), labels)
+    held_out = ridge.without_each_row(), ridge.without_each_group()
+    if is_supervised:
+        del ridge
+        ridge = Ridge(_training_gram(kernels, views.per_term(support.features)), labels)
+    return _Regression(np.arange(len(samples.y)), support, ridge.alpha, ridge.intercept, *held_out)
+
+
+def _training_gram(kernels: Sequence[ScaledKernel], features: Sequence[Floats]) -> Floats:
+    """The summed kernel of rows with themselves. Cross-fitted features belong to no spectra."""
+    terms, n = list(zip(kernels, features, strict=True)), len(features[0])
+    # Side by side, the many linear terms take one matrix product.
+    linear = [
+        np.sqrt(term.factor) / term.kernel.length_scale * F
+        for term, F in terms
+        if type(term.kernel) is Linear
+    ]
+    joined = np.hstack([np.empty((n, 0)), *linear])
+    K = joined @ joined.T
+    for term, F in terms:
+        if type(term.kernel) is not Linear:
+            for rows in gen_batches(n, _BLOCK_ROWS):
+                K[rows] += term.factor * gram(term.kernel, Pairs(F[rows], F))
+    return K
+
+
+class _InducingRegression:
+    """A sparse ridge regression of all samples on the ``inducing`` ones."""
+
+    def __init__(
+        self, views: Views, kernels: Sequence[ScaledKernel], samples: Samples, inducing: Ints
+    ) -> None:
+        self.X, self.labels = samples.X, Labels.of(samples)
+        self.support = Support.of(views, samples.X[inducing])
+        self.kernel = SummedKernel(self.support, kernels)
+        self.ridge = SparseRidge(self.kernel(samples.X[inducing]), self.labels.n_classes)
+        self.add(np.arange(len(samples.y)))
+
+    def add(self, rows: Ints, sign: float = 1.0) -> None:
+        """Learn from these rows, or forget them with a ``sign`` of −1."""
+        # Rows of one group go into one block, since they share noise.
+        self.ridge.add(
+            self._blocks(rows[np.argsort(self.labels.groups[rows], kind="stable")]), sign
+        )
+
+    def scores(self, rows: Ints) -> Floats:
+        """The present regression's scores for these rows."""
+        alpha, intercept = self.ridge.solve()
+        return np.vstack([K @ alpha + intercept for K, _ in self._blocks(rows)])
+
+    def _blocks(self, rows: Ints) -> Iterator[tuple[Floats, Labels]]:
+        for block in gen_batches(len(rows), _BLOCK_ROWS):
+            yield self.kernel(self.X[rows[block]]), self.labels.at(rows[block])
+
+
+def _sparse_regression(
+    views: Views,
+    kernels: Sequence[ScaledKernel],
     samples: Samples,
     n_inducing: int,
     settings: Settings,
     rng: np.random.RandomState,
-) -> tuple[Ints, Floats, Floats, Floats]:
-    """The inducing rows, their coefficients, the intercept, and some rows' held-out scores."""
-    labels, n = _labels(samples), len(samples.y)
+) -> _Regression:
+    """A third of the inducing samples is drawn evenly, and the rest where their model errs."""
+    labels, n = Labels.of(samples), len(samples.y)
+    settings.report(f"Choosing {n_inducing:,} inducing samples")
+    even = stratified_rows(labels.y, max(n_inducing // 3, labels.n_classes), rng)[:n_inducing]
+    scores = _InducingRegression(views, kernels, samples, even).scores(np.arange(n))
+    errors = labels.cost * np.sum((scores - labels.indicators) ** 2, axis=1)
+    errors[even] = np.inf
+    inducing = draw_inducing(errors, n_inducing, rng)
 
-    def regression(inducing: Ints) -> tuple[NormalEquations, Callable[[Ints], Iterator]]:
-        own = views.per_term(views.transform(samples.X[inducing]))
-        kernel = KernelSum(kernels, range(len(own)), own)
-
-        def blocks(rows: Ints) -> Iterator[tuple[Floats, Labels]]:
-            for block in gen_batches(len(rows), _BLOCK_ROWS):
-                features = views.transform(samples.X[rows[block]])
-                yield kernel(views.per_term(features)), labels.at(rows[block])
-
-        settings.report(f"Learning from {n:,} samples through {len(inducing):,} inducing samples")
-        equations = NormalEquations(kernel(own), labels.n_classes)
-        equations.add(blocks(by_group(np.arange(n))))
-        return equations, blocks
-
-    def by_group(rows: Ints) -> Ints:
-        return rows[np.argsort(labels.groups[rows], kind="stable")]
-
-    def scores(rows: Ints) -> Floats:
-        alpha, intercept = equations.solve()
-        return np.vstack([K @ alpha + intercept for K, _ in blocks(rows)])
-
-    # A third of the inducing rows is drawn evenly, and the rest where their model errs.
-    inducing = stratified(labels.y, max(n_inducing // 3, labels.n_classes), rng)[:n_inducing]
-    equations, blocks = regression(inducing)
-    errors = np.sum((scores(np.arange(n)) - labels.indicators) ** 2, axis=1) * labels.cost
-    errors[inducing] = np.inf
-    inducing = np.sort(np.argsort(-errors / rng.standard_exponential(n))[:n_inducing])
-    del equations, blocks
-    equations, blocks = regression(inducing)
-    alpha, intercept = equations.solve()
-    held_out = np.full((n, labels.n_classes), np.nan)
-    for _, test in samples.folds(max(_N_FOLDS, n // _ENOUGH_HELD_OUT), rng):
-        equations.add(blocks(by_group(test)), -1)
-        held_out[test] = scores(test)
-        if len(np.unique(labels.groups[~np.isnan(held_out[:, 0])])) >= _ENOUGH_HELD_OUT // 3:
+    settings.report(f"Learning from {n:,} samples through {len(inducing):,} inducing samples")
+    regression = _InducingRegression(views, kernels, samples, inducing)
+    alpha, intercept = regression.ridge.solve()
+    held_out, n_groups = np.full((n, labels.n_classes), np.nan), 0
+    for _, test in samples.folds(max(constants.N_FOLDS, n // constants.RIDGE_VALIDATION_ROWS), rng):
+        regression.add(test, -1)
+        held_out[test] = regression.scores(test)
+        n_groups += len(np.unique(labels.groups[test]))
+        if n_groups >= constants.ENOUGH_VALIDATION_GROUPS:
             break
-        equations.add(blocks(by_group(test)))
-    return inducing, alpha, intercept, held_out
-
-
-def _labels(samples: Samples) -> Labels:
-    cost = samples.cost / samples.cost.mean()
-    return Labels(samples.y, cost, samples.groups, len(samples.classes), samples.regular)
+        regression.add(test)
+    return _Regression(inducing, regression.support, alpha, intercept, held_out, held_out)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
-from sklearn import config_context
 from sklearn.svm import SVC
 
 from skhsi._utils.typing import Floats, Ints
@@ -16,10 +15,18 @@ _MAX_STEPS = 10_000_000
 
 
 class SVMs(NamedTuple):
-    """The binary SVMs of all pairs of classes."""
+    """The binary SVMs of all pairs of classes.
 
-    alpha: Floats  # [i, d]: the multiplier of sample i against class d; zero for its own class.
-    intercept: Floats  # [c, d]: that of the SVM for c against d; antisymmetric.
+    Attributes
+    ----------
+    alpha : ndarray of shape (n, n_classes)
+        The multiplier of each sample in the SVM of its own class against each other class.
+    intercept : ndarray of shape (n_classes, n_classes)
+        That of the SVM for class c against class d. It is antisymmetric.
+    """
+
+    alpha: Floats
+    intercept: Floats
 
     @property
     def support(self) -> Ints:
@@ -43,8 +50,7 @@ def fit_svms(K: Floats, y: Ints, cost: Floats, tol: float = 1e-3) -> SVMs:
     K -= offset
     K -= offset[:, None]
     svc = SVC(kernel="precomputed", C=1.0, tol=tol, max_iter=_MAX_STEPS, random_state=0)
-    quick = config_context(assume_finite=True, skip_parameter_validation=True)
-    with quick, warnings.catch_warnings():
+    with warnings.catch_warnings():
         # With few labels a class, SVC suspects a regression; the caller has checked y.
         warnings.filterwarnings("ignore", "The number of unique classes")
         svc.fit(K, y, sample_weight=cost)
@@ -68,7 +74,7 @@ def margins(K: Floats, y: Ints, svms: SVMs) -> Floats:
 
 
 def class_scores(margins: Floats) -> Floats:
-    """Each class's votes, plus less than a third of a vote by its margins to break ties."""
+    """Each class's votes. As in ``SVC``, its margins add under a third of a vote to break ties."""
     confidence = margins.sum(axis=2)
     return (margins > 0).sum(axis=2) + confidence / (3 * (np.abs(confidence) + 1))
 
@@ -102,15 +108,18 @@ def weight_hessian(K: Floats, y: Ints, cost: Floats, alpha: Floats, parts: Float
         rows = np.concatenate([first, second])
         if len(rows) < 2:
             continue
-        # The constant drops out with the constraint Σ α y = 0; the ridge covers a low rank.
+        # Make the block positive definite. The added constant cancels, because Σ α y = 0, and the
+        # small ridge allows for a kernel of low rank.
         block = K[np.ix_(rows, rows)] + size
         block.flat[:: len(rows) + 1] += 1e-8 * size
         factor, failed = linalg.lapack.dpotrf(block, lower=True)
-        if failed:  # Rounding. Too little curvature costs the solver a step, no more.
+        if failed:  # By rounding. Without this pair's curvature, the weights take another step.
             continue
-        sides = np.vstack([np.hstack([parts[:, first, d], -parts[:, second, c]]), rows * 0 + 1.0])
+        decisions = np.hstack([parts[:, first, d], -parts[:, second, c]])
+        sides = np.vstack([decisions, np.ones(len(rows))])
         solved = linalg.solve_triangular(factor, sides.T, lower=True, check_finite=False)
-        moves, balance = solved[:, :-1], solved[:, -1]
-        moves = moves - np.outer(balance, balance @ moves / (balance @ balance))
+        # Project out the direction that would break Σ α y = 0.
+        moves, ones = solved[:, :-1], solved[:, -1]
+        moves = moves - np.outer(ones, ones @ moves / (ones @ ones))
         hessian += moves.T @ moves
     return hessian

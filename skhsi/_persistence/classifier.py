@@ -2,42 +2,41 @@
 
 from typing import Any
 
-from skhsi._mkl.calibration import Calibration
-from skhsi._mkl.expansion import Expansion, Logits
-from skhsi._mkl.normalization import NormalizedKernel
+from skhsi._mkl.model import RidgeModel, ScaledKernel, SVMModel
+from skhsi._mkl.probabilities import PairwiseCoupling
 from skhsi._mkl.svm import SVMs
 from skhsi._persistence.values import State, read_support, write_support
 
 
 def write_classifier(classifier: Any) -> State:
-    expansion: Expansion | Logits = classifier.expansion_
+    model: SVMModel | RidgeModel = classifier._model
     state = {
-        "basis": write_support(expansion.support),
+        "basis": write_support(model.support),
         "terms": [
             {"kernel": term.kernel, "factor": term.factor, "spherical": term.spherical}
-            for term in expansion.kernels
+            for term in model.kernels
         ],
     }
-    if isinstance(expansion, Logits):
-        return state | {"coefficients": expansion.coefficients, "intercept": expansion.intercept}
-    calibration = expansion.calibration
+    if isinstance(model, RidgeModel):
+        return state | {"coefficients": model.coefficients, "intercept": model.intercept}
+    coupling = model.coupling
     return state | {
-        "support_classes": expansion.y,
-        "multipliers": expansion.svms.alpha,
-        "intercepts": expansion.svms.intercept,
-        "order": expansion.order,
-        "calibration": calibration and {"slope": calibration.slope, "power": calibration.power},
+        "support_classes": model.y,
+        "multipliers": model.svms.alpha,
+        "intercepts": model.svms.intercept,
+        "order": model.order,
+        "calibration": coupling and {"slope": coupling.slope, "power": coupling.power},
     }
 
 
 def read_classifier(classifier: Any, state: State) -> None:
     support = read_support(state["basis"])
-    kernels = [NormalizedKernel(t["kernel"], t["factor"], t["spherical"]) for t in state["terms"]]
+    kernels = [ScaledKernel(t["kernel"], t["factor"], t["spherical"]) for t in state["terms"]]
     if "coefficients" in state:
-        classifier.expansion_ = Logits(support, kernels, state["coefficients"], state["intercept"])
+        classifier._model = RidgeModel(support, kernels, state["coefficients"], state["intercept"])
         return
     svms, stored = SVMs(state["multipliers"], state["intercepts"]), state["calibration"]
-    calibration = stored and Calibration(stored["slope"], stored["power"])
-    classifier.expansion_ = Expansion(
-        support, kernels, state["support_classes"], svms, state["order"], calibration
+    coupling = stored and PairwiseCoupling(stored["slope"], stored["power"])
+    classifier._model = SVMModel(
+        support, kernels, state["support_classes"], svms, state["order"], coupling
     )

@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from skhsi import LpMKLClassifier
-from skhsi._mkl.calibration import calibrate
+from skhsi._mkl.probabilities import fit_coupling
 from skhsi._spectral.noise import noise_variance
 from skhsi._utils.groups import class_strata, inner_folds
 from skhsi._views.views import cross_fitted
@@ -140,7 +140,7 @@ def test_calibration_recovers_the_model_that_made_the_labels():
     margins -= margins.transpose(0, 2, 1)
     truth = softmax(-0.6 * np.log(np.exp(-2 * margins).sum(axis=2)), axis=1)
     y = (rng.random((8000, 1)) > truth.cumsum(axis=1)).sum(axis=1)
-    found, _ = calibrate(margins, y, np.ones(8000))
+    found, _ = fit_coupling(margins, y, np.ones(8000))
     assert_allclose([found.slope, found.power], [2, 0.6], rtol=0.25)
 
 

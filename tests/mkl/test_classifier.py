@@ -18,8 +18,8 @@ from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import check_estimator
 
 from skhsi import BandGroupTransformer, LpMKLClassifier
-from skhsi._mkl.kernel_sum import KernelSum
-from skhsi._mkl.normalization import NormalizedKernel
+from skhsi._mkl.model import ScaledKernel, SummedKernel
+from skhsi._views.views import Support, Views
 from skhsi.datasets import load_indian_pines
 from skhsi.kernels import Correlation, Linear, Matern32, SpectralAngle, SquaredExponential
 from skhsi.spatial import LocalMeans
@@ -80,7 +80,7 @@ def test_p_runs_from_sparse_weights_to_the_plain_sum():
     sparse = LpMKLClassifier(terms, p=1).fit(table, y)
     assert sparse.kernel_names_ == ["signal", "noise"]
     assert_array_equal(sparse.weights_, [1, 0])
-    assert len(sparse.expansion_.kernels) == 1
+    assert len(sparse._model.kernels) == 1
     alone = LpMKLClassifier(terms[:1]).fit(table, y)
     new = pd.DataFrame(new, columns=table.columns)
     assert_allclose(sparse.decision_function(new), alone.decision_function(new))
@@ -96,7 +96,7 @@ def test_cvxpy_chooses_the_weights_by_default(monkeypatch):
 
 @pytest.mark.parametrize("loss", ["squared", "hinge"])
 def test_warns_if_the_gap_stays_open(loss):
-    with pytest.warns(ConvergenceWarning, match="gap is still"):
+    with pytest.warns(ConvergenceWarning, match="did not converge"):
         model = LpMKLClassifier(loss=loss, p=1, max_iter=2).fit(*data()[:2])
     assert model.n_iter_ == 2
     assert model.duality_gap_ > model.tol
@@ -265,16 +265,18 @@ def test_default_beats_an_svm_on_indian_pines():
     assert LpMKLClassifier().fit(X, y).score(X_test, y_test) > svm.score(X_test, y_test)
 
 
-def test_tiled_kernel_sum_agrees_with_the_kernels_one_by_one():
+def test_the_summed_kernel_agrees_with_the_kernels_one_by_one():
     rng = np.random.default_rng(0)
-    rows, columns = (np.hsplit(1e4 + rng.normal(size=(n, 6)), 2) for n in (300, 530))
-    kernels = [Matern32(2.0), SquaredExponential(0.5), Correlation(), Matern32(1.0), RBF(3.0)]
-    kernels.append(SquaredExponential(4.0))
-    view_of, factors = [0, 0, 0, 0, 1, 1], [3, 0.1, 1, 2, 0.5, 0]
-    scaled = [NormalizedKernel(k, f, False) for k, f in zip(kernels, factors, strict=True)]
-    terms = zip(kernels, view_of, factors, strict=True)
-    expected = sum(f * kernel(rows[view], columns[view]) for kernel, view, f in terms)
-    assert_allclose(KernelSum(scaled, view_of, columns)(rows), expected, rtol=1e-10)
+    new, rows = (1e4 + rng.normal(size=(n, 6)) for n in (600, 530))
+    kernels = [Matern32(2.0), SquaredExponential(0.5), Correlation(), Linear(1e4), RBF(3.0)]
+    views = Views(["a", "b"], [np.arange(3), np.arange(3, 6)], [0, 0, 0, 1, 1])
+    scaled = [ScaledKernel(k, f, False) for k, f in zip(kernels, [3, 0.1, 1, 2, 0.5], strict=True)]
+    expected = sum(
+        term.factor * term.kernel(new[:, columns], rows[:, columns])
+        for term, columns in zip(scaled, np.array(views.transformers)[views.index], strict=True)
+    )
+    blocks = SummedKernel(Support.of(views, rows), scaled).in_blocks(new)
+    assert_allclose(np.vstack([K for _, K in blocks]), expected, rtol=1e-10)
 
 
 def test_novelty_marks_spectra_unlike_the_training_ones():

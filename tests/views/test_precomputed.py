@@ -62,7 +62,7 @@ def test_the_classifier(mixtures, n_bands):
     X, Y = mixtures(2080, n_bands=n_bands)
     X = X.astype(np.float32)
     model = LpMKLClassifier().fit(X[:80], pd.qcut(Y[:80, 0], 4, labels=False))
-    own = model.expansion_
+    own = model._model
     views, kernels = own.support.views, [term.kernel for term in own.kernels]
     grams = views.grams(kernels, views.transform(X[80:].astype(float)), own.support.features)
     K = sum(term.factor * K for term, K in zip(own.kernels, grams, strict=True))

@@ -10,7 +10,8 @@ from sklearn.datasets import make_classification
 from sklearn.metrics.pairwise import rbf_kernel
 
 from skhsi import LpMKLClassifier
-from skhsi._mkl import primal
+from skhsi._mkl import constants
+from skhsi._mkl.sparse_svm import Design, fit_primal_svm
 from skhsi.datasets import load_indian_pines
 from skhsi.kernels import Linear, Matern32, SquaredExponential
 
@@ -40,9 +41,9 @@ def test_newton_agrees_with_cvxpy(C):
     X, y, _, _ = data(120, 2, flip_y=0.1)
     A, sign = rbf_kernel(X, X[:25], gamma=0.1), 2.0 * y - 1
     cost = C * np.random.default_rng(0).integers(0, 3, len(y))
-    design = primal.Design([np.hsplit(rows, [10]) for rows in np.split(A, [50])])
-    machine = primal.fit_svm(design, A[:25], sign, cost, np.zeros(26), 1e-14)
-    beta, b, h = cp.Variable(25), cp.Variable(), primal.ROUNDING
+    design = Design([np.hsplit(rows, [10]) for rows in np.split(A, [50])])
+    machine = fit_primal_svm(design, A[:25], sign, cost, np.zeros(26), 1e-14)
+    beta, b, h = cp.Variable(25), cp.Variable(), constants.HINGE_ROUNDING
     loss = cp.huber(cp.pos(1 - cp.multiply(sign, A @ beta + b)), h) / (2 * h)
     cp.Problem(cp.Minimize(cp.quad_form(beta, A[:25]) / 2 + cost @ loss)).solve(cp.CLARABEL)
     assert machine.converged
@@ -59,9 +60,9 @@ def test_with_room_for_every_support_vector_it_is_the_exact_model(n_classes, mon
     assert exact.n_inducing_ is None
     assert_allclose(large.weights_, exact.weights_)
     assert np.mean(large.predict(new) == exact.predict(new)) > 0.97
-    monkeypatch.setattr(primal, "ROUNDING", 0.01)  # The only difference that is left.
+    monkeypatch.setattr(constants, "HINGE_ROUNDING", 0.01)  # The only difference that is left.
     found, expected = (
-        model.expansion_.map_margins(new, np.copy) for model in (large.fit(X, y, weight), exact)
+        model._model.map_margins(new, np.copy) for model in (large.fit(X, y, weight), exact)
     )
     assert_allclose(found, expected, atol=0.02)
     assert set(large.support_) >= set(exact.support_)

@@ -7,9 +7,9 @@ from scipy.optimize import approx_fprime, minimize
 from scipy.special import softmax
 from sklearn.metrics.pairwise import rbf_kernel
 
-from skhsi._mkl.discriminant import discriminant
 from skhsi._mkl.held_out_weights import learn_weights
-from skhsi._mkl.least_squares import Criterion, Labels, NormalEquations, Ridge
+from skhsi._mkl.probabilities import fit_discriminant
+from skhsi._mkl.ridge import HeldOutCriterion, Labels, Ridge, SparseRidge
 from skhsi._views.prior import TermPrior
 
 RNG = np.random.default_rng(0)
@@ -39,12 +39,12 @@ def test_the_regression_and_its_held_out_scores_equal_refits():
 
 
 def test_the_criterion_has_the_gradient_that_it_gives():
-    criterion, x = Criterion(GRAMS, LABELS), np.array([0.5, -1, 0.2])
+    criterion, x = HeldOutCriterion(GRAMS, LABELS), np.array([0.5, -1, 0.2])
     assert_allclose(criterion(x)[1], approx_fprime(x, lambda x: criterion(x)[0]), rtol=1e-3)
 
 
 def test_the_weights_are_the_optimum_that_scipy_finds():
-    criterion = Criterion(GRAMS, LABELS)
+    criterion = HeldOutCriterion(GRAMS, LABELS)
     mean, root = (part[:-1] - part[-1] for part in PRIOR)
     best = minimize(lambda u: criterion(mean + root @ u)[0] + u @ u / 2, np.zeros(4))
     found = learn_weights(criterion, PRIOR, 1e7, 1.3, 1e-10, 100, lambda _: None)
@@ -54,12 +54,14 @@ def test_the_weights_are_the_optimum_that_scipy_finds():
 
 @pytest.mark.parametrize("p", [1, 2, 100, np.inf])
 def test_the_weights_keep_within_the_ball_of_a_given_cost(p):
-    found = learn_weights(Criterion(GRAMS, LABELS), PRIOR, 0.005, p, 1e-8, 100, lambda _: None)
+    found = learn_weights(
+        HeldOutCriterion(GRAMS, LABELS), PRIOR, 0.005, p, 1e-8, 100, lambda _: None
+    )
     assert np.linalg.norm(found.C * found.weights, p) == pytest.approx(0.005, rel=1e-3)
 
 
 def test_with_every_row_inducing_the_normal_equations_are_exact_and_unlearn_exactly():
-    rows, equations = np.arange(36), NormalEquations(K, 3)
+    rows, equations = np.arange(36), SparseRidge(K, 3)
     equations.add((K[part], LABELS.at(part)) for part in np.split(rows, 3))
     equations.add([(K[:8], LABELS.at(rows[:8]))], -1)
     alpha, intercept = equations.solve()
@@ -72,7 +74,7 @@ def test_a_class_between_two_others_is_not_masked():
     design = np.column_stack([x, np.ones(3000)])
     scores = design @ np.linalg.lstsq(design, np.eye(3)[y])[0]
     assert np.mean(scores.argmax(axis=1)[y == 1] == 1) < 0.2
-    W, b = discriminant(
+    W, b = fit_discriminant(
         scores, scores, Labels(y, np.ones(3000), np.arange(3000), 3, np.ones(3000, bool))
     )
     truth = softmax(-((x[:, None] - np.arange(3)) ** 2) / 0.32, axis=1)

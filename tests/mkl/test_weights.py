@@ -7,9 +7,14 @@ from numpy.testing import assert_allclose
 from sklearn.datasets import make_classification
 from sklearn.metrics.pairwise import rbf_kernel
 
-from skhsi._mkl.solver import solve
+from skhsi._mkl.hinge import svm_fitter
 from skhsi._mkl.svm import fit_svms, kernel_margins, weight_hessian
-from skhsi._mkl.weight_step import weight_step
+from skhsi._mkl.weights import equal_weights, learn_weights, multiplicative_step
+
+
+def solve(grams, y, cost, p, tol, max_iter):
+    start = equal_weights(len(grams), p)
+    return learn_weights(svm_fitter(grams, y, cost, tol), start, p, tol, max_iter)
 
 
 def problem(n_classes, kind="rbf", n=36):
@@ -30,12 +35,12 @@ def test_weight_step_agrees_with_the_closed_form(p, orders):
     for n_kernels in (1, 2, 5, 20):
         norms = rng.permutation(np.logspace(0, orders, n_kernels)) * 10 ** rng.uniform(-9, 9)
         expected = norms ** (1 / (p + 1)) / np.sum(norms ** (p / (p + 1))) ** (1 / p)
-        assert_allclose(weight_step(norms, p), expected, rtol=1e-5)
+        assert_allclose(multiplicative_step(norms, p), expected, rtol=1e-5)
 
 
 def test_weight_step_at_the_edges():
-    assert_allclose(weight_step(np.array([4.0, 0, 1]), 1), [2 / 3, 0, 1 / 3], rtol=1e-6)
-    assert_allclose(weight_step(np.array([4.0, 1]), np.inf), [1, 1])
+    assert_allclose(multiplicative_step(np.array([4.0, 0, 1]), 1), [2 / 3, 0, 1 / 3], rtol=1e-6)
+    assert_allclose(multiplicative_step(np.array([4.0, 1]), np.inf), [1, 1])
 
 
 def test_a_wrong_answer_from_cvxpy_is_refused(monkeypatch):
@@ -47,7 +52,7 @@ def test_a_wrong_answer_from_cvxpy_is_refused(monkeypatch):
 
     monkeypatch.setattr(cp.Problem, "solve", wrong)
     with pytest.raises(RuntimeError, match="no accurate kernel weights"):
-        weight_step(np.array([4.0, 1]), 2)
+        multiplicative_step(np.array([4.0, 1]), 2)
 
 
 @pytest.mark.parametrize("p", [1, 1.1, 2, 100])

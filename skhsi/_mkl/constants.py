@@ -1,0 +1,71 @@
+"""The classifier's tuned constants, each with its reason and how it was chosen.
+
+"Tuned" means adjusted for accuracy or calibration on the tables of doc/results_classification.md.
+Such a value follows from no theory. "Set by hand" means a round number of a sensible size.
+"""
+
+import numpy as np
+
+#: Inner folds for cross-fitting and for held-out scores. The customary number.
+N_FOLDS = 5
+
+# The squared loss: the regression and its kernel weights.
+
+#: The share of the noise that rows of one class in one group have in common. What sets one field or
+#: plant apart is then not learned as its class. Tuned.
+GROUP_CORRELATION = 0.3
+#: Turns leave-one-out scores, which lie near 0 and 1, into logits for their log loss. Tuned.
+INVERSE_TEMPERATURE = 6.0
+#: The weight of the marginal likelihood beside that log loss, for two classes. It is below 1
+#: because class indicators are far from independent Gaussians. Tuned.
+LIKELIHOOD_WEIGHT = 0.35
+#: The largest C that is learned for the default terms. Their views are whitened and need no more,
+#: and near copies of a row would drive it higher. Tuned.
+MAX_DEFAULT_C = 50.0
+#: The same for other kernels. Beyond it, rounding in the kernels outweighs the noise. Set by hand.
+MAX_C = 1e7
+#: The kernel weights are learned from about this many rows, since each step costs their cube. Set
+#: by hand.
+ROWS_FOR_WEIGHTS = 600
+
+# The squared loss: from scores to probabilities. All are tuned.
+
+#: With this few rows a class, the discriminant analysis is shrunk fully to "largest score wins".
+PRIOR_ROWS_PER_CLASS = 3.0
+#: Floors on how far a class's own score rises above the others: on average, and along any axis as
+#: a share of that average. Held-out scores of few rows can fall by chance.
+MIN_SLOPE, MIN_SLOPE_SHARE = 0.05, 0.3
+#: Prior standard deviations of the logistic regression's changes to the weights and intercepts.
+WEIGHT_SD, INTERCEPT_SD = 0.7, 0.3
+#: Logits are shrunk by n / (n + this), because the kernel weights and the discriminant have seen
+#: the held-out scores of the n rows.
+SHRINKAGE_ROWS = 18
+
+# The hinge loss. All are set by hand.
+
+#: The values of C that are tried, for a kernel of unit variance and samples of unit mean weight.
+C_GRID = 2.0 ** np.arange(-1, 10, 2)
+#: The one that is taken without evidence, and the penalty in nats on the squared logarithm of a
+#: value's ratio to it. One step along the grid costs about three nats.
+USUAL_C, C_PENALTY = 32.0, 1.5
+#: The C and the number of folds with which kernel widths are compared.
+C_FOR_WIDTHS, FOLDS_FOR_WIDTHS = 100.0, 3
+#: A normal prior on the logarithms of the pairwise coupling's slope and power. It keeps them finite
+#: when no held-out sample is wrong.
+COUPLING_MEAN, COUPLING_SD = np.log([3.0, 1.0]), np.array([1.5, 0.5])
+#: The sparse SVM's hinge is quadratic for this far below a margin of 1, so that Newton's method
+#: applies. A smaller value is nearer to the exact SVM, and takes more steps.
+HINGE_ROUNDING = 0.5
+
+# Large training sets. All are set by hand, to bound the time of a fit.
+
+#: The fewest and the most rows from which a sparse model learns its views.
+MIN_SUBSAMPLE, MAX_SUBSAMPLE = 100, 3000
+#: The fewest and the most inducing samples that the memory plan chooses.
+MIN_INDUCING, MAX_INDUCING = 200, 4000
+#: No further fold is held out once this many groups (or samples, without groups) have been.
+ENOUGH_VALIDATION_GROUPS = 1000
+#: The size of a sparse model's validation fold, under the squared loss and under the hinge loss.
+RIDGE_VALIDATION_ROWS, SVM_VALIDATION_ROWS = 3000, 2000
+#: A sparse SVM is calibrated on its own validation fold if that holds this many groups.
+MIN_SVM_VALIDATION_GROUPS = 500
