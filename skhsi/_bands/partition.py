@@ -1,17 +1,17 @@
-"""The partition of bands into contiguous groups of least dissimilarity.
+"""The partition of bands into contiguous groups of least dissimilarity, and the groups' features.
 
 A group costs the sum of its pairs' dissimilarities divided by its size. For squared Euclidean
 distance, that is the squared error of replacing its bands by their mean.
 """
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import linalg
 from scipy.spatial.distance import pdist, squareform
 
-from skhsi._spectral.noise import running_median
+from skhsi._spectral.noise import noise_variance, running_median
 from skhsi._utils.pairs import Pairs
 from skhsi._utils.typing import Floats, Ints
 
@@ -177,6 +177,55 @@ def dissimilarity(X: Floats, proximity: Proximity | Sequence[Proximity]) -> Floa
     if not np.isfinite(matrix).all() or matrix.min() < -1e-12 * max(matrix.max(), 1):
         raise ValueError(f"proximity {proximity!r} gives negative, NaN or infinite values.")
     return np.maximum(matrix, 0)
+
+
+FEATURES = ("mean", "weighted_mean", "noise_weighted_mean", "discriminant")
+
+
+class Grouping(NamedTuple):
+    """The group of each band, and each group's feature as weights of shape (n_groups, n_bands)."""
+
+    labels: Ints
+    components: Floats
+
+
+def group_bands(
+    X: Floats,
+    n_groups: int | None,
+    proximity: Proximity | Sequence[Proximity],
+    feature: str,
+    *,
+    min_size: int | None = None,
+    max_size: int | None = None,
+    stretch: Ints | None = None,
+    classes: Ints | None = None,
+) -> Grouping:
+    """Group the bands of ``X`` as :class:`~skhsi.BandGroupTransformer` describes.
+
+    ``stretch`` comes from :func:`stretches`. The discriminant needs ``classes``, numbered from 0.
+    """
+    n_bands, dissimilarities = X.shape[1], dissimilarity(X, proximity)
+    stretch = np.zeros(n_bands, dtype=np.intp) if stretch is None else stretch
+    labels = partition(dissimilarities, stretch, n_groups, min_size, max_size)
+    weight = _inverse_noise(X) if feature == "noise_weighted_mean" else np.ones(n_bands)
+    components = np.zeros((labels[-1] + 1, n_bands))
+    for group, component in enumerate(components):
+        bands = slice(*np.searchsorted(labels, [group, group + 1]))
+        if feature == "discriminant" and classes is not None:
+            component[bands] = discriminant_direction(X[:, bands], classes)
+        elif feature == "weighted_mean":
+            component[bands] = representative_weights(dissimilarities[bands, bands])
+        else:
+            component[bands] = weight[bands] / weight[bands].sum()
+    return Grouping(labels, components)
+
+
+def _inverse_noise(X: Floats) -> Floats:
+    """The inverse of each band's noise variance, up to 1,000 times that of the median band."""
+    noise = noise_variance(X)
+    typical = np.median(noise[noise > 0]) if noise.any() else 1.0
+    # A band that never varies would otherwise pass for the cleanest and take all the weight.
+    return np.where(np.ptp(X, axis=0) > 0, 1, 1e-9) / np.maximum(noise, 1e-3 * typical)
 
 
 def representative_weights(dissimilarity: Floats) -> Floats:

@@ -12,22 +12,13 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from skhsi._bands.partition import (
-    Proximity,
-    discriminant_direction,
-    dissimilarity,
-    partition,
-    representative_weights,
-    stretches,
-)
+from skhsi._bands.partition import FEATURES, Proximity, group_bands, stretches
 from skhsi._spectral.summary import TrainingSummary
 from skhsi._spectral.transforms import band_scales
 from skhsi._spectral.wavelengths import families
 from skhsi._utils.typing import Floats, Ints
 from skhsi._utils.validation import input_names, validated
 from skhsi._views.covariates import feature_names
-
-_FEATURES = ("mean", "weighted_mean", "discriminant")
 
 
 class BandGroupTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -46,9 +37,11 @@ class BandGroupTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator
         "sqeuclidean", "correlation", "spectral_angle", "bhattacharyya", "jeffries_matusita", or a
         function of two bands' values that returns their dissimilarity. The items of a list count
         equally, whatever their units.
-    feature : {"mean", "weighted_mean", "discriminant"}, default="mean"
+    feature : {"mean", "weighted_mean", "noise_weighted_mean", "discriminant"}, default="mean"
         The weighted mean gives less weight to a band unlike the rest of its group. The
-        discriminant is Fisher's leading direction within the group, and needs classes in ``y``.
+        noise-weighted mean weights each band by the inverse of its noise variance, which is
+        estimated from its neighbours. The discriminant is Fisher's leading direction within the
+        group, and needs classes in ``y``.
     standardize : bool, default=False
         Give each feature zero mean and unit variance over the training samples.
     min_size : int or "auto", default="auto"
@@ -120,34 +113,35 @@ class BandGroupTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator
     def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         """Find the groups in ``X``, of shape (n_samples, n_bands)."""
         n_groups = _count("n_groups", self.n_groups, "auto")
-        sizes = _count("min_size", self.min_size, "auto"), _count("max_size", self.max_size, None)
-        if self.feature not in _FEATURES:
-            raise ValueError(f"feature must be one of {_FEATURES}; got {self.feature!r}.")
+        min_size = _count("min_size", self.min_size, "auto")
+        max_size = _count("max_size", self.max_size, None)
+        if self.feature not in FEATURES:
+            raise ValueError(f"feature must be one of {FEATURES}; got {self.feature!r}.")
         spectra, classes = self._training_data(X, y)
         n_bands = spectra.shape[1]
         if n_groups is not None and n_groups > n_bands:
             raise ValueError(f"n_groups={n_groups} exceeds the bands of X (n_features={n_bands}).")
         wavelengths = self._checked_wavelengths(n_bands)
-        stretch = stretches(np.zeros(n_bands) if wavelengths is None else wavelengths, self.max_gap)
-        dissimilarities = dissimilarity(spectra, self.proximity)
-        self.labels_ = partition(dissimilarities, stretch, n_groups, *sizes)
-        self.n_groups_ = int(self.labels_[-1]) + 1
-
-        self.components_ = np.zeros((self.n_groups_, n_bands))
-        for component, bands in zip(self.components_, self._groups(), strict=True):
-            if self.feature == "discriminant":
-                component[bands] = discriminant_direction(spectra[:, bands], classes)
-            elif self.feature == "weighted_mean":
-                component[bands] = representative_weights(dissimilarities[bands, bands])
-            else:
-                component[bands] = 1 / (bands.stop - bands.start)
+        self.labels_, self.components_ = group_bands(
+            spectra,
+            n_groups,
+            self.proximity,
+            self.feature,
+            min_size=min_size,
+            max_size=max_size,
+            stretch=None if wavelengths is None else stretches(wavelengths, self.max_gap),
+            classes=classes,
+        )
+        self.n_groups_ = len(self.components_)
         self.mean_, self.scale_ = np.zeros(self.n_groups_), np.ones(self.n_groups_)
         if self.standardize:
             features = spectra @ self.components_.T
             self.mean_, self.scale_ = features.mean(axis=0), band_scales(features)
         self.wavelength_ranges_ = None
         if wavelengths is not None:
-            ranges = [np.sort(wavelengths[bands])[[0, -1]] for bands in self._groups()]
+            ranges = [
+                np.sort(wavelengths[self.labels_ == g])[[0, -1]] for g in range(self.n_groups_)
+            ]
             self.wavelength_ranges_ = np.array(ranges)
         self.training_summary_ = TrainingSummary.of(spectra)
         return self
@@ -169,13 +163,9 @@ class BandGroupTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator
         tags.target_tags.required = self.feature == "discriminant"
         return tags
 
-    def _groups(self) -> list[slice]:
-        edges = np.searchsorted(self.labels_, np.arange(self.n_groups_ + 1))
-        return [slice(*edges[group : group + 2]) for group in range(self.n_groups_)]
-
-    def _training_data(self, X: ArrayLike, y: ArrayLike | None) -> tuple[Floats, Ints]:
+    def _training_data(self, X: ArrayLike, y: ArrayLike | None) -> tuple[Floats, Ints | None]:
         if self.feature != "discriminant":
-            return validated(self, X), np.empty(0, dtype=np.intp)
+            return validated(self, X), None
         spectra, labels = validated(self, X, y)
         check_classification_targets(labels)
         classes, codes = np.unique(labels, return_inverse=True)

@@ -8,8 +8,8 @@ import numpy as np
 from skhsi._utils.typing import Ints
 from skhsi._views.maps import Bins, BoundedSNV, Columns, Shape, Slope
 from skhsi._views.steps import (
+    BandGroups,
     Chain,
-    GroupMeans,
     Standardise,
     UnitDistance,
     Whiten,
@@ -110,9 +110,9 @@ def classifier_terms(
         return terms
     blocks = bands.reshape(len(further_blocks) + 1, -1)
     within = [Standardise(), WhitenWithinClasses(), UnitDistance(supervised=True)]
-    whitened = [GroupMeans(40, "correlation"), Shape(_DARK, True), *within]
+    whitened = [BandGroups(40, "correlation"), Shape(_DARK, True), *within]
     views = [
-        ("groups", 0, [GroupMeans(20, "sqeuclidean"), Standardise(), UnitDistance()]),
+        ("groups", 0, [BandGroups(20, "sqeuclidean"), Standardise(), UnitDistance()]),
         ("whitened", 0, whitened),
         *((name, block, whitened) for block, name in enumerate(further_blocks, start=1)),
     ]

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from scipy import linalg
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from skhsi._bands.partition import dissimilarity, partition
+from skhsi._bands.partition import group_bands
 from skhsi._spectral.noise import noise_variance
 from skhsi._spectral.transforms import band_scales, principal_axes
 from skhsi._utils.pairs import Pairs
@@ -78,10 +78,11 @@ class Whiten:
 
 
 @dataclass(frozen=True)
-class GroupMeans:
-    """The means of up to ``n_groups`` band groups of nearly equal size, each of unit brightness.
+class BandGroups:
+    """The features of ``BandGroupTransformer(feature="noise_weighted_mean")``, of unit brightness.
 
-    Within a group, bands are weighted by the inverse of their noise.
+    The groups are of nearly equal size. Wavelengths are not used, so that a data frame and its
+    array give the same model.
     """
 
     n_groups: int
@@ -94,16 +95,10 @@ class GroupMeans:
         F = bins(F)
         n_bands = F.shape[1]
         n_groups = min(n_bands, self.n_groups)
-        size = max(1, round(0.8 * n_bands / n_groups - 0.25))
-        one_stretch = np.zeros(n_bands, dtype=np.intp)
-        labels = partition(dissimilarity(F, self.proximity), one_stretch, n_groups, size, None)
-        noise = noise_variance(F)
-        # A band that never varies would otherwise pass for the cleanest and take all the weight.
-        typical = np.median(noise[noise > 0]) if noise.any() else 1.0
-        precision = np.where(np.ptp(F, axis=0) > 0, 1, 1e-9) / np.maximum(noise, 1e-3 * typical)
-        weights = (labels[:, None] == np.arange(n_groups)) * precision[:, None]
-        weights /= weights.sum(axis=0)
-        noise = noise @ weights**2
+        min_size = max(1, round(0.8 * n_bands / n_groups - 0.25))
+        groups = group_bands(F, n_groups, self.proximity, "noise_weighted_mean", min_size=min_size)
+        weights = groups.components.T
+        noise = noise_variance(F) @ weights**2
         # Each group counts equally in the brightness, unless it is mostly noise.
         level = np.mean((F @ weights) ** 2, axis=0) + n_groups * noise
         level[level == 0] = 1

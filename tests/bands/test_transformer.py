@@ -132,6 +132,14 @@ def test_means_and_standardised_means():
     assert_allclose(groups.set_params(standardize=True).fit_transform(X), scale(means))
 
 
+def test_the_noise_weighted_mean_is_nearer_the_signal_than_the_mean():
+    rng = np.random.default_rng(0)
+    signal = rng.normal(size=(300, 1))
+    X = signal + np.repeat([0.01, 0.3], 20) * rng.normal(size=(300, 40))
+    features = BandGroupTransformer(1, feature="noise_weighted_mean").fit_transform(X)
+    assert np.std(features - signal) < np.std(X.mean(axis=1, keepdims=True) - signal) / 3
+
+
 def test_weighted_mean_discounts_a_noisy_band():
     X, _ = blocks([8])
     clean = X.mean(axis=1)

@@ -191,6 +191,14 @@ def test_int16_with_dead_bands_dead_pixels_and_contradictions(options):
     assert_allclose(decisions, model.decision_function(1.0 * X), atol=1e-5)
 
 
+def test_a_frame_with_a_gap_in_its_wavelengths_and_its_array_give_one_model():
+    rng, y = np.random.default_rng(0), np.arange(60) % 3
+    X = rng.normal(size=(60, 90)).cumsum(axis=1) + y[:, None]
+    frame = pd.DataFrame(X, columns=np.r_[400:447, 900:943].astype(str))
+    expected = LpMKLClassifier().fit(X, y).predict_proba(X)
+    assert_allclose(LpMKLClassifier().fit(frame, y).predict_proba(frame), expected)
+
+
 def test_default_ignores_the_unit():
     X, y, new = data()
     expected = LpMKLClassifier().fit(X, y).predict(new)
