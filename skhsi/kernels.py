@@ -7,15 +7,20 @@ length_scale : float, default=1.0
     ℓ in the kernel's formula.
 length_scale_bounds : pair of floats or "fixed", default=(1e-8, 1e8)
     The range within which a Gaussian process may tune it.
+
+A kernel of your own is one method: ``profile`` of a :class:`RadialKernel`, or ``gram`` of an
+:class:`IsotropicKernel`.
 """
 
 import math
 from abc import abstractmethod
+from copy import copy
 from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.gaussian_process.kernels import Hyperparameter, Kernel
+from sklearn.utils import gen_batches
 
 from skhsi._utils.pairs import Pairs, row_squares
 from skhsi._utils.typing import Floats
@@ -26,15 +31,20 @@ __all__ = [
     "Linear",
     "Matern32",
     "NeuralNetwork",
+    "Pairs",
+    "RadialKernel",
     "SpectralAngle",
     "SquaredExponential",
 ]
 
-_LN2 = math.log(2)  # Powers of two take half the time of those of e.
+_DIFFERENCE_STEP = 1e-5  # In the logarithm of the length scale.
 
 
 class IsotropicKernel(Kernel):
-    """Base of the kernels that have one length scale and see spectra only through pairs."""
+    """Base of the kernels that have one length scale and see spectra only through :class:`Pairs`.
+
+    A subclass needs only :meth:`gram`. Override the other methods to make it quicker.
+    """
 
     def __init__(
         self,
@@ -52,13 +62,22 @@ class IsotropicKernel(Kernel):
     def gram(self, pairs: Pairs) -> Floats:
         """The kernel's value for each pair, as a new array."""
 
-    @abstractmethod
     def gram_gradient(self, pairs: Pairs, gram: Floats) -> Floats:
-        """The derivative of ``gram`` by the logarithm of the length scale."""
+        """The derivative of ``gram`` by the logarithm of the length scale.
 
-    @abstractmethod
+        The default is a central difference.
+        """
+        longer, shorter = copy(self), copy(self)
+        longer.length_scale = self._scale * math.exp(_DIFFERENCE_STEP)
+        shorter.length_scale = self._scale * math.exp(-_DIFFERENCE_STEP)
+        return (longer.gram(pairs) - shorter.gram(pairs)) / (2 * _DIFFERENCE_STEP)
+
     def typical_length_scale(self, pairs: Pairs) -> float:
-        """A length scale at which these pairs are neither all alike nor all unlike."""
+        """A length scale at which these pairs are neither all alike nor all unlike.
+
+        Tuning starts there. The default is the median distance.
+        """
+        return _typical(pairs.squared_distance) ** 0.5
 
     def __call__(
         self, X: ArrayLike, Y: ArrayLike | None = None, eval_gradient: bool = False
@@ -76,7 +95,9 @@ class IsotropicKernel(Kernel):
 
     def diag(self, X: ArrayLike) -> Floats:
         """Return k(x, x) for each row."""
-        return np.ones(len(Pairs(X).X))
+        rows = Pairs(X).X
+        batches = gen_batches(len(rows), 32)
+        return np.concatenate([self.gram(Pairs(rows[batch])).diagonal() for batch in batches])
 
     def is_stationary(self) -> bool:
         return False
@@ -98,22 +119,33 @@ class IsotropicKernel(Kernel):
 
 
 class RadialKernel(IsotropicKernel):
-    """Base of the kernels that depend on the Euclidean distance alone."""
+    """Base of the kernels that depend on the Euclidean distance alone.
+
+    A subclass needs only :meth:`profile`, and predicts as quickly as the built-in kernels.
+
+    Examples
+    --------
+    >>> class Cauchy(RadialKernel):
+    ...     def profile(self, squares):
+    ...         return 1 / (1 + squares)
+    >>> Cauchy(5.0)([[0, 0]], [[3, 4]])
+    array([[0.5]])
+    """
+
+    @abstractmethod
+    def profile(self, squares: Floats) -> Floats:
+        """The kernel's value at each ‖x − z‖² / ℓ², which is never negative.
+
+        It may overwrite ``squares``, and must return the values.
+        """
 
     @property
-    @abstractmethod
     def rate(self) -> float:
-        """The factor on a squared distance that :meth:`profile` expects."""
-
-    @abstractmethod
-    def profile(self, scaled: Floats) -> Floats:
-        """The kernel's value at each squared distance times :attr:`rate`. May overwrite them."""
+        """The factor on ‖x − z‖² that :meth:`profile` expects: 1 / ℓ², unless overridden."""
+        return 1 / self._scale**2
 
     def gram(self, pairs: Pairs) -> Floats:
         return self.profile(pairs.squared_distance * self.rate)
-
-    def typical_length_scale(self, pairs: Pairs) -> float:
-        return _typical(pairs.squared_distance) ** 0.5
 
     def diag(self, X: ArrayLike) -> Floats:
         """Return k(x, x) for each row."""
@@ -137,12 +169,9 @@ class SquaredExponential(RadialKernel):
     array([[0.607]])
     """
 
-    @property
-    def rate(self) -> float:
-        return -1 / (2 * self._scale**2 * _LN2)
-
-    def profile(self, scaled: Floats) -> Floats:
-        return _power_of_two(scaled)
+    def profile(self, squares: Floats) -> Floats:
+        squares *= 0.5
+        return _decay(squares)
 
     def gram_gradient(self, pairs: Pairs, gram: Floats) -> Floats:
         return gram * pairs.squared_distance / self._scale**2
@@ -156,12 +185,11 @@ class Matern32(RadialKernel):
 
     @property
     def rate(self) -> float:
-        return 3 / (self._scale * _LN2) ** 2
+        return 3 / self._scale**2
 
-    def profile(self, scaled: Floats) -> Floats:
-        r = np.sqrt(np.clip(scaled, 0, _most_halvings(scaled) ** 2, out=scaled), out=scaled)
-        growth = np.exp2(r)
-        r *= _LN2
+    def profile(self, squares: Floats) -> Floats:
+        r = np.sqrt(np.minimum(squares, _most_decay(squares) ** 2, out=squares), out=squares)
+        growth = np.exp(r)
         r += 1
         r /= growth
         return r
@@ -178,13 +206,16 @@ class Correlation(IsotropicKernel):
     """
 
     def gram(self, pairs: Pairs) -> Floats:
-        return _decay(pairs.correlation_distance, 2 * self._scale**2)
+        return _decay(pairs.correlation_distance / (2 * self._scale**2))
 
     def gram_gradient(self, pairs: Pairs, gram: Floats) -> Floats:
         return gram * pairs.correlation_distance / self._scale**2
 
     def typical_length_scale(self, pairs: Pairs) -> float:
         return _typical(pairs.correlation_distance) ** 0.5
+
+    def diag(self, X: ArrayLike) -> Floats:
+        return np.ones(len(Pairs(X).X))
 
 
 class SpectralAngle(IsotropicKernel):
@@ -195,13 +226,16 @@ class SpectralAngle(IsotropicKernel):
     """
 
     def gram(self, pairs: Pairs) -> Floats:
-        return _decay(pairs.angle, self._scale)
+        return _decay(pairs.angle / self._scale)
 
     def gram_gradient(self, pairs: Pairs, gram: Floats) -> Floats:
         return gram * pairs.angle / self._scale
 
     def typical_length_scale(self, pairs: Pairs) -> float:
         return _typical(pairs.angle)
+
+    def diag(self, X: ArrayLike) -> Floats:
+        return np.ones(len(Pairs(X).X))
 
 
 class NeuralNetwork(IsotropicKernel):
@@ -250,17 +284,14 @@ class Linear(IsotropicKernel):
         return row_squares(Pairs(X).X) / self._scale**2
 
 
-def _decay(distance: Floats, width: float) -> Floats:
-    return _power_of_two(distance * (-1 / (width * _LN2)))
+def _decay(x: Floats) -> Floats:
+    """exp(−x), in place."""
+    return np.exp(np.negative(np.minimum(x, _most_decay(x), out=x), out=x), out=x)
 
 
-def _power_of_two(exponent: Floats) -> Floats:
-    return np.exp2(np.clip(exponent, -_most_halvings(exponent), 0, out=exponent), out=exponent)
-
-
-def _most_halvings(values: Floats) -> int:
-    """Values that underflow are many times slower to compute, and to multiply later."""
-    return 300 if values.itemsize == 8 else 60
+def _most_decay(x: Floats) -> float:
+    """The x at which exp(−x) is cut off. Values near underflow are many times slower to use."""
+    return 200.0 if x.itemsize == 8 else 40.0
 
 
 def _typical(values: Floats) -> float:

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.spatial.distance import cdist
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, Matern, PairwiseKernel, WhiteKernel
 from sklearn.kernel_ridge import KernelRidge
@@ -116,13 +117,31 @@ def test_indefinite_kernel_is_refused(X):
 class Cauchy(kernels.RadialKernel):
     """It returns new values, and is not 1 at a distance of zero."""
 
-    rate = 0.1
+    def profile(self, squares):
+        return 2 / (1 + squares)
 
-    def profile(self, scaled):
-        return 2 / (1 + scaled)
 
-    def gram_gradient(self, pairs, gram):
-        raise NotImplementedError
+class Quadratic(kernels.IsotropicKernel):
+    def gram(self, pairs):
+        return (1 + pairs.dot / self.length_scale**2) ** 2
+
+
+def test_one_method_gives_a_kernel_its_gradient_and_diagonal(X):
+    squares, dot = cdist(X, X, "sqeuclidean") / 9, X @ X.T / 9
+    for kernel, by_log_scale in [
+        (Cauchy(3.0), 4 * squares / (1 + squares) ** 2),
+        (Quadratic(3.0), -4 * dot * (1 + dot)),
+    ]:
+        K, gradient = kernel(X, eval_gradient=True)
+        assert_allclose(gradient[:, :, 0], by_log_scale, rtol=1e-6, atol=1e-9)
+        assert_allclose(kernel.diag(X), K.diagonal())
+
+
+def test_saving_a_kernel_of_ones_own_says_how_to_store_it(mixtures, tmp_path):
+    X, Y = mixtures(20)
+    gp = skhsi.MultitaskGPRegressor([Cauchy()]).fit(X, Y[:, 0])
+    with pytest.raises(ValueError, match=r"Cauchy .* cannot be saved.*joblib\.dump"):
+        skhsi.save(gp, tmp_path / "model.skhsi")
 
 
 class Doubled(kernels.SquaredExponential):
@@ -132,7 +151,7 @@ class Doubled(kernels.SquaredExponential):
         return super().gram(pairs) ** 2
 
 
-@pytest.mark.parametrize("kernel", [Cauchy(1.0, "fixed"), Doubled(5.0, "fixed")])
+@pytest.mark.parametrize("kernel", [Cauchy(3.0, "fixed"), Doubled(5.0, "fixed")])
 def test_a_radial_kernel_of_ones_own_predicts_as_it_trains(mixtures, kernel):
     X, Y = mixtures(50)
     plain = 1 * kernel  # A product is evaluated through the public call alone.

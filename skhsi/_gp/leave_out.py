@@ -9,6 +9,8 @@ With the precision P = Σ⁻¹ and α = P z, a set I of values that is predicted
 classifier's ridge regression both use it.
 """
 
+from typing import Any
+
 import numpy as np
 
 from skhsi._utils.typing import Floats
@@ -29,5 +31,5 @@ def leave_out(precision: Floats, alpha: Floats) -> tuple[Floats, Floats]:
     residuals : ndarray of shape (..., k, n_outputs)
     covariance : ndarray of shape (..., k, k)
     """
-    covariance = np.linalg.inv(precision)
+    covariance: Any = np.linalg.inv(precision)
     return covariance @ alpha, covariance

@@ -1,50 +1,51 @@
-"""What fitting minimises: the negative log likelihood or posterior of all hyperparameters."""
+"""What a fit minimises: the negative log posterior of all hyperparameters.
+
+    objective = − Σ_subsets log N(z | 0, Σ) − Σ_cells log dz/dy − log prior
+
+Here z holds the warped values of a subset, and dz/dy is the slope of the warp. With
+``inference="likelihood"`` there is no prior.
+"""
 
 from collections.abc import Iterable, Sequence
 from copy import copy
-from typing import NamedTuple, Protocol, Self
+from typing import NamedTuple
 
 import numpy as np
 
-from skhsi._gp.decoupled import Decoupled
-from skhsi._gp.kronecker import Kronecker
-from skhsi._gp.likelihood import Dense
+from skhsi._gp import constants
+from skhsi._gp.inputs import Settings
+from skhsi._gp.likelihood import Decoupled, Dense, Kronecker
 from skhsi._gp.posterior import Posterior, TrainingFit, exact_posterior
-from skhsi._gp.settings import Settings
-from skhsi._gp.task_models import LowRank, Mixing
+from skhsi._gp.task_matrices import Factors, LowRank, Mixing
 from skhsi._gp.warp import Warp
-from skhsi._utils.typing import Bools, Floats, Ints
+from skhsi._utils.typing import Bools, Floats
+from skhsi._views.grams import TunableKernels
 from skhsi._views.prior import TermPrior
 
-_NOISE_FLOOR = 1e-8  # Variance, as a share of the task's.
-_MEAN_VARIANCE = 4.0  # Prior on each task's mean, on the same scale.
-_SD_THETA = 1.5  # Prior on a kernel's log hyperparameters, about their typical values.
-_SD_SKEW = 0.2
-_SKEW_STEP = 0.1
+_SKEW_STEP = 0.1  # The skew for a parameter of one, which puts it on the scale of the others.
+_MOST_SKEW = 2.0
 _Solver = Decoupled | Dense | Kronecker
 
 
-class Grams(Protocol):
-    """The Q kernel matrices of each part of the rows, as functions of log hyperparameters."""
-
-    given: Floats
-    typical: Floats  # Those that suit the data.
-    bounds: Floats
-    term: Ints  # The kernel that each belongs to.
-    regular: Bools  # The rows of the first part that show the usual size of a kernel.
-
-    def __call__(self, theta: Floats, part: int) -> tuple[list[Floats], list[Floats]]:
-        """The matrices, and the derivative of its own matrix by each entry of ``theta``."""
-
-    def private_copy(self) -> Self:
-        """One that another thread may call."""
-
-
 class Hyperparameters(NamedTuple):
-    """All that fitting learns, and the vector that stands for it."""
+    """All that the search learns.
+
+    Attributes
+    ----------
+    theta : ndarray
+        The logarithms of the kernels' free hyperparameters.
+    B : ndarray of shape (Q + 1, M, M)
+    factors : Factors or None
+        Those of the B_q, unless the model has a ``rank``.
+    mean_variance : float
+    warp : Warp
+    x : ndarray
+        The vector of the :class:`Objective` that stands for all these.
+    """
 
     theta: Floats
     B: Floats
+    factors: Factors | None
     mean_variance: float
     warp: Warp
     x: Floats
@@ -52,19 +53,20 @@ class Hyperparameters(NamedTuple):
     def posterior(
         self, grams: Iterable[Floats], Y: Floats, added_noise: Floats | None = None
     ) -> tuple[Posterior, TrainingFit]:
-        """The exact posterior given these rows."""
+        """The exact posterior, given the kernel matrices and the traits of some rows."""
         return exact_posterior(grams, self.B, self.mean_variance, self.warp.forward(Y), added_noise)
 
 
 class Objective:
-    """A function of one vector: the task model's parameters, each kernel's theta, the skews.
+    """A function of one vector: the task matrices' parameters, the kernels' theta, and the skews.
 
     Parameters
     ----------
-    grams : Grams
+    grams : TunableKernels
+        The kernel matrices of each subset, as functions of theta.
     prior : TermPrior
-    parts : sequence of ndarray of shape (n, M)
-        Each part's traits, NaN where not measured. Their log likelihoods are added up.
+    tables : sequence of ndarray of shape (n, M)
+        Each subset's traits, NaN where not measured.
     unwarped : Warp
         The map that only standardises the traits.
     settings : Settings
@@ -72,49 +74,57 @@ class Objective:
 
     def __init__(
         self,
-        grams: Grams,
+        grams: TunableKernels,
         prior: TermPrior,
-        parts: Sequence[Floats],
+        tables: Sequence[Floats],
         unwarped: Warp,
         settings: Settings,
     ) -> None:
-        self.grams, self.settings, self.Y = grams, settings, np.vstack(parts)
-        self.part_cuts = np.cumsum([len(Y) for Y in parts])[:-1]
-        M, matrices = self.Y.shape[1], grams(grams.typical, 0)
-        self.unwarped = unwarped.with_skew(self.Y, np.zeros(M))
+        self.grams, self.settings, self.Y = grams, settings, np.vstack(tables)
+        self.subset_starts = np.cumsum([len(Y) for Y in tables])[:-1]
+        n_tasks = self.Y.shape[1]
+        self.unwarped = unwarped.with_skew(self.Y, np.zeros(n_tasks))
         self.Z = self.unwarped.forward(self.Y)
         self.unwarped_jacobian = self.unwarped.log_jacobian(self.Y)
-        self.mean_variance = _MEAN_VARIANCE if settings.bayesian else 0.0
-        correlated, Q = settings.noise == "correlated", len(matrices[0])
-        usual = np.ix_(grams.regular, grams.regular)
-        regular = (K if grams.regular.all() else K[usual] for K in matrices[0])
-        units, whiteness = np.transpose([(_unit(K), _whiteness(K)) for K in regular])
-        self.tasks = (
-            Mixing(prior, self.Y.shape, correlated, whiteness)
+        self.mean_variance = constants.MEAN_VARIANCE if settings.bayesian else 0.0
+
+        matrices, derivatives = grams(grams.typical, 0)
+        regular = np.ix_(grams.regular, grams.regular)
+        usual = (K if grams.regular.all() else K[regular] for K in matrices)
+        spreads, noise_shares = np.transpose([(_spread(K), _noise_share(K)) for K in usual])
+        # The priors are for kernels of unit spread. These factors scale each term to that.
+        self.to_unit_spread = 1 / np.append(spreads, 1)
+        correlated = settings.noise == "correlated"
+        self.task_model = (
+            Mixing(prior, self.Y.shape, correlated, noise_shares)
             if settings.rank is None
-            else LowRank(Q, M, correlated, settings.rank)
+            else LowRank(len(matrices), n_tasks, correlated, settings.rank)
         )
-        self.cuts = np.cumsum([len(self.tasks.limit), len(grams.term)])
-        self.unit = 1 / np.append(units, 1)
-        self.solvers = [
-            _solver(~np.isnan(Z), Q, settings) for Z in np.split(self.Z, self.part_cuts)
-        ]
-        self.solvers[0].use(*matrices)
-        del matrices
-        self._load_kernels(grams.typical, first=1)
-        skew_limit = np.full(M, 2 / _SKEW_STEP if settings.warp else 0)
+        self.cuts = np.cumsum([len(self.task_model.limits), len(grams.term)])
+        skew_limits = np.full(n_tasks, _MOST_SKEW / _SKEW_STEP if settings.warp else 0)
         self.bounds = np.vstack(
-            [np.outer(self.tasks.limit, [-1, 1]), grams.bounds, np.outer(skew_limit, [-1, 1])]
+            [
+                np.outer(self.task_model.limits, [-1, 1]),
+                grams.bounds,
+                np.outer(skew_limits, [-1, 1]),
+            ]
         )
 
+        self.solvers = [
+            _quickest_solver(~np.isnan(Z), len(matrices), settings) for Z in self._by_subset(self.Z)
+        ]
+        self.solvers[0].use(matrices, derivatives)
+        del matrices, derivatives  # The solver has its own copy, and memory is planned for one.
+        self._load_kernels(grams.typical, first_subset=1)
+
     def add_noise(self, variances: Floats) -> None:
-        """Give each cell a noise of its own, for the rows of one part after the other."""
-        for solver, own in zip(self.solvers, np.split(variances, self.part_cuts), strict=True):
+        """Give each cell a noise of its own. The rows are those of one subset after the other."""
+        for solver, own in zip(self.solvers, self._by_subset(variances), strict=True):
             if not isinstance(solver, Kronecker):  # It would lose its speed, and change little.
                 solver.add_noise(own)
 
     def private_copy(self) -> "Objective":
-        """One that another thread may call: a call changes the kernels and the solvers."""
+        """A copy that another thread may call. A call changes the kernels and the solvers."""
         twin = copy(self)
         twin.grams, twin.solvers = self.grams.private_copy(), list(map(copy, self.solvers))
         return twin
@@ -123,85 +133,108 @@ class Objective:
         """Starting points: with length scales taken from the data, and as they were given."""
         Z = np.nan_to_num(self.Z)
         norm = np.maximum(np.linalg.norm(Z, axis=0), 1)
-        tasks = self.tasks.start(Z.T @ Z / np.outer(norm, norm))
+        tasks = self.task_model.start(correlation=Z.T @ Z / np.outer(norm, norm))
         thetas = [self.grams.typical, self.grams.given] if len(self.grams.term) else [np.empty(0)]
         return [np.concatenate([tasks, theta, np.zeros(Z.shape[1])]) for theta in thetas]
 
     def hyperparameters(self, x: Floats) -> Hyperparameters:
         """What the vector stands for."""
         tasks, theta, skew = np.split(x, self.cuts)
-        B = self._in_kernel_units(self.tasks.matrices(tasks)[0])
+        B = self._for_the_kernels(self.task_model.matrices(tasks)[0])
+        factors = None
+        if isinstance(self.task_model, Mixing):
+            (A, v), _ = self.task_model.factors(tasks)
+            factors = Factors(A, (v * self.to_unit_spread[:, None])[:-1])
         warp = self.unwarped.with_skew(self.Y, skew * _SKEW_STEP)
-        return Hyperparameters(theta, B, self.mean_variance, warp, x)
+        return Hyperparameters(theta, B, factors, self.mean_variance, warp, x)
 
     def __call__(self, x: Floats) -> tuple[float, Floats]:
         """The value and its gradient."""
-        (tasks, theta, skew), Z = np.split(x, self.cuts), self.Z
+        tasks, theta, skew = np.split(x, self.cuts)
         if len(theta):
             self._load_kernels(theta)
+        Z = self.Z
         if self.settings.warp:
             warp = self.unwarped.with_skew(self.Y, skew * _SKEW_STEP)
             Z = warp.forward(self.Y)
-        parts = zip(self.solvers, np.split(Z, self.part_cuts), strict=True)
-        values, gradients, alphas = zip(*(self._part(f, tasks, z) for f, z in parts), strict=True)
+
+        subsets = zip(self.solvers, self._by_subset(Z), strict=True)
+        results = [self._log_likelihood(solver, tasks, own) for solver, own in subsets]
+        values, gradients, alphas = zip(*results, strict=True)
         value, by_skew = sum(values), np.zeros_like(skew)
         if self.settings.warp:
-            # Less the unwarped map's Jacobian, so that the value does not depend on Y's units.
+            # Subtracting the unwarped map's Jacobian keeps the value free of the traits' units.
             value += warp.log_jacobian(self.Y) - self.unwarped_jacobian
-            by_skew = warp.skew_gradient(self.Y, -np.vstack(alphas)) * _SKEW_STEP
+            by_skew = warp.skew_gradient(self.Y, by_Z=-np.vstack(alphas)) * _SKEW_STEP
         gradient = np.append(np.sum(gradients, axis=0), by_skew)
+
         if self.settings.bayesian:
-            penalty, by_tasks = self.tasks.penalty(tasks)
-            sd = np.repeat([_SD_THETA, _SD_SKEW / _SKEW_STEP], [len(theta), len(skew)])
-            scaled = np.append(theta - self.grams.typical, skew) / sd
-            value -= penalty + scaled @ scaled / 2
-            gradient -= np.append(by_tasks, scaled / sd)
+            penalty, by_tasks = self.task_model.penalty(tasks)
+            sds = constants.LOG_LENGTH_SCALE_SD, constants.SKEW_SD / _SKEW_STEP
+            sd = np.repeat(sds, [len(theta), len(skew)])
+            standardised = np.append(theta - self.grams.typical, skew) / sd
+            value -= penalty + standardised @ standardised / 2
+            gradient -= np.append(by_tasks, standardised / sd)
         return -value, -gradient
 
-    def _part(self, solver: _Solver, tasks: Floats, Z: Floats) -> tuple[float, Floats, Floats]:
-        """The log likelihood, its gradient by the task model and theta, and Σ⁻¹ z."""
-        k, term = len(self.unit), self.grams.term
-        if isinstance(solver, Decoupled):
-            assert isinstance(self.tasks, Mixing)
-            A, v, inner = self.tasks.factors(tasks)
-            v = v * self.unit[:, None]
-            v[-1] += _NOISE_FLOOR
-            value, sums, alpha, by_A = solver(A, v, self.mean_variance, Z)
-            by_tasks = inner(by_A, sums[:k] * self.unit[:, None])
-            return value, np.append(by_tasks, np.sum(sums[k:] * v[term], axis=1)), alpha
-        unit_B, pullback = self.tasks.matrices(tasks)
-        B = self._in_kernel_units(unit_B)
-        value, sums, alpha = solver(B, self.mean_variance, Z)
-        by_tasks = pullback(sums[:k] * self.unit[:, None, None])
-        return value, np.append(by_tasks, np.sum(sums[k:] * B[term], axis=(1, 2))), alpha
+    def _log_likelihood(
+        self, solver: _Solver, tasks: Floats, Z: Floats
+    ) -> tuple[float, Floats, Floats]:
+        """Of one subset: the value, its gradient by the task parameters and theta, and Σ⁻¹ z.
 
-    def _in_kernel_units(self, unit_B: Floats) -> Floats:
-        B = unit_B * self.unit[:, None, None]
-        B[-1] += _NOISE_FLOOR * np.eye(B.shape[1])
+        A solver gives gradients for Q + 1 matrices, the kernels and the noise, and then for each
+        kernel's derivative by an entry of theta.
+        """
+        factor, term_of_theta = self.to_unit_spread, self.grams.term
+        if isinstance(solver, Decoupled):
+            assert isinstance(self.task_model, Mixing)
+            (A, unit_v), pull_back_factors = self.task_model.factors(tasks)
+            v = unit_v * factor[:, None]
+            v[-1] += constants.NOISE_FLOOR
+            value, by_v, alpha, by_A = solver(A, v, self.mean_variance, Z)
+            by_tasks = pull_back_factors(by_A, by_v[: len(v)] * factor[:, None])
+            by_theta = np.sum(by_v[len(v) :] * v[term_of_theta], axis=1)
+        else:
+            unit_B, pull_back = self.task_model.matrices(tasks)
+            B = self._for_the_kernels(unit_B)
+            value, by_B, alpha = solver(B, self.mean_variance, Z)
+            by_tasks = pull_back(by_B[: len(B)] * factor[:, None, None])
+            by_theta = np.sum(by_B[len(B) :] * B[term_of_theta], axis=(1, 2))
+        return value, np.append(by_tasks, by_theta), alpha
+
+    def _for_the_kernels(self, unit_B: Floats) -> Floats:
+        """Turn task matrices for kernels of unit spread into those for the actual kernels."""
+        B = unit_B * self.to_unit_spread[:, None, None]
+        B[-1] += constants.NOISE_FLOOR * np.eye(B.shape[1])
         return B
 
-    def _load_kernels(self, theta: Floats, first: int = 0) -> None:
-        for part in range(first, len(self.solvers)):
-            self.solvers[part].use(*self.grams(theta, part))
+    def _by_subset(self, table: Floats) -> list[Floats]:
+        return np.split(table, self.subset_starts)
+
+    def _load_kernels(self, theta: Floats, first_subset: int = 0) -> None:
+        for subset in range(first_subset, len(self.solvers)):
+            self.solvers[subset].use(*self.grams(theta, subset))
 
 
-def _solver(observed: Bools, n_terms: int, settings: Settings) -> _Solver:
-    """The quickest of those that apply."""
-    if n_terms == 1 and observed.shape[1] > 2 and observed.all():
+def _quickest_solver(measured: Bools, n_terms: int, settings: Settings) -> _Solver:
+    if n_terms == 1 and measured.shape[1] > 2 and measured.all():
         return Kronecker()
-    if settings.decouples and observed.mean() >= 0.5:
-        return Decoupled(observed)
-    return Dense(observed)
+    if settings.decouples and measured.mean() >= 0.5:
+        return Decoupled(measured)
+    return Dense(measured)
 
 
-def _unit(K: Floats) -> float:
-    """The variance across samples of a function drawn from K, or failing that its size."""
+def _spread(K: Floats) -> float:
+    """The variance across samples of a function drawn from K: mean(diag K) − mean(K).
+
+    A constant kernel has none, and gets its size instead.
+    """
     size = np.diag(K).mean()
     spread = size - K.mean()
     return spread if spread > 1e-10 * size else size or 1.0
 
 
-def _whiteness(K: Floats) -> float:
+def _noise_share(K: Floats) -> float:
     """How much a function drawn from K is like noise: its effective rank over the samples."""
     centred = K - K.mean(axis=0)
     return float(np.trace(centred) ** 2 / (len(K) * np.sum(centred * centred.T) or 1))

@@ -1,68 +1,131 @@
-"""Lab values that the other samples contradict, by their leave-one-out residuals."""
+"""Wrong lab values: the loop around a fit that leaves them out, and the list of suspects.
+
+A value is left out if it is a code for "not measured", or if all of these hold:
+
+1. A gap sets it far apart from the rest of its trait.
+2. Its spectrum does not take the prediction even halfway there.
+3. It lies far above what a second model expects. That model is fitted to the normal scores of the
+   trait's ranks, which no wrong value can drag far.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy import stats
 
-from skhsi._gp.posterior import TrainingFit
+from skhsi._gp import constants
+from skhsi._gp.fit import fit_model
+from skhsi._gp.inputs import Settings, TrainingData
+from skhsi._gp.model import Model
 from skhsi._spectral.noise import beyond_a_gap
-from skhsi._utils.typing import Bools, Floats
+from skhsi._spectral.suspects import Suspect
+from skhsi._utils.sampling import own_random_state
+from skhsi._utils.typing import Bools, Floats, Seed
+from skhsi._views.terms import Term
 
-_PLAUSIBLE = 2.5  # Standard deviations.
-_FAR, _GAP = 8.0, 2.0  # Robust standard deviations; times the distance of any other value.
-_LEAST_VALUES = 7  # Fewer cannot show what is usual.
-_MISSING_CODES = (
-    -99,
-    -999,
-    -9999,
-    -99999,
-    -999999,
-    -32767,
-    -32768,
-    999,
-    9999,
-    99999,
-    999999,
-    65535,
-)
-_SIGNIFICANCE, _LEAST_CORRELATION = 0.02, 0.5
-_WIDTHS_OUTSIDE, _SCORES_OUTSIDE = 3.0, 5.0
-# The range of the other values, as a share of their distance from the far ones.
-_OUT_OF_ALL_PROPORTION, _CONSTANT = 3e-3, 1e-5
-_STEEPEST_TAIL = 2.0  # That of a lognormal distribution with this σ.
+_NEGATIVE_CODES = -99, -999, -9999, -99999, -999999, -32767, -32768
+_POSITIVE_CODES = 999, 9999, 99999, 999999, 65535
+_MAD_OF_A_NORMAL = 0.6745
 
 
-def residual_scores(fit: TrainingFit) -> Floats:
-    """Each cell's residual with its row left out, in standard deviations."""
-    mean, variance = fit.leave_one_out(others_known=False)
-    return (fit.Z - mean) / np.sqrt(variance)
+def fit_without_wrong_values(
+    terms: Sequence[Term], data: TrainingData, unusual: Bools, settings: Settings, seed: Seed
+) -> tuple[Model, Floats]:
+    """The model of the values that are kept, and the table of those values.
 
-
-def added_noise(fit: TrainingFit) -> Floats:
-    """The noise variance that each cell needs beside its task's, for its residual to be plausible.
-
-    Refitting with it is a step of reweighted least squares for errors with heavy tails.
+    The other samples say nothing of the value of an ``unusual`` scan, so that is always kept.
     """
-    mean, variance = fit.leave_one_out(others_known=False)
-    return np.fmax(((fit.Z - mean) / _PLAUSIBLE) ** 2 - variance, 0)
+
+    def fit(Y: Floats) -> Model:
+        kept = replace(data, y=Y.reshape(data.y.shape))
+        return fit_model(terms, kept, settings, own_random_state(seed))
+
+    def predict_scores(scores: Floats) -> Floats:
+        """The leave-one-out mean and deviation of one column of normal scores, of shape (2, n)."""
+        plain = replace(settings, outliers="keep", warp=False, rank=settings.rank and 1)
+        ranks = TrainingData(
+            data.X, scores if data.y.ndim == 1 else scores[:, None], None, data.regular
+        )
+        return fit_model(terms, ranks, plain, own_random_state(seed)).leave_one_out(False)[:, :, 0]
+
+    Y = np.where(np.transpose([missing_codes(y) for y in data.Y.T]), np.nan, data.Y)
+    model = fit(Y)
+    for _ in range(constants.OUTLIER_ROUNDS):
+        wrong = np.zeros(Y.shape, dtype=bool)
+        for task, y in enumerate(Y.T):
+            measured = np.flatnonzero(~np.isnan(y))
+            # One scan stands for each sample, so that a value cannot vouch for itself.
+            samples = model.replicates[model.row_of_given[measured]]
+            _, first, sample_of_row = np.unique(samples, return_index=True, return_inverse=True)
+            rows = measured[first]
+            if not (far := far_values(y[rows])).any():
+                continue
+            errors = np.abs(y[rows] - model.leave_one_out(False)[0, rows, task])
+            foreseen = errors < np.abs(y[rows] - np.median(y[rows])) / 2
+            if foreseen[far].all():
+                continue
+            scores = np.full(len(y), np.nan)
+            scores[rows] = normal_scores(y[rows])
+            mean, sd = predict_scores(scores)[:, rows]
+            wrong[measured, task] = (contradicted(y[rows], far, mean, sd) & ~foreseen)[
+                sample_of_row
+            ]
+        wrong[unusual] = False
+        if not wrong.any():
+            break
+        Y = np.where(wrong, np.nan, Y)
+        model = fit(Y)
+    return model, Y
+
+
+def suspect_values(
+    model: Model, data: TrainingData, kept: Floats, traits: Sequence[str | int]
+) -> list[Suspect]:
+    """The values that are not ``kept``, and those with a large leave-one-out residual."""
+    X, Y = data.X, data.Y
+    scores = model.by_given_row(model.fit.standardised_residuals())
+    expected = model.leave_one_out(False)[0]
+    left_out = np.isnan(kept) & data.measured
+    if (rows := left_out.any(axis=1)).any():
+        scores[left_out] = model.standardised_errors(X[rows], Y[rows])[left_out[rows]]
+        expected[left_out] = model.mean(X[rows])[left_out[rows]]
+    scores = np.abs(scores) / model.predictive.sd_factor
+    gross = left_out | (scores > constants.GROSS_RESIDUAL)
+    return [
+        Suspect(
+            row=row,
+            kind="value",
+            score=scores.item(row, task),
+            left_out=left_out.item(row, task),
+            trait=traits[task],
+            value=Y.item(row, task),
+            expected=expected.item(row, task),
+            gross=gross.item(row, task),
+        )
+        for row, task in np.argwhere(left_out | (scores > constants.DOUBTFUL_RESIDUAL)).tolist()
+    ]
 
 
 def missing_codes(y: Floats) -> Bools:
     """The values such as −999 that stand for "not measured", being far from all the others."""
-    is_code = np.isin(y, _MISSING_CODES) | (np.abs(y) >= 1e20)
+    is_code = np.isin(y, _NEGATIVE_CODES + _POSITIVE_CODES) | (np.abs(y) >= 1e20)
     others = y[~is_code & ~np.isnan(y)]
     if len(others) < 2 or not np.ptp(others):
         return np.zeros(len(y), dtype=bool)
-    outside = np.maximum(y - others.max(), others.min() - y)
+    is_far = np.maximum(y - others.max(), others.min() - y) > constants.FAR_GAP * np.ptp(others)
     # Below a trait that is never negative, a code need not be far to be no measurement.
-    return is_code & ((outside > _GAP * np.ptp(others)) | ((y < 0) & (others.min() >= 0)))
+    is_the_only_negative = (y < 0) & (others.min() >= 0)
+    return is_code & (is_far | is_the_only_negative)
 
 
 def far_values(y: Floats) -> Bools:
     """The values, up to a third of all, that a gap sets apart from the rest. ``y`` has no NaN."""
-    if len(y) < _LEAST_VALUES:
+    if len(y) < constants.LEAST_VALUES_TO_JUDGE:
         return np.zeros(len(y), dtype=bool)
     distance = np.abs(y - np.median(y))
-    return beyond_a_gap(distance, _FAR * np.median(distance) / 0.6745, _GAP, len(y) // 3)
+    least = constants.FAR_DISTANCE * np.median(distance) / _MAD_OF_A_NORMAL
+    return beyond_a_gap(distance, least, constants.FAR_GAP, len(y) // 3)
 
 
 def normal_scores(y: Floats) -> Floats:
@@ -73,31 +136,32 @@ def normal_scores(y: Floats) -> Floats:
 def contradicted(y: Floats, far: Bools, mean: Floats, sd: Floats) -> Bools:
     """Which of the ``far`` values of a trait the other samples contradict.
 
-    ``mean`` and ``sd`` are leave-one-out predictions of the trait's normal scores, which no wrong
-    value can drag far. Far values on one side are a population of their own, such as contaminated
-    samples, if the spectra tell them from the rest. They may also be one if the spectra tell
-    nothing of the rest either. Only the most extreme value of a population is then in doubt.
+    ``mean`` and ``sd`` are leave-one-out predictions of the trait's normal scores. Far values on
+    one side are a population of their own, such as contaminated samples, if the spectra tell them
+    from the rest. They may also be one if the spectra tell nothing of the rest either. Only the
+    most extreme value of a population is then in doubt.
     """
     wrong = np.zeros(len(y), dtype=bool)
     rest_is_predicted = _rises_with(mean[~far], y[~far])
-    for side in (-1, 1):
+    for side in (-1, 1):  # Low values are judged as the high values of −y.
         values, expected = side * y, side * mean
         high = far & (values > np.median(values))
         if not high.any():
             continue
         distance = values[high].min() - np.median(values)
-        rest = np.ptp(values[~far]) / distance
-        is_accident = high.sum() <= 2 or rest < _OUT_OF_ALL_PROPORTION
+        relative_range = np.ptp(values[~far]) / distance
         test = stats.mannwhitneyu(expected[high], expected[~far], alternative="greater")
-        if test.pvalue > _SIGNIFICANCE and (
-            rest_is_predicted or (is_accident and rest > _CONSTANT)
-        ):
-            reference = values[~far]
+        spectra_cannot_tell = test.pvalue > constants.SIGNIFICANCE
+        looks_accidental = high.sum() <= 2 or relative_range < constants.OUT_OF_PROPORTION
+        rest_varies = relative_range > constants.AS_GOOD_AS_CONSTANT
+        if spectra_cannot_tell and (rest_is_predicted or (looks_accidental and rest_varies)):
+            in_doubt, reference = high, values[~far]
         else:
-            high = np.arange(len(y)) == values.argmax()
-            reference = values[~high & (values >= values[~far].min())]
-        if rest_is_predicted or np.ptp(reference) > _CONSTANT * distance:
-            wrong[high] = _too_high(values[high], expected[high], sd[high], np.sort(reference))
+            in_doubt = np.arange(len(y)) == values.argmax()
+            reference = values[~in_doubt & (values >= values[~far].min())]
+        if rest_is_predicted or np.ptp(reference) > constants.AS_GOOD_AS_CONSTANT * distance:
+            prediction = expected[in_doubt], sd[in_doubt]
+            wrong[in_doubt] = _too_high(values[in_doubt], *prediction, np.sort(reference))
     return wrong
 
 
@@ -106,7 +170,8 @@ def _rises_with(a: Floats, b: Floats) -> bool:
     if not (np.ptp(a) and np.ptp(b)):
         return False
     test = stats.spearmanr(a, b, alternative="greater")
-    return bool(test.statistic > _LEAST_CORRELATION and test.pvalue < _SIGNIFICANCE)
+    is_strong = test.statistic > constants.LEAST_RANK_CORRELATION
+    return bool(is_strong and test.pvalue < constants.SIGNIFICANCE)
 
 
 def _too_high(values: Floats, mean: Floats, sd: Floats, reference: Floats) -> Bools:
@@ -117,12 +182,14 @@ def _too_high(values: Floats, mean: Floats, sd: Floats, reference: Floats) -> Bo
     the next value of a long tail is no surprise.
     """
     scores = normal_scores(np.arange(len(reference), dtype=float))
-    lower, upper = (np.interp(mean + k * sd, scores, reference) for k in (-_PLAUSIBLE, _PLAUSIBLE))
+    reach = constants.PLAUSIBLE_RESIDUAL * sd
+    lower, upper = (np.interp(end, scores, reference) for end in (mean - reach, mean + reach))
     low, median, high = np.quantile(reference, [0.1, 0.5, 0.9])
     tiny = 1e-4 * np.ptp(reference)
     g = np.log((high - median + tiny) / (median - low + tiny)) / stats.norm.ppf(0.9)
-    g = np.clip(g, 1e-3, _STEEPEST_TAIL)
-    times_largest = (values - median) / max(reference[-1] - median, median - low, tiny)
-    score = np.log1p(times_largest * np.expm1(g * scores[-1])) / g
-    far_in_units = (times_largest > _GAP) & (values > upper + _WIDTHS_OUTSIDE * (upper - lower))
-    return far_in_units & (score > mean + _SCORES_OUTSIDE * sd)
+    g = np.clip(g, 1e-3, constants.STEEPEST_TAIL)
+    times_the_largest = (values - median) / max(reference[-1] - median, median - low, tiny)
+    own_scores = np.log1p(times_the_largest * np.expm1(g * scores[-1])) / g
+    far_in_units = values > upper + constants.WIDTHS_OUTSIDE * (upper - lower)
+    far_in_scores = own_scores > mean + constants.SCORES_OUTSIDE * sd
+    return (times_the_largest > constants.FAR_GAP) & far_in_units & far_in_scores

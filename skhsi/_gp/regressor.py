@@ -11,13 +11,13 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_consistent_length, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from skhsi._gp.bounds import check_within, stated_bounds
-from skhsi._gp.fitting import fit_model
+from skhsi._gp.fit import fit_model
+from skhsi._gp.inputs import Settings, TrainingData, check_within, stated_bounds
+from skhsi._gp.interpretation import most_informative, task_correlations
 from skhsi._gp.model import Model
-from skhsi._gp.relevance import band_relevance
-from skhsi._gp.screening import suspect_values, without_gross_errors
-from skhsi._gp.settings import Settings
+from skhsi._gp.outliers import fit_without_wrong_values, suspect_values
 from skhsi._spectral.noise import noise_bands
+from skhsi._spectral.relevance import band_relevance
 from skhsi._spectral.summary import TrainingSummary
 from skhsi._spectral.suspects import UNUSUAL, SuspectsMixin, screen_scans, suspect_scans
 from skhsi._utils import validation
@@ -32,10 +32,20 @@ from skhsi.metrics import masked_r2_score
 
 
 class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, KernelsEstimator):
-    """Learn several traits together from spectra, where not every trait was measured everywhere.
+    r"""Learn several traits together from spectra, where not every trait was measured everywhere.
 
-    The covariance of trait s at x and trait t at z is Σ_q B_q[s, t] k_q(x, z), plus the noise
-    D[s, t] within one sample. The defaults need no tuning and no preprocessing.
+    A fit minimises the negative log posterior of the hyperparameters,
+
+    .. math::
+
+        \tfrac12 z^\top \Sigma^{-1} z + \tfrac12 \log|\Sigma|
+        - \sum \log \frac{dz}{dy} - \log \text{prior},
+        \qquad \Sigma = \sum_q B_q \otimes K_q + D \otimes I.
+
+    Here z holds the measured values y after a warp that removes their skew. K_q is the matrix of
+    kernel q between the spectra, B_q is its covariance between the traits, and D is the covariance
+    of a sample's noise. Predictions are those of this Gaussian process, with errors that are scaled
+    on left-out samples. The defaults need no tuning and no preprocessing.
 
     Like ``SVC``, a fitted model holds the spectra of its support: every sample with a value or, in
     a sparse model, the inducing samples. It also holds the training values.
@@ -185,53 +195,33 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
         self._covariates = Covariates.of(X)
         rows = self._covariates.encoded(self, X, reset=True, order="C")
         check_consistent_length(rows, traits)
+
         scans = screen_scans(self._covariates.spectra(rows))
         regular = np.ones(len(rows), dtype=bool)
-        if settings.robust and (~np.isnan(Y[~scans.strange])).any(axis=0).all():
-            regular = ~scans.strange  # Each trait has a value among them.
-        self.noise_bands_ = np.empty(0, dtype=np.intp)
-        table, seed = Table(rows[regular], self._covariates, X), self.random_state
-
-        def default_terms(table: Table, columns: Ints) -> list[Term]:
-            if settings.robust:
-                noise = noise_bands(table.X, Y[regular], table.split(columns)[0])
-                self.noise_bands_ = np.union1d(self.noise_bands_, noise)
-            return regressor_terms(table, columns[~np.isin(columns, self.noise_bands_)])
-
-        terms = resolve_terms(self.kernels, default_terms, table, seed)
-        terms = in_windows(terms) if self.rank is None else terms
-
-        def fit(values: Floats) -> Model:
-            y = values.reshape(traits.shape)
-            return fit_model(terms, rows, y, codes, regular, settings, own_random_state(seed))
-
-        def fit_scores(scores: Floats) -> Model:
-            plain = replace(settings, outliers="keep", warp=False, rank=self.rank and 1)
-            y = scores.reshape(-1, *(1,) * (traits.ndim - 1))
-            return fit_model(terms, rows, y, None, regular, plain, own_random_state(seed))
+        others_have_every_trait = (~np.isnan(Y[~scans.strange])).any(axis=0).all()
+        if settings.robust and others_have_every_trait:
+            regular = ~scans.strange
+        data = TrainingData(rows, traits, codes, regular)
+        terms = self._terms(data, X, settings)
 
         with progress:
             if settings.robust:
                 unusual = scans.strange | (scans.scores > UNUSUAL)
-                model, kept = without_gross_errors(fit, fit_scores, Y, unusual)
+                model, kept = fit_without_wrong_values(
+                    terms, data, unusual, settings, self.random_state
+                )
             else:
-                model, kept = fit(Y), Y
+                model = fit_model(terms, data, settings, own_random_state(self.random_state))
+                kept = Y
         check_within(bounds, kept, labels)
-        model = replace(model, errors=replace(model.errors, bounds=bounds))
-        values = suspect_values(model, rows, Y, kept, labels)
-        self._keep_suspects(suspect_scans(scans) + values, X, settings.robust)
+        model = replace(model, predictive=replace(model.predictive, bounds=bounds))
+
+        suspects = suspect_scans(scans) + suspect_values(model, data, kept, labels)
+        self._keep_suspects(suspects, X, warn=settings.robust)
+        self._keep_model(model)
         self._task_shape = traits.shape[1:]
-        self.rank_ = model.rank
-        self.n_inducing_ = None if model.exact else len(model.posterior.alpha)
-        self.training_summary_ = TrainingSummary.of(self._covariates.spectra(model.X))
-        self.kernel_names_, self.kernels_ = [term.name for term in terms], model.kernels
-        self.task_covariances_ = model.posterior.B[:-1].copy()
-        self.noise_covariance_ = model.posterior.B[-1].copy()
-        self.task_correlations_ = model.task_correlations()
-        assert model.support.spectra is not None
-        self._model = replace(model, X=model.support.spectra)  # Only the support is kept.
+        self.kernel_names_ = [term.name for term in terms]
         self.target_range_ = validation.value_range(kept)
-        self.log_marginal_likelihood_value_ = model.log_marginal_likelihood()
         self.__dict__.pop("target_names_", None)
         if names:
             self.target_names_ = np.array(names, dtype=object)
@@ -337,7 +327,7 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
         """
         check_is_fitted(self)
         model, bands = self._model, self._covariates.bands(self.n_features_in_)
-        return band_relevance(model.mean, model.X, bands).reshape(*self._task_shape, -1)
+        return band_relevance(model.mean, model.spectra, bands).reshape(*self._task_shape, -1)
 
     def novelty_score(self, X: ArrayLike) -> Floats:
         """How far each spectrum lies outside the training set, of shape (n,).
@@ -379,7 +369,10 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
         check_scalar(n_samples, "n_samples", Integral, min_val=1)
         if n_samples > len(rows):
             raise ValueError(f"n_samples is {n_samples}, but {len(rows)} rows lack that trait.")
-        return rows[self._model.suggest(spectra[rows], known[rows], position, n_samples)]
+        covariance, to_trait_units = self._model.task_covariance(
+            spectra[rows], known[rows], position
+        )
+        return rows[most_informative(covariance, to_trait_units**2, n_samples)]
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """R² over the measured cells, averaged over traits."""
@@ -396,14 +389,41 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
         if self.n_inducing_ is not None:
             raise ValueError("A model of inducing samples does not keep its training spectra.")
         position = validation.position(task, known.shape[1], getattr(self, "target_names_", None))
-        learned = self._model.X[~np.isnan(self._model.Y[:, position])]
+        learned = self._model.spectra[~np.isnan(self._model.Y[:, position])]
         rounding = 1e-9 * np.abs(learned).max()
         return np.isfinite(
             KDTree(learned).query(spectra, p=np.inf, distance_upper_bound=rounding)[0]
         )
 
+    def _terms(self, data: TrainingData, frame: Any, settings: Settings) -> list[Term]:
+        """The terms that ``kernels`` stands for. Default terms go without the bands of noise."""
+        self.noise_bands_ = np.empty(0, dtype=np.intp)
+
+        def default_terms(table: Table, columns: Ints) -> list[Term]:
+            if settings.robust:
+                bands, _ = table.split(columns)
+                noise = noise_bands(table.X, data.Y[data.regular], bands)
+                self.noise_bands_ = np.union1d(self.noise_bands_, noise)
+            return regressor_terms(table, columns[~np.isin(columns, self.noise_bands_)])
+
+        table = Table(data.X[data.regular], self._covariates, frame)
+        terms = resolve_terms(self.kernels, default_terms, table, self.random_state)
+        return in_windows(terms) if self.rank is None else terms
+
+    def _keep_model(self, model: Model) -> None:
+        """Set the attributes that describe the model. Of its spectra, keep only the support."""
+        self.rank_, self.kernels_ = model.rank, model.kernels
+        self.n_inducing_ = None if model.is_exact else len(model.posterior.alpha)
+        self.task_covariances_ = model.posterior.B[:-1].copy()
+        self.noise_covariance_ = model.posterior.B[-1].copy()
+        self.task_correlations_ = task_correlations(model)
+        self.log_marginal_likelihood_value_ = model.log_marginal_likelihood()
+        self.training_summary_ = TrainingSummary.of(self._covariates.spectra(model.spectra))
+        assert model.support.spectra is not None
+        self._model = replace(model, spectra=model.support.spectra)
+
     def _settings(self, n_tasks: int, progress: Progress) -> Settings:
-        """The parameters. A value that is out of range is refused."""
+        """Check the parameters, and gather those that the numerics need."""
         choices = {
             "rank": (None, "auto", *range(1, n_tasks + 1)),
             "noise": ("correlated", "independent"),
@@ -419,10 +439,11 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
         if self.n_inducing is not None:
             check_scalar(self.n_inducing, "n_inducing", Integral, min_val=1)
         check_budget(self.memory_gb)
-        given = {field.name: getattr(self, field.name) for field in fields(Settings)[:-1]}
-        return Settings(**given, report=progress)
+        names = [field.name for field in fields(Settings) if field.name != "report"]
+        return Settings(**{name: getattr(self, name) for name in names}, report=progress)
 
     def _inputs(self, X: ArrayLike, y_known: Any) -> tuple[Floats, Floats]:
+        """The checked rows in numbers, and their known traits as a table of shape (n, n_tasks)."""
         check_is_fitted(self)
         spectra = self._covariates.encoded(self, X, reset=False, dtype="numeric", order="C")
         return spectra, self._aligned(y_known, "y_known", len(spectra))
@@ -432,4 +453,5 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
         return validation.aligned_traits(y, name, shape, getattr(self, "target_names_", None))
 
     def _shaped(self, table: Floats) -> Floats:
+        """Drop the axis of the tasks if ``y`` had none."""
         return table if self._task_shape else table[:, 0]

@@ -39,14 +39,14 @@ class Warp:
 
     def with_skew(self, Y: Floats, skew: Floats) -> "Warp":
         """The same map with another skew, standardised on ``Y``."""
-        warped = np.sinh(self._arc(Y) - skew)
+        warped = np.sinh(self._asinh(Y) - skew)
         mean = _column_mean(warped)
         sd = np.sqrt(_column_mean((warped - mean) ** 2))
         return replace(self, skew=skew, warped_mean=mean, warped_sd=np.where(sd > 0, sd, 1))
 
     def forward(self, Y: Floats) -> Floats:
         """From trait units to the Gaussian scale. A constant task tells nothing and gives NaN."""
-        return (np.sinh(self._arc(Y) - self.skew) - self.warped_mean) / self.warped_sd
+        return (np.sinh(self._asinh(Y) - self.skew) - self.warped_mean) / self.warped_sd
 
     def backward(self, Z: Floats) -> Floats:
         """From the Gaussian scale to trait units; tasks lie along the last axis."""
@@ -56,19 +56,21 @@ class Warp:
 
     def log_jacobian(self, Y: Floats) -> float:
         """The sum of log dz/dy over the cells of ``Y``."""
-        arc = self._arc(Y)
+        arc = self._asinh(Y)
         slope = np.cosh(arc - self.skew) / (np.cosh(arc) * self.warped_sd * self.spread)
         return float(np.nansum(np.log(slope)))
 
     def skew_gradient(self, Y: Floats, by_Z: Floats) -> Floats:
         """The derivative by the skew of f(forward(Y)) + log_jacobian(Y), given f's gradient."""
-        arc, Z = self._arc(Y) - self.skew, self.forward(Y)
-        warped_rate = -np.cosh(arc) / self.warped_sd
-        log_sd_rate = _column_mean(Z * warped_rate)
-        Z_rate = warped_rate - _column_mean(warped_rate) - Z * log_sd_rate
-        return np.nansum(by_Z * Z_rate - np.tanh(arc) - log_sd_rate, axis=0)
+        shifted, Z = self._asinh(Y) - self.skew, self.forward(Y)
+        # Each d_ is a derivative by the skew. The mean and sd of the warped values change too.
+        d_warped = -np.cosh(shifted) / self.warped_sd
+        d_log_sd = _column_mean(Z * d_warped)
+        d_Z = d_warped - _column_mean(d_warped) - Z * d_log_sd
+        return np.nansum(by_Z * d_Z - np.tanh(shifted) - d_log_sd, axis=0)
 
-    def _arc(self, Y: Floats) -> Floats:
+    def _asinh(self, Y: Floats) -> Floats:
+        """asinh(u) of the standardised values u. It is NaN for a constant task."""
         return np.arcsinh((Y - self.centre) / np.where(self.constant, np.nan, self.spread))
 
 

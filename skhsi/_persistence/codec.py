@@ -95,7 +95,8 @@ class Encoder:
             raise ValueError(
                 f"{what} (at {where}) cannot be saved: a model file holds only the estimators and "
                 "steps that skhsi can load without running code. The manual's page on model files "
-                "lists them."
+                "lists them. Store any other model with joblib.dump, and keep your own classes in "
+                "a module that can be imported when it is loaded."
             )
         return {
             "object": name,

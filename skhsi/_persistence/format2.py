@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import linalg
 
 from skhsi._persistence.layouts import LAYOUTS
 from skhsi._persistence.values import State
@@ -67,6 +68,11 @@ class Migration:
             new["fingerprints"] = fingerprints_of(state["summary"].spectra, state["estimator"])
         if "model" in state:
             _keep_only_the_support(state["model"]["basis"], state.get("kernels", []))
+        if name == "MultitaskGPRegressor" and "model" in state:
+            new["model"] = state["model"] | {
+                "factors": _factors(state["task_covariances"]),
+                "errors": state["model"]["errors"] | {"bounded_deviation": False},
+            }
         value = LAYOUTS[name].read(state | new)
         if "summary" in state:
             self._summaries[id(value)] = state["summary"]
@@ -81,6 +87,24 @@ class Migration:
             if summary.spectra.shape[1] == step.n_features_in_:
                 summary = OldSummary(step._at_new_bands(summary.spectra))
                 step.output_summary_ = summary.migrated
+
+
+def _factors(B: Floats) -> list[Floats] | None:
+    """A and v with B_q = A diag(v_q) Aᵀ, which format 2 did not store. None if there are none.
+
+    The columns of A⁻ᵀ make every B_q diagonal, so they are the generalised eigenvectors of any two
+    unrelated sums of the B_q.
+    """
+    unit = B / np.maximum(np.linalg.norm(B, axis=(1, 2), keepdims=True), 1e-300)
+    weighted, plain = np.tensordot(np.sin(np.arange(len(B)) + 1), unit, 1), unit.sum(axis=0)
+    try:
+        W = linalg.eigh(weighted, plain)[1]
+    except linalg.LinAlgError:
+        return None
+    off_diagonal = W.T @ unit @ W * (1 - np.eye(len(W)))
+    if np.abs(off_diagonal).max() > 1e-9:
+        return None
+    return [plain @ W, np.abs(np.sum(B @ W * W, axis=1))]
 
 
 def _keep_only_the_support(basis: State, kernels: list[Any]) -> None:

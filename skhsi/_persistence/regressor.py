@@ -4,45 +4,53 @@ from typing import Any
 
 import numpy as np
 
-from skhsi._gp.errors import Errors
 from skhsi._gp.likelihood import Cells
 from skhsi._gp.model import Model
 from skhsi._gp.posterior import Posterior, TrainingFit, exact_posterior
+from skhsi._gp.predictive import PredictiveDistribution
+from skhsi._gp.task_matrices import Factors
 from skhsi._gp.warp import Warp
 from skhsi._persistence.values import Spectra, State, read_support, write_support
 from skhsi._utils.groups import likely_replicates
 
+# The stored name of each field.
+_WARP = {
+    "centre": "centre",
+    "spread": "spread",
+    "skew": "skew",
+    "mean": "warped_mean",
+    "sd": "warped_sd",
+    "constant": "constant",
+}
+_PREDICTIVE = {
+    "scale": "scale",
+    "dof": "dof",
+    "usual_sd": "typical_sd",
+    "bounds": "bounds",
+    "doubt": "shrinkage",
+    "bounded_deviation": "bounded_deviation",
+}
+
 
 def write_regressor(gp: Any) -> State:
     model: Model = gp._model
-    errors, warp, posterior, fit = model.errors, model.errors.warp, model.posterior, model.fit
+    predictive, posterior, fit = model.predictive, model.posterior, model.fit
+    # A sparse model of an earlier format may hold further spectra, which are not written again.
+    spectra = model.spectra if model.support.spectra is None else model.support.spectra
     state = {
-        "spectra": Spectra(model.X if model.support.spectra is None else model.support.spectra),
+        "spectra": Spectra(spectra),
         "traits": model.Y,
-        "origin": model.origin,
-        "samples": model.samples,
+        "origin": model.row_of_given,
+        "samples": model.replicates,
         "basis": write_support(model.support),
+        "factors": None if model.factors is None else list(model.factors),
         "mean_variance": posterior.mean_variance,
-        "warp": {
-            "centre": warp.centre,
-            "spread": warp.spread,
-            "skew": warp.skew,
-            "mean": warp.warped_mean,
-            "sd": warp.warped_sd,
-            "constant": warp.constant,
-        },
-        "errors": {
-            "scale": errors.scale,
-            "dof": errors.dof,
-            "usual_sd": errors.usual_sd,
-            "bounds": errors.bounds,
-            "doubt": errors.doubt,
-            "bounded_deviation": errors.bounded_deviation,
-        },
+        "warp": {key: getattr(predictive.warp, name) for key, name in _WARP.items()},
+        "errors": {key: getattr(predictive, name) for key, name in _PREDICTIVE.items()},
         "added_noise": fit.added_noise,
-        "held_out": model.held_out,
+        "held_out": model.refit_predictions,
     }
-    if not model.exact:  # Its posterior rests on samples that it does not keep.
+    if not model.is_exact:  # Its posterior rests on samples that it does not keep.
         state["sparse"] = {
             "root": posterior.root[np.tri(len(posterior.root), dtype=bool)],
             "weights": posterior.alpha,
@@ -54,47 +62,40 @@ def write_regressor(gp: Any) -> State:
 
 
 def read_regressor(gp: Any, state: State) -> None:
-    warp = Warp(
-        *(state["warp"][key] for key in ("centre", "spread", "skew", "mean", "sd", "constant"))
-    )
-    errors = Errors(warp, **{"bounded_deviation": False} | state["errors"])
-    support, Y, mean_variance = (
-        read_support(state["basis"]),
-        state["traits"],
-        state["mean_variance"],
-    )
+    warp = Warp(**{name: state["warp"][key] for key, name in _WARP.items()})
+    stored = {name: state["errors"][key] for key, name in _PREDICTIVE.items()}
+    support, Y = read_support(state["basis"]), state["traits"]
     B, Z = np.concatenate([gp.task_covariances_, gp.noise_covariance_[None]]), warp.forward(Y)
-    added = state.get("added_noise")
+    mean_variance, added_noise = state["mean_variance"], state.get("added_noise")
     if sparse := state.get("sparse"):
         cells = Cells(np.ones(sparse["weights"].shape, dtype=bool))
         root = np.zeros((len(cells), len(cells)), order="F")
         root[np.tri(len(cells), dtype=bool)] = sparse["root"]
         posterior = Posterior(B, mean_variance, cells, root, sparse["weights"])
         fit = TrainingFit(
-            Z, sparse["residuals"], sparse["precisions"], sparse["log_likelihood"], added
+            Z, sparse["residuals"], sparse["precisions"], sparse["log_likelihood"], added_noise
         )
     else:
         grams = support.views.grams(gp.kernels_, support.features)
-        posterior, fit = exact_posterior(grams, B, mean_variance, Z, added)
-    samples = state.get("samples")
-    if samples is None:  # Formats 1 and 2 do not store them.
-        samples = (
-            np.arange(len(Y))
-            if sparse
-            else likely_replicates(state["spectra"], Y, support.features)
-        )
+        posterior, fit = exact_posterior(grams, B, mean_variance, Z, added_noise)
+    replicates = state.get("samples")
+    if replicates is None:  # Formats 1 and 2 do not store them.
+        replicates = np.arange(len(Y))
+        if not sparse:
+            replicates = likely_replicates(state["spectra"], Y, support.features)
     gp._model = Model(
-        X=state["spectra"],
-        Y=Y,
-        origin=state["origin"],
-        samples=samples,
-        exact=not sparse,
         support=support,
         kernels=gp.kernels_,
+        factors=state["factors"] and Factors(*state["factors"]),
         posterior=posterior,
+        predictive=PredictiveDistribution(warp, **stored),
+        spectra=state["spectra"],
+        Y=Y,
         fit=fit,
-        errors=errors,
-        held_out=state.get("held_out"),
+        row_of_given=state["origin"],
+        replicates=replicates,
+        refit_predictions=state.get("held_out"),
+        is_exact=not sparse,
+        is_robust=gp.outliers == "robust",
         rank=gp.rank_,
-        robust=gp.outliers == "robust",
     )

@@ -35,14 +35,7 @@ class Pairs:
     @cached_property
     def dot(self) -> Floats:
         """x·z, of shape (n, m)."""
-        if self.Z is None or "squared_distance" not in vars(self):
-            return self.X @ (self.X if self.Z is None else self.Z).T
-        # Another kernel has paid for the distances, which hold the same matrix product.
-        left, right = self.squared_norms
-        dot = self.squared_distance * -0.5
-        dot += left[:, None] / 2
-        dot += right / 2
-        return dot
+        return self.X @ (self.X if self.Z is None else self.Z).T
 
     @cached_property
     def squared_norms(self) -> tuple[Floats, Floats]:
@@ -57,7 +50,7 @@ class Pairs:
 
     @cached_property
     def correlation_distance(self) -> Floats:
-        """One less Pearson's correlation of x and z, of shape (n, m)."""
+        """1 − Pearson's correlation of x and z, of shape (n, m)."""
         return self._squared_chord(centre=True) / 2
 
     @cached_property
@@ -85,11 +78,12 @@ def robust_centre(X: Floats) -> Floats:
 class Distances:
     """``factor`` times the squared distances from any rows to fixed ones, as one matrix product.
 
-    Two more columns make that of the whole of −2 x·z + ‖x‖² + ‖z‖². Spectra lie far from the origin
-    and close together, so the square is expanded about their centre, which avoids the cancellation.
+    It is (x, ‖x‖², 1) · (−2 z, 1, ‖z‖²). Spectra lie far from the origin and close together, so
+    both are first measured from their centre, which avoids the cancellation.
     """
 
     def __init__(self, Z: Floats, dtype: DTypeLike = np.float64, factor: float = 1.0) -> None:
+        self.factor = factor
         self.origin = robust_centre(Z).astype(dtype)
         self.right = np.empty((len(Z), Z.shape[1] + 2), dtype)
         centred = np.subtract(Z, self.origin, out=self.right[:, :-2])
@@ -104,15 +98,16 @@ class Distances:
         return left
 
     def squares(self, left: Floats, columns: slice = slice(None), out: Any = None) -> Floats:
-        """From extended rows to some of the fixed ones. Rounding may take one just past zero."""
-        return np.matmul(left, self.right[columns].T, out=out)
+        """From extended rows to some of the fixed ones."""
+        squares = np.matmul(left, self.right[columns].T, out=out)
+        # Rounding may take a square just past zero, to the side opposite the factor's.
+        return (np.maximum if self.factor > 0 else np.minimum)(squares, 0, out=squares)
 
 
 def _squared_distance(X: Floats, Z: Floats | None) -> Floats:
     if Z is not None:
         distances = Distances(Z)
-        squares = distances.squares(distances.extended(X))
-        return np.abs(squares, out=squares)
+        return distances.squares(distances.extended(X))
     centred = X - robust_centre(X)
     distance, squares = centred @ centred.T, row_squares(centred)
     distance *= -2

@@ -1,4 +1,8 @@
-"""The kernels and views that ``kernels=None`` stands for."""
+"""The kernels and views that ``kernels=None`` stands for.
+
+The choice of terms, and their shrinkages, widths, bins and log variances, was tuned for the error
+on the real tables of the benchmarks. None of it follows from theory.
+"""
 
 from dataclasses import replace
 from functools import partial
@@ -39,11 +43,12 @@ def spectral_terms(table: Table, bands: Ints) -> list[Term]:
 
     An isotropic kernel on raw spectra sees little but brightness. These views bring up the small
     directions that carry the chemistry, each in its own way, and windows let the labels point to
-    the wavelengths that matter. The log variances are those that predicted best on real tables.
+    the wavelengths that matter.
     """
     scaled, unscaled = partial(Whiten, least_scale=_LEAST_SCALE), partial(Whiten, standardise=False)
 
     def term(name: str, steps: list, whiten: Whiten, width: float | None, prior: float) -> Term:
+        """A Matérn term of this ``width``, or a linear one. ``prior`` is its log variance."""
         # An odd number has no cut in the middle, so the order of the bands does not matter.
         n = min(whiten.n_windows, len(bands) // _LEAST_WINDOW | 1)
         view = Chain([Columns(bands), *steps, replace(whiten, n_windows=n)])

@@ -56,7 +56,7 @@ def checked_gram(name: str, kernel: Kernel, pairs: Pairs) -> Floats:
     if not np.isfinite(K).all():
         raise ValueError(f"Kernel {name!r} gives NaN or infinite values on the training data.")
     if type(kernel).__module__ == IsotropicKernel.__module__:
-        return K  # Positive semi-definite by construction: spare the factorisation.
+        return K  # Our own kernels are positive semi-definite by construction.
     size = np.abs(K).max() or 1.0
     if np.abs(K - K.T).max() > 1e-6 * size:
         raise ValueError(f"Kernel {name!r} is not symmetric on the training data.")
@@ -73,7 +73,7 @@ def checked_gram(name: str, kernel: Kernel, pairs: Pairs) -> Floats:
 def warn_if_useless(name: str, kernel: Kernel, features: Floats) -> None:
     """Warn of a length scale at which a kernel finds the training rows all unlike, or all alike.
 
-    The first kind fits any training set, so it draws weight, and predicts nothing.
+    A kernel of the first kind fits any training set, so it attracts weight but predicts nothing.
     """
     if not hasattr(kernel, "length_scale") or isinstance(kernel, Linear):
         return
@@ -93,24 +93,44 @@ def warn_if_useless(name: str, kernel: Kernel, features: Floats) -> None:
 
 
 class TunableKernels:
-    """The ``Grams`` of the GP's objective. Each of ``parts`` holds each term's pairs."""
+    """The kernel matrices of some subsets of the rows, as functions of the hyperparameters.
+
+    ``theta`` holds the logarithms of all kernels' free hyperparameters, one kernel after another.
+
+    Parameters
+    ----------
+    kernels : sequence of Kernel
+    subsets : sequence of sequences of Pairs
+        For each subset, each term's pairs of rows.
+    regular : ndarray of bool
+        The rows of the first subset that are no strange scans, and so show a kernel's usual size.
+
+    Attributes
+    ----------
+    given, typical : ndarray
+        ``theta`` as the kernels came, and with length scales that suit the data.
+    bounds : ndarray of shape (len(theta), 2)
+    term : ndarray of int
+        The kernel that each entry of ``theta`` belongs to.
+    """
 
     def __init__(
-        self, kernels: Sequence[Kernel], parts: Sequence[Sequence[Pairs]], regular: Bools
+        self, kernels: Sequence[Kernel], subsets: Sequence[Sequence[Pairs]], regular: Bools
     ) -> None:
-        self._parts, self._kernels, self.regular = parts, list(kernels), regular
+        self._subsets, self._kernels, self.regular = subsets, list(kernels), regular
         counts = n_hyperparameters(kernels)
         self.term = np.repeat(np.arange(len(kernels)), counts)
         self._tuned = [q for q, count in enumerate(counts) if count]
-        self._use([_at_typical_scale(kernels[q], parts[0][q]) for q in self._tuned])
+        self._use([_at_typical_scale(kernels[q], subsets[0][q]) for q in self._tuned])
         self.given = np.concatenate([[], *(kernels[q].theta for q in self._tuned)])
         self.typical = np.concatenate([[], *(self._kernels[q].theta for q in self._tuned)])
         self.bounds = np.vstack([np.empty((0, 2)), *(kernels[q].bounds for q in self._tuned)])
 
-    def __call__(self, theta: Floats, part: int) -> tuple[list[Floats], list[Floats]]:
+    def __call__(self, theta: Floats, subset: int) -> tuple[list[Floats], list[Floats]]:
+        """A subset's kernel matrices, and the derivative of its own matrix by each entry."""
         self._set(theta)
         # Pairs keep what they have worked out, which pays only if there are further calls.
-        pairs = (own if len(theta) else Pairs(own.X) for own in self._parts[part])
+        pairs = (own if len(theta) else Pairs(own.X) for own in self._subsets[subset])
         found = list(map(gram_and_gradients, self._kernels, pairs))
         return [K for K, _ in found], [G for _, gradients in found for G in gradients]
 
@@ -120,6 +140,7 @@ class TunableKernels:
         return deepcopy(self._kernels)
 
     def private_copy(self) -> Self:
+        """A copy that another thread may call."""
         twin = copy(self)
         twin._use([clone(self._kernels[q]) for q in self._tuned])
         return twin
@@ -138,7 +159,10 @@ class TunableKernels:
 
 
 def n_hyperparameters(kernels: Sequence[Kernel]) -> list[int]:
-    """How many each kernel has free. Asking is slow, and the windows of a term share theirs."""
+    """The number of free hyperparameters of each kernel.
+
+    ``n_dims`` is slow, so a kernel that the windows of a term share is asked only once.
+    """
     counts = {key: kernel.n_dims for key, kernel in {id(k): k for k in kernels}.items()}
     return [counts[id(kernel)] for kernel in kernels]
 

@@ -19,7 +19,7 @@ _LEAST_RADIUS = 0.45  # The distance between two shapes whose correlation is 0.9
 
 @cache
 def window_ends(n_features: int, n_windows: int) -> list[int]:
-    """Where windows start and end. The cuts mirror each other, up to one feature."""
+    """The n_windows + 1 boundaries of windows of nearly equal size."""
     return np.round(np.linspace(0, n_features, n_windows + 1)).astype(int).tolist()
 
 
@@ -37,10 +37,10 @@ class Map:
 
 
 class AffineMap(Map):
-    """One of the form F J + b, so that linear functions of its features are such of its input."""
+    """A map of the form F J + b. A linear function of its output is then one of its input."""
 
     def pull_back(self, W: Floats) -> Floats:
-        """J W, for W with a row for each feature."""
+        """J W: the weights on the input that act like the weights W on the output."""
         raise NotImplementedError
 
 
@@ -73,7 +73,7 @@ class OneHot(Map):
 
 @dataclass(frozen=True)
 class StandardNormalVariate(Map):
-    """Each row less its mean, over its standard deviation."""
+    """Each row minus its mean, divided by its standard deviation."""
 
     def __call__(self, F: Floats) -> Floats:
         return standard_normal_variate(F)
@@ -118,6 +118,8 @@ class Slope(AffineMap):
         return smoothed(np.diff(F), self.width * F.shape[1], "edge")
 
     def pull_back(self, W: Floats) -> Floats:
+        # The transpose of the smoothing, in which what falls past an end goes to that end's value,
+        # and then the transpose of the difference.
         sigma = self.width * (len(W) + 1)
         reach = gaussian_reach(sigma)
         wide = smoothed(np.pad(W.T, [(0, 0), (reach, reach)]), sigma, "constant").T
@@ -145,7 +147,10 @@ class Bins(AffineMap):
 
 @dataclass(frozen=True)
 class Shape(Map):
-    """Each row over its root mean square plus ``dark``, and optionally that sum's logarithm."""
+    """Each row divided by its brightness, which is its root mean square plus ``dark``.
+
+    ``with_brightness`` appends the logarithm of the brightness as a further feature.
+    """
 
     dark: float
     with_brightness: bool

@@ -70,10 +70,11 @@ class Whiten:
                 axes.append(np.empty((window.shape[1], 0)))
             else:
                 values, vectors = principal_axes(window)
+                # The share of each axis's variance that is kept. I − A Aᵀ scales it by √kept.
                 kept = 1 / (1 + values / (self.shrinkage * values.sum()))
                 axes.append(vectors * np.sqrt(1 - np.sqrt(kept)))
-            size = self.n_windows * (values @ kept) / len(F)
-            gains.append(float(size**-0.5) if values.sum() > rounding else 0.0)
+            mean_square = self.n_windows * (values @ kept) / len(F)
+            gains.append(float(mean_square**-0.5) if values.sum() > rounding else 0.0)
         return Whitening(centre, scale, axes, gains), None
 
 
@@ -161,7 +162,7 @@ class UnitDistance:
 
 
 class Chain(TransformerMixin, BaseEstimator):
-    """Generic steps, one after the other.
+    """The transformer behind every default view: steps, one after the other.
 
     Attributes
     ----------
@@ -185,7 +186,7 @@ class Chain(TransformerMixin, BaseEstimator):
         return chain
 
     def key(self) -> tuple[Any, ...]:
-        """Equal for fitted chains that plainly give the same features."""
+        """A hashable value. Fitted chains with equal keys give the same features."""
         return tuple(map(_key, self.maps_))
 
     @property
@@ -196,7 +197,7 @@ class Chain(TransformerMixin, BaseEstimator):
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         spectra = np.asarray(X, dtype=np.float64)
         self.maps_ = []
-        self._noise: list[Any] = [None]  # Before each step, and after the last.
+        self._noise: list[Any] = [None]  # Its variance before each step, and after the last.
         self._learn(spectra, y)
         repeatable = all(isinstance(step, Map | Whiten) for step in self.steps)
         whitens = any(isinstance(step, Whiten) for step in self.steps)
@@ -212,16 +213,16 @@ class Chain(TransformerMixin, BaseEstimator):
         return twin
 
     def transform(self, X: ArrayLike) -> Floats:
-        return self.sharing(np.asarray(X, dtype=np.float64), {})
+        return self.transform_sharing(np.asarray(X, dtype=np.float64), {})
 
-    def sharing(self, F: Floats, done: dict[Any, Floats]) -> Floats:
-        """The features. Chains that start alike share their work on these rows in ``done``."""
-        start: tuple[Any, ...] = ()
+    def transform_sharing(self, F: Floats, shared: dict[Any, Floats]) -> Floats:
+        """Transform, and keep each step's output in ``shared`` for chains that start alike."""
+        maps_so_far: tuple[Any, ...] = ()
         for fitted in self.maps_:
-            start += (_key(fitted),)
-            if start not in done:
-                done[start] = fitted(F)
-            F = done[start]
+            maps_so_far += (_key(fitted),)
+            if maps_so_far not in shared:
+                shared[maps_so_far] = fitted(F)
+            F = shared[maps_so_far]
         return np.ascontiguousarray(F)
 
     def _learn(self, F: Floats, y: Any) -> None:

@@ -38,6 +38,11 @@ class Term(NamedTuple):
     n_windows: int = 1
     window: int | None = None
 
+    @property
+    def is_users(self) -> bool:
+        """Whether the caller wrote this term, so that its kernel has to be checked."""
+        return self.log_variance is None
+
 
 def in_windows(terms: Sequence[Term]) -> list[Term]:
     """The terms, with one for each window of those that have several."""
@@ -49,12 +54,17 @@ def in_windows(terms: Sequence[Term]) -> list[Term]:
 
 
 def term_prior(terms: Sequence[Term]) -> TermPrior:
-    """The prior on the variances of these terms. The user's own have equal shares."""
-    own = -np.log(sum(term.log_variance is None for term in terms) + 1)
-    mean = np.array([own if term.log_variance is None else term.log_variance for term in terms])
-    window = np.array([term.window for term in terms], dtype=float)
-    count = np.array([1 if term.window is None else term.n_windows for term in terms])
-    return TermPrior.of(mean - np.log(count), np.cumsum(~(window > 0)), (window + 0.5) / count)
+    """The prior on the variances of these terms.
+
+    The user's own terms and the noise expect equal shares. Windows divide their term's variance.
+    """
+    equal_share = -np.log(sum(term.is_users for term in terms) + 1)
+    mean = np.array([equal_share if term.is_users else term.log_variance for term in terms])
+    window = np.array([term.window for term in terms], dtype=float)  # NaN if it is no window.
+    n_windows = np.array([1 if term.window is None else term.n_windows for term in terms])
+    starts_a_family = np.isnan(window) | (window == 0)
+    position = (window + 0.5) / n_windows
+    return TermPrior.of(mean - np.log(n_windows), np.cumsum(starts_a_family), position)
 
 
 def parse_terms(kernels: Any) -> list[Term]:
@@ -159,16 +169,16 @@ class Table:
         return [label_text(label) for label in getattr(self.frame, "columns", [])]
 
     def split(self, columns: Ints) -> tuple[Ints, Ints]:
-        """Some columns, as those of the spectrum and the covariates."""
+        """Divide some columns into the bands and the covariates."""
         is_covariate = np.isin(columns, self.covariates.positions)
         return columns[~is_covariate], columns[is_covariate]
 
     def steps(self, columns: Ints) -> list[Any]:
-        """What selects these columns, with indicators for their categories."""
+        """The steps that select these columns, and turn any categories into indicators."""
         n_levels = self.covariates.n_levels(columns)
-        return (
-            [Columns(columns)] if set(n_levels) == {None} else [Columns(columns), OneHot(n_levels)]
-        )
+        if set(n_levels) == {None}:
+            return [Columns(columns)]
+        return [Columns(columns), OneHot(n_levels)]
 
 
 #: Gives an estimator's own terms for some columns of a table.
@@ -178,11 +188,12 @@ Defaults = Callable[[Table, Ints], list[Term]]
 def resolve_terms(kernels: Any, defaults: Defaults, table: Table, seed: Seed) -> list[Term]:
     """The terms that ``kernels`` stands for.
 
-    Each term's view becomes column positions or a seeded copy of its transformer. Equal views
-    become one object. Identity could not say that, as a clone or a grid search copies each apart.
+    Each term's view becomes column positions or a seeded copy of its transformer.
     """
-    terms = defaults(table, np.arange(table.X.shape[1])) if kernels is None else []
-    for name, view, kernel, *_ in [] if kernels is None else parse_terms(kernels):
+    if kernels is None:
+        return _sharing_views(defaults(table, np.arange(table.X.shape[1])), seed)
+    terms = []
+    for name, view, kernel, *_ in parse_terms(kernels):
         if hasattr(view, "fit") and hasattr(view, "transform"):
             if isinstance(kernel, str):
                 raise ValueError(f"View {name!r} must be columns, for its kernel to be 'default'.")
@@ -191,8 +202,17 @@ def resolve_terms(kernels: Any, defaults: Defaults, table: Table, seed: Seed) ->
             own = defaults(table, _columns(name, view, table))
             terms += [term._replace(name=f"{name}:{term.name}") for term in own]
         else:
-            steps = table.steps(columns := _columns(name, view, table))
+            columns = _columns(name, view, table)
+            steps = table.steps(columns)
             terms.append(Term(name, columns if len(steps) == 1 else Chain(steps), kernel))
+    return _sharing_views(terms, seed)
+
+
+def _sharing_views(terms: list[Term], seed: Seed) -> list[Term]:
+    """The terms with seeded views, of which equal ones are one object.
+
+    Views are compared by their parameters, because a clone or a grid search copies each apart.
+    """
     keys, rng = [_fingerprint(term.transformer) for term in terms], own_random_state(seed)
     shared: dict[bytes, Any] = {}
     for key, term in zip(keys, terms, strict=True):
@@ -215,6 +235,8 @@ def _with_its_input(view: Any, table: Table) -> Any:
 
 
 class _Fingerprinter(pickle.Pickler):
+    """Writes classes and functions by their identity, so that a lambda is no obstacle."""
+
     def persistent_id(self, value: Any) -> int | None:
         return id(value) if isinstance(value, type | FunctionType | np.ufunc) else None
 
@@ -236,6 +258,7 @@ def _seeded(view: Any, rng: np.random.RandomState) -> Any:
 
 
 def _columns(name: str, selection: Any, table: Table) -> Ints:
+    """The positions of the columns that a view selects, in any of the ways that it may."""
     n_columns, known = table.X.shape[1], table.names
     if callable(selection) and known:  # Such as scikit-learn's make_column_selector.
         selection = [label_text(label) for label in selection(table.frame)]

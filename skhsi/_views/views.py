@@ -1,4 +1,9 @@
-"""Views: the features that each kernel term sees."""
+"""Views: the features that each kernel term sees.
+
+A view that is fitted to the labels suits its own training rows better than it will suit new ones.
+Judged on those rows it would attract the kernel weights, narrow the intervals and make any margin
+look sure. So such views are found out, and judged on features from fits that have not seen the row.
+"""
 
 import warnings
 from collections.abc import Iterator, Sequence
@@ -44,10 +49,10 @@ class Views:
     def transform(self, X: Floats) -> list[Floats]:
         """The features of ``X`` in each distinct view."""
         features = []
-        done: dict[Any, Floats] = {}
+        shared: dict[Any, Floats] = {}
         for name, view in zip(self.names, self.transformers, strict=True):
             is_chain = isinstance(view, Chain)
-            features.append(view.sharing(X, done) if is_chain else features_of(view, X))
+            features.append(view.transform_sharing(X, shared) if is_chain else features_of(view, X))
             if not np.isfinite(features[-1]).all():
                 raise ValueError(f"View {name!r} gives NaN or infinite features.")
         return features
@@ -75,11 +80,12 @@ class Views:
         left: Sequence[Floats],
         right: Sequence[Floats] | None = None,
     ) -> Iterator[Floats]:
-        """Each term's kernel matrix in turn. Nothing is kept that no later one needs."""
+        """Each term's kernel matrix in turn. A view's distances are freed after its last term."""
         pairs = self.pairs(left, right)
         return (gram(kernel, pairs.pop(0)) for kernel in kernels)
 
     def _places(self) -> Iterator[tuple[int, Sequence[int]]]:
+        """For each term, its view, and which of how many windows of it the term sees."""
         windows = self.windows or [(0, 1)] * len(self.index)
         return zip(self.index, map(tuple, windows), strict=True)
 
@@ -109,6 +115,15 @@ class Support(NamedTuple):
     @classmethod
     def of(cls, views: Views, spectra: Floats) -> "Support":
         return cls(views, views.transform(spectra), spectra)
+
+    def kernels_with(
+        self, kernels: Sequence[Kernel], X: Floats
+    ) -> tuple[list[Floats], list[Floats]]:
+        """Each term's kernel from these rows to the support, and from each row to itself."""
+        features = self.views.transform(X)
+        cross = list(self.views.grams(kernels, features, self.features))
+        terms = zip(kernels, self.views.per_term(features), strict=True)
+        return cross, [kernel.diag(F) for kernel, F in terms]
 
 
 def fit_views(terms: Sequence[Term], X: Floats, y: Any) -> tuple[Views, set[int]]:
@@ -176,7 +191,7 @@ def cross_fitted(
 ) -> Floats:
     """``final``, with each held-out row's features taken from the fold that held it out.
 
-    Each fold's features have axes of their own. They are shifted, turned and scaled to match
+    Each fold's features have axes of their own. They are shifted, rotated and scaled to match
     ``final`` on the fold's ``regular`` training rows (Procrustes' problem).
     """
     result = final.copy()

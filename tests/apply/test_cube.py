@@ -166,7 +166,7 @@ def test_what_cf_declares_invalid_is_no_data(gp, expected, declared, decoded):
 @pytest.mark.filterwarnings("ignore:.*differ across bands")
 @pytest.mark.parametrize("options", [{}, {"masked": True}, {"mask_and_scale": True}, {"chunks": 5}])
 def test_a_cube_from_rioxarray_equals_its_image_and_keeps_its_place(gp, envi, read_map, options):
-    gain = np.linspace(1, 2, len(NM) + 1)
+    gain = 2.0 ** (np.arange(len(NM) + 1) % 3)  # Exact in single precision, whoever applies it.
     values = np.dstack([VALUES[:, :, :5], rng.random((13, 11)), VALUES[:, :, 5:]])
     counts = np.nan_to_num(1e4 * values / gain, nan=77).round().astype("i2")
     envi(

@@ -123,7 +123,7 @@ def test_every_scan_of_a_blank_is_averaged_and_the_white_panel_is_not():
     rng, x = np.random.default_rng(0), np.arange(400, 800, 4)
     peak, amounts = np.exp(-(((x - 620) / 50) ** 2)), np.repeat([0, *rng.uniform(0.7, 1, 20)], 3)
     X = 0.004 + np.outer(amounts, 1 + peak) + rng.normal(0, 1e-3, (63, len(x)))
-    X[2] += 0.02 * peak  # A trace that is left in the cell.
+    X[2] += 0.1 * peak  # A trace that is left in the cell.
     X[5] = rng.normal(3, 1e-3, len(x))
     table = read_table(pd.DataFrame(X, columns=x).assign(id=np.arange(63) // 3))
     assert np.flatnonzero(table.strange).tolist() == [0, 1, 5]

@@ -7,9 +7,7 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import root_mean_squared_error as rmse
 
 from skhsi import MultitaskGPRegressor
-from skhsi._gp.decoupled import Decoupled
-from skhsi._gp.kronecker import Kronecker
-from skhsi._gp.likelihood import Dense
+from skhsi._gp.likelihood import Decoupled, Dense, Kronecker
 from skhsi._gp.plan import make_plan
 from skhsi._utils.log import Progress
 from skhsi.kernels import Linear, SquaredExponential
@@ -41,8 +39,8 @@ def test_decoupled_equals_dense(gaps):
     found, expected = fast(A, v, 4.0, Z), dense(A * v[:, None] @ A.T, 4.0, Z)
     assert found.log_likelihood == pytest.approx(expected.log_likelihood)
     assert_allclose(found.alpha, expected.alpha, atol=1e-9)
-    assert_allclose(found.sums, np.sum(expected.sums @ A * A, axis=1))
-    assert_allclose(found.by_mixing, 2 * np.sum(expected.sums[:3] @ A * v[:, None], axis=0))
+    assert_allclose(found.by_v, np.sum(expected.by_B @ A * A, axis=1))
+    assert_allclose(found.by_A, 2 * np.sum(expected.by_B[:3] @ A * v[:, None], axis=0))
 
 
 def answers(gp, X, Y):
@@ -98,7 +96,7 @@ def test_a_scarce_trait_is_never_sampled_away():
         MultitaskGPRegressor()._settings(10, Progress(False)),
         np.random.RandomState(0),
     )
-    assert set(range(30)) <= set(plan.rows[plan.parts[0]])
+    assert set(range(30)) <= set(plan.subsample[plan.subsets[0]])
 
 
 def test_what_cannot_fit_is_refused_with_its_size():

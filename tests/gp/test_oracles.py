@@ -9,7 +9,7 @@ from sklearn.gaussian_process.kernels import RBF, WhiteKernel
 
 from skhsi import MultitaskGPRegressor
 from skhsi._gp.objective import Objective
-from skhsi._gp.task_models import Mixing
+from skhsi._gp.task_matrices import Mixing
 from skhsi._gp.warp import Warp
 from skhsi._utils.log import Progress
 from skhsi._utils.pairs import Pairs
@@ -97,7 +97,7 @@ def test_gradient_matches_finite_differences(gappy, rank, noise, inference):
 def test_the_prior_of_many_tasks_matches_finite_differences():
     prior = TermPrior.of(-np.ones(2), np.array([0, 1]), np.full(2, np.nan))
     tasks = Mixing(prior, (12, 7), True, np.array([0.1, 0.6]))
-    x = np.random.default_rng(0).normal(size=len(tasks.limit))
+    x = np.random.default_rng(0).normal(size=len(tasks.limits))
     steps = 1e-5 * np.eye(len(x))
     expected = [(tasks.penalty(x + h)[0] - tasks.penalty(x - h)[0]) / 2e-5 for h in steps]
     assert_allclose(tasks.penalty(x)[1], expected, rtol=1e-5, atol=1e-6)

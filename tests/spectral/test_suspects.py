@@ -75,7 +75,7 @@ def test_every_value_is_kept_on_request(table, code):
     assert code in model.target_range_
     assert model.suspects()[0][:2] == (7, "value")
     assert not model.suspects()[0].left_out
-    assert np.isfinite(model._model.errors.dof).all()  # The intervals are still calibrated.
+    assert np.isfinite(model._model.predictive.dof).all()  # The intervals are still calibrated.
 
 
 def test_a_milder_slip_costs_little_and_heads_the_list(table):

@@ -1,4 +1,4 @@
-"""The folded kernels that predict, against one plain kernel matrix for each term."""
+"""The precomputed kernels that predict, against one plain kernel matrix for each term."""
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,6 @@ from sklearn.decomposition import PCA
 from sklearn.gaussian_process.kernels import RBF
 
 from skhsi import LpMKLClassifier, MultitaskGPRegressor
-from skhsi._gp.processes import independent_processes
 from skhsi._utils.linalg import correlated, lower_root, times_lower
 from skhsi._views.maps import Affine, Bins, Slope
 from skhsi._views.steps import Whiten
@@ -23,16 +22,17 @@ OWN = [
 
 
 def plain(gp, X):
-    """The mean and deviation, in double precision and with nothing folded."""
+    """The mean and deviation, in double precision and with nothing precomputed."""
     model = gp._model
-    features = model.views.transform(np.asarray(X, float))
-    cross = list(model.views.grams(model.kernels, features, model.support.features))
+    features = model.support.views.transform(np.asarray(X, float))
+    cross = list(model.support.views.grams(model.kernels, features, model.support.features))
     diagonals = [
-        k.diag(F) for k, F in zip(model.kernels, model.views.per_term(features), strict=True)
+        k.diag(F)
+        for k, F in zip(model.kernels, model.support.views.per_term(features), strict=True)
     ]
     sd = np.sqrt(np.einsum("bii->bi", model.posterior.row_covariances(cross, diagonals)))
-    mean = model.errors.expectation(gaussian := model.posterior.mean(cross))
-    return mean, model.errors.deviation(gaussian, sd, mean)
+    mean = model.predictive.expectation(gaussian := model.posterior.mean(cross))
+    return mean, model.predictive.deviation(gaussian, sd, mean)
 
 
 @pytest.mark.parametrize("n_bands", [12, 120, 700])
@@ -52,9 +52,11 @@ def test_the_regressor(mixtures, n_bands, n_tasks, settings):
 
 
 def test_the_default_regressor_keeps_single_precision_and_one_kernel_a_task(gappy):
-    folded = MultitaskGPRegressor().fit(*gappy)._model._folded_for(gappy[0].astype(np.float32))
-    assert folded.kernels.dtype == np.float32
-    assert len(folded.posterior.B) == 3 + 1
+    precomputed = (
+        MultitaskGPRegressor().fit(*gappy)._model._precomputed_for(gappy[0].astype(np.float32))
+    )
+    assert precomputed.kernels.dtype == np.float32
+    assert len(precomputed.posterior.B) == 3 + 1
 
 
 @pytest.mark.parametrize("n_bands", [12, 120, 700])
@@ -82,12 +84,10 @@ def test_pulling_back_is_the_jacobian(step):
     assert_allclose(fitted.pull_back(np.eye(jacobian.shape[1])), jacobian, atol=1e-12)
 
 
-def test_processes_are_found_where_there_are_some():
-    rng = np.random.default_rng(0)
-    mixing, v = rng.normal(size=(6, 3, 3)), rng.lognormal(0, 3, (6, 1, 3))
-    assert independent_processes(mixing * v @ mixing.transpose(0, 2, 1)) is None
-    shares, A = independent_processes(B := mixing[0] * v @ mixing[0].T)
-    assert_allclose(A * shares[:, None] @ A.T, B, atol=1e-9)
+def test_the_factors_give_the_task_matrices(gappy):
+    gp = MultitaskGPRegressor().fit(*gappy)
+    A, v = gp._model.factors
+    assert_allclose(A * v[:, None] @ A.T, gp.task_covariances_, atol=1e-12)
 
 
 @pytest.mark.parametrize("n_rows", [20, 300])

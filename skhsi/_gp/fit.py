@@ -1,0 +1,210 @@
+"""One fit, from top to bottom: views, hyperparameters, posterior and calibrated errors."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from skhsi._gp import constants
+from skhsi._gp.inputs import Settings, TrainingData
+from skhsi._gp.model import Model
+from skhsi._gp.plan import make_plan
+from skhsi._gp.posterior import Posterior, TrainingFit, group_residuals
+from skhsi._gp.predictive import PredictiveDistribution, Residuals
+from skhsi._gp.search import learn_hyperparameters
+from skhsi._gp.sparse import choose_inducing, sparse_posterior
+from skhsi._utils.groups import (
+    declared_samples,
+    inner_folds,
+    likely_replicates,
+    linked,
+    without_copies,
+)
+from skhsi._utils.typing import Floats, Ints
+from skhsi._views.grams import n_hyperparameters, warn_if_useless
+from skhsi._views.terms import Term
+from skhsi._views.views import Support, fit_views
+
+
+def fit_model(
+    terms: Sequence[Term],
+    given: TrainingData,
+    settings: Settings,
+    rng: np.random.RandomState,
+    cross_validate: bool = True,
+) -> Model:
+    """Fit the Gaussian process with these kernel terms.
+
+    If a view learns from ``y``, the errors are calibrated on refits, unless ``cross_validate`` is
+    False, as it is in those refits.
+    """
+    # 1. Keep the distinct rows that have a value, and size the work.
+    distinct, data, row_of_given = _distinct_rows(given, settings)
+    samples = declared_samples(data.groups if settings.bayesian else None, data.Y)
+    n_features = data.X.shape[1] * len({id(term.transformer) for term in terms})
+    n_matrices = len(terms) + sum(n_hyperparameters([term.kernel for term in terms]))
+    plan = make_plan(data.measured, n_features, n_matrices, settings, rng)
+    is_exact = plan.n_inducing is None
+
+    # 2. Fit the views. Rows without a value can inform a user's own transformer.
+    shaping = distinct if is_exact else data.take(plan.subsample)
+    views, supervised = fit_views(terms, shaping.X[shaping.regular], shaping.y[shaping.regular])
+    features = views.transform(data.X[plan.subsample])
+
+    # 3. Learn the task matrices, the length scales and the warp.
+    learned = learn_hyperparameters(terms, views, features, data, samples, plan, settings, rng)
+    kernels, hyperparameters = learned.kernels, learned.hyperparameters
+    settings = replace(settings, rank=learned.rank)
+
+    # 4. Condition exactly: on all rows or, for a sparse model, on the first subset. Only an exact
+    # posterior can leave out whole groups, so this one gives the residuals that scale the errors.
+    positions = slice(None) if is_exact else plan.subsets[0]
+    exact_rows, exact_features = plan.subsample[positions], [F[positions] for F in features]
+    exact_data = data.take(exact_rows)
+    settings.report(f"Conditioning on {len(exact_rows):,} samples")
+    posterior, fit = hyperparameters.posterior(
+        views.grams(kernels, exact_features), exact_data.Y, learned.added_noise[exact_rows]
+    )
+    for term, kernel, F in zip(terms, kernels, views.per_term(exact_features), strict=True):
+        if term.is_users and not kernel.n_dims:
+            warn_if_useless(term.name, kernel, F)
+    units = _Units.of(exact_data, samples[exact_rows], exact_features)
+    residuals, by_replicates = units.residuals(posterior, fit) if settings.bayesian else ([], None)
+
+    # 5. A sparse model then conditions on all rows, through its inducing samples.
+    if plan.n_inducing is None:
+        support, replicates = Support(views, features, data.X), units.replicates
+    else:
+        views.forget_spectra()
+        inducing = choose_inducing(views.grams(kernels, features), posterior.B, plan.n_inducing)
+        spectra = data.X[plan.subsample[inducing]]
+        support, replicates = Support(views, [F[inducing] for F in features], spectra), samples
+        del features
+        posterior, fit = sparse_posterior(
+            support, kernels, hyperparameters, data, learned.added_noise, settings.report
+        )
+        if residuals and _are_all_different(samples):  # Then every row has a residual to give.
+            residuals[0] = Residuals(fit.standardised_residuals(), np.arange(len(data)))
+
+    # 6. Calibrate the errors. A view that has seen y cannot leave a value out in closed form.
+    by_refits = refit_predictions = None
+    if supervised and cross_validate:
+        together = linked(units.groups, units.replicates)
+        by_refits, predictions = _cross_validate(terms, exact_data, together, settings, rng)
+        refit_predictions = np.full((2, 2, *data.Y.shape), np.nan)
+        refit_predictions[:, :, exact_rows] = predictions
+    predictive = PredictiveDistribution.calibrated(
+        fit, hyperparameters.warp, data.regular, residuals, by_refits
+    )
+    if by_replicates is not None:
+        predictive = predictive.widened_for(by_replicates)
+
+    return Model(
+        support=support,
+        kernels=kernels,
+        factors=hyperparameters.factors,
+        posterior=posterior,
+        predictive=predictive,
+        spectra=data.X[plan.subsample],
+        Y=data.Y,
+        fit=fit,
+        row_of_given=row_of_given,
+        replicates=linked(replicates),
+        refit_predictions=refit_predictions,
+        is_exact=is_exact,
+        is_robust=settings.outliers == "robust",
+        rank=settings.rank,
+    )
+
+
+def _distinct_rows(
+    given: TrainingData, settings: Settings
+) -> tuple[TrainingData, TrainingData, Ints]:
+    """The distinct rows; those of them that have a value; and each given row's place there, or −1.
+
+    A copy of a row is no second measurement. Taken for one, it would prove that the noise is zero.
+    The paper's models take every row as it is.
+    """
+    first = distinct_of_given = np.arange(len(given))
+    if settings.bayesian:
+        first, distinct_of_given = without_copies(given.X, given.Y)
+    distinct = given.take(first)
+    has_value = distinct.measured.any(axis=1)
+    place = np.where(has_value, np.cumsum(has_value) - 1, -1)
+    return (
+        distinct,
+        distinct if has_value.all() else distinct.take(has_value),
+        place[distinct_of_given],
+    )
+
+
+class _Units(NamedTuple):
+    """Three ways to number rows that are left out together.
+
+    Attributes
+    ----------
+    samples : ndarray
+        The samples that the caller has declared. Without any, each row is one.
+    groups : ndarray
+        The caller's groups. Without any, each row is one.
+    replicates : ndarray
+        The declared samples, joined where rows look like scans of one sample. That is a guess.
+    """
+
+    samples: Ints
+    groups: Ints
+    replicates: Ints
+
+    @classmethod
+    def of(cls, data: TrainingData, samples: Ints, features: Sequence[Floats]) -> "_Units":
+        groups = np.arange(len(data)) if data.groups is None else linked(data.groups)
+        guessed = likely_replicates(data.X, data.Y, features)
+        return cls(linked(samples), groups, linked(samples, guessed))
+
+    def residuals(
+        self, posterior: Posterior, fit: TrainingFit
+    ) -> tuple[list[Residuals], Residuals | None]:
+        """The residuals of left-out samples and groups, and of guessed replicates if there are any.
+
+        The last are kept apart, because a guess may widen an interval but not move a prediction.
+        """
+
+        def leaving_out(units: Ints) -> Residuals:
+            return Residuals(group_residuals(posterior, fit, units), units)
+
+        stated = [leaving_out(self.samples)]
+        if not _are_all_different(self.groups):
+            stated.append(leaving_out(self.groups))
+        has_guesses = self.replicates.max() < self.samples.max()
+        return stated, leaving_out(self.replicates) if has_guesses else None
+
+
+def _are_all_different(numbers: Ints) -> bool:
+    return len(np.unique(numbers)) == len(numbers)
+
+
+def _cross_validate(
+    terms: Sequence[Term],
+    data: TrainingData,
+    groups: Ints,
+    settings: Settings,
+    rng: np.random.RandomState,
+) -> tuple[Residuals, Floats]:
+    """Refit without each fold, for standardised residuals and ``Model.refit_predictions``."""
+    X, Y = data.X, data.Y
+    strata = np.column_stack([data.measured, data.measured.all(axis=1)])
+
+    def folds_of(units: Ints) -> list:
+        return inner_folds(strata, units, constants.N_REFITS, np.random.RandomState(0))
+
+    folds = [fold for fold in folds_of(groups) if 2 * len(fold.test) <= len(Y)]
+    if not folds:  # With too few groups to hold one out, rows are still better than no test.
+        folds = folds_of(np.arange(len(Y)))
+    residuals, predictions = np.full_like(Y, np.nan), np.full((2, 2, *Y.shape), np.nan)
+    for train, test in folds:
+        training = replace(data.take(train), groups=None)
+        model = fit_model(terms, training, settings, rng, cross_validate=False)
+        residuals[test] = model.standardised_errors(X[test], Y[test])
+        predictions[:, :, test] = model.predict_each_value(X[test], Y[test])
+    return Residuals(residuals, groups), predictions
