@@ -97,13 +97,13 @@ class SummedKernel:
         self._factors, self._n = [term.factor for term in kernels], len(support.features[0])
         unscaled = [term.without_factor for term in kernels]
         self._terms = PrecomputedKernels(support, unscaled, np.float64)
-        self._linear_sum = self._terms.fold(self._factors.__getitem__, np.zeros(self._n))
+        self._linear_sum = self._terms.linear_sum(self._factors.__getitem__, np.zeros(self._n))
 
     def __call__(self, X: Floats) -> Floats:
         """The kernel matrix, of shape (n_rows, n_support)."""
-        stems = self._terms.stems(X)
-        total = self._linear_sum(stems)
-        grams = self._terms.grams(stems, repeat(np.empty_like(total)))
+        inputs = self._terms.inputs(X)
+        total = self._linear_sum(inputs)
+        grams = self._terms.grams(inputs, repeat(np.empty_like(total)))
         for m, K in zip(self._terms.nonlinear, grams, strict=True):
             K *= self._factors[m]
             total += K

@@ -166,7 +166,7 @@ def test_what_cf_declares_invalid_is_no_data(gp, expected, declared, decoded):
 @pytest.mark.filterwarnings("ignore:.*differ across bands")
 @pytest.mark.parametrize("options", [{}, {"masked": True}, {"mask_and_scale": True}, {"chunks": 5}])
 def test_a_cube_from_rioxarray_equals_its_image_and_keeps_its_place(gp, envi, read_map, options):
-    gain = 2.0 ** (np.arange(len(NM) + 1) % 3)  # Exact in single precision, whoever applies it.
+    gain = np.linspace(1, 2, len(NM) + 1)
     values = np.dstack([VALUES[:, :, :5], rng.random((13, 11)), VALUES[:, :, 5:]])
     counts = np.nan_to_num(1e4 * values / gain, nan=77).round().astype("i2")
     envi(
@@ -184,7 +184,9 @@ def test_a_cube_from_rioxarray_equals_its_image_and_keeps_its_place(gp, envi, re
     predict_image(gp, "scene.hdr", "map.tif", **part)
     with rioxarray.open_rasterio("scene.img", **options) as cube:
         result = predict_cube(gp, cube[::-1], **part).compute(scheduler="sync")
-    assert_allclose(np.dstack([result.N, result.N_std]), read_map()[:, :, :2], rtol=1e-4)
+    assert_allclose(result.N, read_map()[:, :, 0], rtol=1e-4)
+    # In single precision, the order of the rows may move a deviation by the stated 0.2%.
+    assert_allclose(result.N_std, read_map()[:, :, 1], rtol=2e-3)
     result.to_netcdf("map.nc", engine="scipy")
     with xr.open_dataset("map.nc", decode_coords="all") as saved, rasterio.open("map.tif") as image:
         assert (saved.N.rio.crs, saved.N.rio.transform()) == (image.crs, image.transform)
