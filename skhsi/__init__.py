@@ -15,8 +15,7 @@ from skhsi._utils.extras import needing
 
 if TYPE_CHECKING:
     from skhsi._apply.cube import predict_cube
-    from skhsi._apply.flight_lines import predict_images
-    from skhsi._apply.image import predict_image
+    from skhsi._apply.image import predict_image, predict_images
     from skhsi._apply.table import predict_table
 
 __all__ = [
@@ -40,7 +39,7 @@ __version__ = version("skhsi")
 _LAZY = {
     "predict_cube": ("skhsi._apply.cube", "dask"),
     "predict_image": ("skhsi._apply.image", "files"),
-    "predict_images": ("skhsi._apply.flight_lines", "files"),
+    "predict_images": ("skhsi._apply.image", "files"),
     "predict_table": ("skhsi._apply.table", "files"),
 }
 

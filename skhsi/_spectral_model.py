@@ -1,8 +1,10 @@
-"""An estimator together with what it takes to apply it to another instrument's data."""
+"""A wrapper that remembers what an estimator was trained on, and ways to look inside a model."""
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,7 +20,7 @@ from skhsi._gp.regressor import MultitaskGPRegressor
 from skhsi._mkl.classifier import LpMKLClassifier
 from skhsi._spectral.fingerprints import Fingerprints, rounding_of
 from skhsi._spectral.summary import TrainingSummary, filled
-from skhsi._spectral.units import NM, Axis, axis_of
+from skhsi._spectral.units import NM, Axis, axis_of, unit_of
 from skhsi._spectral.wavelengths import named_bands
 from skhsi._training_record import training_spectra
 from skhsi._utils.sampling import subsampled
@@ -27,10 +29,11 @@ from skhsi._utils.validation import as_traits, labelled, trait_names, value_rang
 from skhsi._views.covariates import Covariates, are_derived, covariates_of
 from skhsi.resampling import SpectralResampler, WaterBandRemover
 
-CHANGES_BANDS = SpectralResampler | WaterBandRemover
-_MOST_FINGERPRINTS = 10_000
-_ROUTED = ("fit", "predict", "predict_proba", "decision_function", "score")
-_OPTIONAL = (
+#: The transformers that only drop or resample bands.
+BAND_STEPS = SpectralResampler | WaterBandRemover
+_MAX_FINGERPRINTS = 10_000
+_ROUTED_METHODS = ("fit", "predict", "predict_proba", "decision_function", "score")
+_OPTIONAL_ATTRIBUTES = (
     "target_names_",
     "target_range_",
     "covariate_range_",
@@ -38,12 +41,14 @@ _OPTIONAL = (
     "training_samples_",
     "scene_summary_",
 )
-_WITH_GAPS = {"ensure_all_finite": "allow-nan"}
+_ALLOW_NAN = {"ensure_all_finite": "allow-nan"}
 
 
 def _delegate(name: str) -> Any:
+    """A method that checks ``X``, and then calls the fitted estimator's method of this name."""
+
     def method(self: "SpectralModel", X: ArrayLike, *args: Any, **options: Any) -> Any:
-        spectra = self._spectra(X)
+        spectra = self._checked_input(X)
         return getattr(self.estimator_, name)(spectra, *args, **self._routed(name, options))
 
     def has(self: "SpectralModel") -> bool:
@@ -54,14 +59,15 @@ def _delegate(name: str) -> Any:
 
 
 class SpectralModel(MetaEstimatorMixin, BaseEstimator):
-    """Any estimator, with a memory of its bands, their unit and what its spectra were like.
+    """Any estimator, together with a record of its bands and of what its spectra were like.
 
-    ``skhsi fit`` saves one of these. It predicts as its estimator does. What it remembers lets
-    :func:`~skhsi.predict_image` match another instrument's bands, check the scale and mark
-    spectra unlike the training set. In a data frame, the columns beside the bands are covariates.
+    ``skhsi fit`` saves one of these. It predicts exactly as its estimator does. The record lets
+    :func:`~skhsi.predict_image` match another instrument's bands, check the reflectance scale, and
+    mark spectra that are unlike the training set. If ``X`` is a data frame, the columns that are
+    not bands are covariates.
 
-    It holds no training spectrum and no sample's identifier. The estimator inside may: a kernel
-    model keeps its support, as ``SVC`` does.
+    The wrapper holds no training spectrum and no sample's identifier. The estimator inside it may
+    hold spectra: a kernel model keeps its support, as ``SVC`` does.
 
     Parameters
     ----------
@@ -69,11 +75,11 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
     wavelengths : array-like of shape (n_bands,), optional
         By default the column names of ``X`` give them, if they can.
     unit : {"nm", "um", "cm-1", "raman"}, optional
-        That of the wavelengths. By default the one in the column names, or else nm or µm by their
-        size. "cm-1" is for wavenumbers, and "raman" for Raman shifts.
+        The unit of the wavelengths. By default it is the one in the column names, or else nm or
+        µm, depending on their size. "cm-1" is for wavenumbers, and "raman" for Raman shifts.
     fwhm : array-like of shape (n_bands,), optional
-        In nm, or in cm⁻¹ for Raman shifts. A finer instrument is brought to these widths by their
-        Gaussian response.
+        The widths of the bands, in nm, or in cm⁻¹ for Raman shifts. The spectra of a finer
+        instrument are resampled to these widths with a Gaussian response.
     reflectance_scale : float, optional
         The value of a perfect reflector in ``X``: 1 for fractions, 100 for percent.
     band_mask : array-like of bool, optional
@@ -89,8 +95,8 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
     wavelengths_ : ndarray of shape (n_bands,) or None
         In nm, unless ``unit_`` is "raman" or "unknown".
     unit_ : str
-        The unit that they came in, and are shown in. Column names that reach past 3,000 without
-        one could be in nm or cm⁻¹, and so it is "unknown".
+        The unit in which the wavelengths were given, and in which they are shown. It is "unknown"
+        for column names without a unit that exceed 3,000, because those could be nm or cm⁻¹.
     target_names_ : ndarray of str
         Only if ``y`` had names.
     target_range_ : ndarray of shape (2, n_tasks)
@@ -102,16 +108,18 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
         Statistics of the training spectra. A band may be NaN, if the estimator drops or fills it.
     fingerprints_ : Fingerprints
         Salted digests of up to 10,000 training spectra, by which
-        :func:`~skhsi.campaigns.check_model` knows them again.
+        :func:`~skhsi.campaigns.check_model` recognises them.
     training_places_ : dict
-        Only if skhsi took the samples from a scene: their ``"xy"``, and the ``"plots"`` that they
-        lie in as WKT, both in ``"crs"``.
+        Only if skhsi took the samples from a scene. ``"xy"`` holds their coordinates, and
+        ``"plots"`` the outlines of their plots as WKT. Both are in the CRS ``"crs"``.
     scene_summary_ : TrainingSummary
-        Likewise: statistics of that scene's spectra, labelled or not, for :meth:`is_shifted`.
+        Only if skhsi took the samples from a scene: statistics of its spectra, whether labelled or
+        not, for :meth:`is_shifted`.
     training_samples_ : dict
         Only if skhsi took the samples from tables: salted digests of their scans and identifiers,
-        and the mean spectrum of each of several tables. If every sample is in the estimator's
-        support, also their targets, groups and covariates, for the peers of ``check_model``.
+        and the mean spectrum of each table if there were several. If every sample is in the
+        estimator's support, it also holds their targets, groups and covariates, so that
+        ``check_model`` can fit its baselines.
 
     Examples
     --------
@@ -128,6 +136,7 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
     scene_summary_: TrainingSummary
     training_places_: dict[str, Any]
     training_samples_: dict[str, Any]
+    fingerprints_: Fingerprints
 
     predict: Callable[..., Any] = _delegate("predict")
     predict_proba = _delegate("predict_proba")
@@ -158,61 +167,64 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
         self.class_colours = class_colours
 
     def fit(self, X: ArrayLike, y: Any, **params: Any) -> Self:
-        """Fit a clone of the estimator, to which ``params`` go."""
+        """Fit a clone of the estimator. ``params`` are passed to its ``fit``."""
         spatial = declared_spatial(self)
         self._covariates = covariates = Covariates.of(X) if spatial is None else Covariates()
-        encoded = covariates.encoded(self, X, True, **_WITH_GAPS)
+        encoded = covariates.encoded(self, X, True, **_ALLOW_NAN)
         features = covariates.spectra(encoded)
         n_bands = features.shape[1] // (1 if spatial is None else spatial.n_blocks)
-        axis, spectra = self._axis(n_bands), self._passed_on(X, features)
-        self.estimator_ = clone(self.estimator).fit(spectra, y, **self._routed("fit", params))
+        spectra, axis = features[:, :n_bands], self._axis(n_bands)
+
+        self.estimator_ = clone(self.estimator).fit(
+            self._frame_or_array(X, features), y, **self._routed("fit", params)
+        )
+        inside = unwrap(self.estimator_)
+        _check_covariates_are_not_bands(inside.first, covariates)
+
         self.wavelengths_, self.unit_ = axis or (None, NM)
         self.n_samples_ = len(features)
-        steps = _steps(self.estimator_)
-        _check_covariates_apart(steps[0], covariates)
-        inner: Any = getattr(self.estimator_, "training_summary_", None)
-        shared = inner is not None and inner.n_bands == n_bands
-        self.training_summary_ = inner if shared else TrainingSummary.of(features[:, :n_bands])
-        self.fingerprints_ = fingerprints_of(features[:, :n_bands], self.estimator_)
-        for stale in _OPTIONAL:
-            self.__dict__.pop(stale, None)
+        summary: Any = getattr(self.estimator_, "training_summary_", None)
+        can_share_summary = summary is not None and summary.n_bands == n_bands
+        self.training_summary_ = summary if can_share_summary else TrainingSummary.of(spectra)
+        self.fingerprints_ = fingerprints_of(spectra, self.estimator_)
+        for name in _OPTIONAL_ATTRIBUTES:  # An earlier fit may have set them.
+            self.__dict__.pop(name, None)
         if names := trait_names(y):
             self.target_names_ = np.array(names, dtype=object)
-        pairs = zip(covariates.positions, covariates.levels, strict=True)
-        if numbers := [column for column, levels in pairs if levels is None]:
-            self.covariate_range_ = value_range(encoded[:, numbers])
+        columns = zip(covariates.positions, covariates.levels, strict=True)
+        if numeric := [column for column, levels in columns if levels is None]:
+            self.covariate_range_ = value_range(encoded[:, numeric])
         if is_regressor(self.estimator_):
-            own = getattr(steps[-1], "target_range_", None)
-            self.target_range_ = value_range(as_traits(y, "y")) if own is None else own
+            # The estimator's own range leaves out any values that it rejected.
+            learned = getattr(inside.final, "target_range_", None)
+            self.target_range_ = value_range(as_traits(y, "y")) if learned is None else learned
         return self
 
     @available_if(lambda self: hasattr(self.estimator, "score"))
     def score(self, X: ArrayLike, y: Any, **options: Any) -> float:
         """The fitted estimator's score."""
-        spectra = self._spectra(X)
+        spectra = self._checked_input(X)
         return self.estimator_.score(spectra, y, **self._routed("score", options))
 
     def novelty_score(self, X: ArrayLike) -> Floats:
         """How far each spectrum lies outside the training set. Above 1 means unlike it."""
-        return self.training_summary_.novelty_score(self._features(X))
+        return self.training_summary_.novelty_score(self._encoded_spectra(X))
 
     def is_shifted(self, X: ArrayLike) -> bool:
-        """Whether ten or more spectra as a whole differ from the training set.
+        """Whether a batch of ten or more spectra differs as a whole from the training set.
 
-        Those of another instrument, site or season can, even if none has a high novelty score.
+        The spectra of another instrument, site or season can do so, even if none of them has a high
+        novelty score.
         """
-        features, summary = self._features(X), self.training_summary_
-        sources = getattr(self, "training_samples_", {}).get("source_means")
-        training, scene = (
-            training_spectra(self.estimator_, summary),
-            getattr(self, "scene_summary_", None),
-        )
-        return summary.is_shifted(features, training, sources, scene)
+        spectra, summary = self._encoded_spectra(X), self.training_summary_
+        record = ModelRecord.of(self)
+        training = training_spectra(self.estimator_, summary)
+        return summary.is_shifted(spectra, training, record.source_means, record.scene_summary)
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Metadata goes to the estimator's method of the same name."""
         mapping = MethodMapping()
-        for method in _ROUTED:
+        for method in _ROUTED_METHODS:
             mapping.add(caller=method, callee=method)
         return MetadataRouter(type(self).__name__).add(
             estimator=self.estimator, method_mapping=mapping
@@ -230,22 +242,36 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
         tags.input_tags.allow_nan = inner.input_tags.allow_nan
         return tags
 
-    def _features(self, X: ArrayLike, dtype: Any = np.float64) -> Floats:
+    def _remember_origin(
+        self,
+        samples: dict[str, Any] | None,
+        places: dict[str, Any] | None,
+        scene_spectra: Floats | None,
+    ) -> None:
+        """Add what is known about the files that the samples came from. Call it after ``fit``."""
+        if samples is not None:
+            self.training_samples_ = samples
+        if places is not None:
+            self.training_places_ = places
+        if scene_spectra is not None and len(scene_spectra):
+            self.scene_summary_ = TrainingSummary.of(scene_spectra)
+
+    def _encoded_spectra(self, X: ArrayLike, dtype: Any = np.float64) -> Floats:
         check_is_fitted(self, "estimator_")
         covariates = covariates_of(self)
-        return covariates.spectra(covariates.encoded(self, X, False, dtype=dtype, **_WITH_GAPS))
+        return covariates.spectra(covariates.encoded(self, X, False, dtype=dtype, **_ALLOW_NAN))
 
-    def _spectra(self, X: ArrayLike) -> Any:
+    def _checked_input(self, X: ArrayLike) -> Any:
         dtype = "numeric" if takes_float32(self.estimator) else np.float64
-        return self._passed_on(X, self._features(X, dtype))
+        return self._frame_or_array(X, self._encoded_spectra(X, dtype))
 
-    def _passed_on(self, X: ArrayLike, features: Floats) -> Any:
-        # A view or a resampler inside may need the column names.
+    def _frame_or_array(self, X: ArrayLike, features: Floats) -> Any:
+        """A data frame stays one, because a view or a resampler may need its column names."""
         return labelled(self, X, reset=False) if hasattr(self, "feature_names_in_") else features
 
     def _routed(self, method: str, params: dict[str, Any]) -> dict[str, Any]:
         """With routing on, metadata comes under the names that the estimator asked for."""
-        if method not in _ROUTED or not get_config()["enable_metadata_routing"]:
+        if method not in _ROUTED_METHODS or not get_config()["enable_metadata_routing"]:
             return params
         return process_routing(self, method, **params)["estimator"][method]
 
@@ -258,21 +284,172 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
         return axis_of(self.wavelengths, self.unit)
 
 
+class Unwrapped(NamedTuple):
+    """The parts of a model. Get them from :func:`unwrap`.
+
+    Attributes
+    ----------
+    steps : list
+        The transformers, in order.
+    final : estimator
+        The last step. It is a ``SpectralModel`` itself if one comes after a transformer.
+    wrapper : SpectralModel or None
+        The outermost one that comes before all the steps, and so describes their input.
+    """
+
+    steps: list[Any]
+    final: Any
+    wrapper: SpectralModel | None
+
+    @property
+    def first(self) -> Any:
+        """The first step, which may also be the last."""
+        return self.steps[0] if self.steps else self.final
+
+    @property
+    def entry(self) -> Any:
+        """The estimator whose attributes describe the input: the wrapper, or the first step."""
+        return self.wrapper or self.first
+
+    @property
+    def innermost(self) -> Any:
+        """The last step, looking inside it if it is a ``SpectralModel``."""
+        inner = unwrap(self.final)
+        return inner.innermost if inner.wrapper else self.final
+
+    @property
+    def description(self) -> str:
+        """The class name of each step."""
+        return ", ".join(type(step).__name__ for step in [*self.steps, self.final])
+
+    @property
+    def gives_std(self) -> bool:
+        """Whether ``predict`` takes ``return_std``."""
+        predict = getattr(self.innermost, "predict", None)
+        return predict is not None and "return_std" in inspect.signature(predict).parameters
+
+
+def unwrap(model: Any) -> Unwrapped:
+    """Take apart any nesting of searches, pipelines and fitted ``SpectralModel`` wrappers."""
+    steps: list[Any] = []
+    wrapper = None
+    while True:
+        if hasattr(model, "best_estimator_"):
+            model = model.best_estimator_
+        elif isinstance(model, SpectralModel) and hasattr(model, "estimator_") and not steps:
+            model, wrapper = model.estimator_, wrapper or model
+        elif isinstance(model, Pipeline):
+            for _, step in model.steps[:-1]:
+                inner = unwrap(step)
+                # "passthrough" and None are steps that do nothing.
+                steps += [s for s in [*inner.steps, inner.final] if hasattr(s, "transform")]
+            model = model.steps[-1][1]
+        else:
+            return Unwrapped(steps, model, wrapper)
+
+
+@dataclass(frozen=True)
+class ModelRecord:
+    """What a fitted model knows about its input and its training set. None means unknown.
+
+    This is the one place that reads the optional attributes of estimators. Most fields are the
+    parameter or attribute of :class:`SpectralModel` with the same name. A model without that
+    wrapper knows only what its first and last steps do.
+
+    Attributes
+    ----------
+    n_features : int or None
+        The number of input columns, including any covariates and spatial features.
+    band_columns : list of str or None
+        The names of the columns that are not covariates, if the model was fitted on a data frame.
+    covariates : Covariates
+    covariate_names : list of str
+    summary : TrainingSummary or None
+        It describes the spectra. If the model was not told about its spatial features, it describes
+        all the features.
+    """
+
+    n_features: int | None
+    band_columns: list[str] | None
+    covariates: Covariates
+    covariate_names: list[str]
+    wavelengths: Any
+    unit: str
+    summary: TrainingSummary | None
+    target_names: Any
+    target_range: Floats | None
+    fwhm: Any = None
+    band_mask: Any = None
+    reflectance_scale: float | None = None
+    class_names: dict[Any, str] = field(default_factory=dict)
+    class_colours: dict[Any, tuple[int, ...]] = field(default_factory=dict)
+    covariate_range: Floats | None = None
+    n_samples: int | None = None
+    fingerprints: Fingerprints | None = None
+    training_places: dict[str, Any] | None = None
+    training_samples: dict[str, Any] | None = None
+    source_means: Floats | None = None
+    scene_summary: TrainingSummary | None = None
+
+    @classmethod
+    def of(cls, model: Any) -> "ModelRecord":
+        parts = unwrap(model)
+        entry, wrapper, covariates = parts.entry, parts.wrapper, covariates_of(parts.entry)
+        record = cls(
+            n_features=getattr(entry, "n_features_in_", None),
+            band_columns=band_names(entry) or None,
+            covariates=covariates,
+            covariate_names=[entry.feature_names_in_[j] for j in covariates.positions],
+            wavelengths=getattr(entry, "wavelengths_", None),
+            unit=unit_of(entry),
+            summary=getattr(entry, "training_summary_", None),
+            target_names=getattr(parts.final, "target_names_", None),
+            target_range=getattr(wrapper or parts.final, "target_range_", None),
+        )
+        if wrapper is None:
+            return record
+        fitted = vars(wrapper)
+        return replace(
+            record,
+            target_names=fitted.get("target_names_", record.target_names),
+            fwhm=None if wrapper.fwhm is None else np.asarray(wrapper.fwhm, float),
+            band_mask=None if wrapper.band_mask is None else np.asarray(wrapper.band_mask, bool),
+            reflectance_scale=wrapper.reflectance_scale,
+            class_names=dict(wrapper.class_names or {}),
+            class_colours=dict(wrapper.class_colours or {}),
+            covariate_range=fitted.get("covariate_range_"),
+            n_samples=fitted.get("n_samples_"),
+            fingerprints=fitted.get("fingerprints_"),
+            training_places=fitted.get("training_places_"),
+            training_samples=fitted.get("training_samples_"),
+            source_means=fitted.get("training_samples_", {}).get("source_means"),
+            scene_summary=fitted.get("scene_summary_"),
+        )
+
+    @property
+    def covariate_levels(self) -> dict[str, list[str] | None]:
+        """The categories of each covariate by its name, or None if it holds numbers."""
+        return dict(zip(self.covariate_names, self.covariates.levels, strict=True))
+
+
 def takes_float32(estimator: Any) -> bool:
-    """Whether single precision is known to be safe. Other estimators get what they learned from."""
+    """Whether an estimator is known to be safe in single precision. Others are given float64."""
     return isinstance(estimator, MultitaskGPRegressor | LpMKLClassifier)
 
 
 def band_steps(steps: Sequence[Any]) -> list[Any]:
-    """The first of these steps, as long as they only drop or resample bands."""
-    return list(takewhile(lambda step: isinstance(step, CHANGES_BANDS), steps))
+    """The steps at the start of a pipeline that only drop or resample bands."""
+    return list(takewhile(lambda step: isinstance(step, BAND_STEPS), steps))
 
 
 def fingerprints_of(spectra: Floats, estimator: Any) -> Fingerprints:
-    """Taken after the estimator's :func:`band_steps`, since a table needs only what those leave."""
-    spectra = subsampled(spectra, _MOST_FINGERPRINTS)
-    for step in band_steps(_steps(estimator)):
-        if spectra.shape[1] == step.n_features_in_:  # Not if it takes spatial features.
+    """The fingerprints of the spectra as they are after the estimator's :func:`band_steps`.
+
+    A table that is checked later may hold only the bands that those steps keep.
+    """
+    spectra = subsampled(spectra, _MAX_FINGERPRINTS)
+    for step in band_steps(unwrap(estimator).steps):
+        if spectra.shape[1] == step.n_features_in_:  # They differ if there are spatial features.
             spectra = step._at_new_bands(spectra)
     spectra = filled(spectra)[0]
     return Fingerprints.of(spectra, rounding_of(spectra))
@@ -286,34 +463,27 @@ def declared_spatial(model: Any) -> Any:
 
 
 def band_names(estimator: Any) -> list[str]:
-    """The names of a fitted estimator's columns, if it has any, less its covariates."""
+    """The names of a fitted estimator's input columns, without its covariates. It may be empty."""
     names = getattr(estimator, "feature_names_in_", [])
     return [names[j] for j in covariates_of(estimator).bands(len(names))]
 
 
 def axis_in(names: list[Any], unit: str | None = None) -> Axis | None:
-    """The axis that feature names give. Other features among them are an error."""
+    """The spectral axis that column names give, if any. Columns beside the bands are an error."""
     bands = None if are_derived(names) else named_bands(names, unit)
     if bands is None or bands.axis is None:
         return None
     if others := [str(name) for name in np.delete(np.array(names, object), bands.positions)]:
         raise ValueError(
-            f"Beside the bands, the model takes {', '.join(others[:5])}, which no spectrum holds. "
+            f"The model takes the columns {', '.join(others[:5])}, which no spectrum holds. "
             "Fit it on the spectral columns alone or, if these are covariates, inside "
             "skhsi.SpectralModel."
         )
     return bands.axis
 
 
-def _steps(estimator: Any) -> list[Any]:
-    """A fitted estimator, or the steps of its pipeline or of its search's best one."""
-    estimator = getattr(estimator, "best_estimator_", estimator)
-    if not isinstance(estimator, Pipeline):
-        return [estimator]
-    return [inner for _, step in estimator.steps for inner in _steps(step)]
-
-
-def _check_covariates_apart(first: Any, covariates: Covariates) -> None:
+def _check_covariates_are_not_bands(first: Any, covariates: Covariates) -> None:
+    """Refuse a first step of skhsi that would treat the covariates as part of the spectrum."""
     summary = getattr(first, "training_summary_", None)
     if covariates.positions and summary and summary.n_bands == first.n_features_in_:
         names = ", ".join(first.feature_names_in_[covariates.positions[:5]])
@@ -321,30 +491,3 @@ def _check_covariates_apart(first: Any, covariates: Covariates) -> None:
             f"{type(first).__name__} would take {names} for bands. Leave them out, or make it a "
             "view in the estimator's kernels, where it sees only the spectrum."
         )
-
-
-def unwrap(model: Any) -> tuple[list[Any], Any, SpectralModel | None]:
-    """The transformers, the last estimator, and the wrapper that describes their input."""
-    steps: list[Any] = []
-    known = None
-    while True:
-        if hasattr(model, "best_estimator_"):
-            model = model.best_estimator_
-        elif isinstance(model, SpectralModel) and hasattr(model, "estimator_") and not steps:
-            model, known = model.estimator_, known or model
-        elif isinstance(model, Pipeline):
-            steps += [step for _, step in model.steps[:-1] if hasattr(step, "transform")]
-            model = model.steps[-1][1]
-        else:
-            return steps, model, known
-
-
-def entry(model: Any) -> Any:
-    """What describes the input of a model: its wrapper, or else its first step."""
-    steps, final, known = unwrap(model)
-    return known or [*steps, final][0]
-
-
-def entry_summary(model: Any) -> TrainingSummary | None:
-    """The summary of the spectra that a model takes."""
-    return getattr(entry(model), "training_summary_", None)

@@ -1,6 +1,7 @@
-"""What a model keeps of single samples: its support, and digests by which it knows samples again.
+"""What a model keeps of its individual samples: its support, and digests that recognise them.
 
-Model files hold these digests, so the texts behind them and their hash must never change.
+Model files hold these digests. So the texts that are hashed, and the hash itself, must never
+change.
 """
 
 from collections.abc import Mapping
@@ -23,7 +24,7 @@ Labels = Mapping[str, Floats] | NDArray[Any]
 
 
 def support_spectra(estimator: Any) -> Floats | None:
-    """The spectra that one of skhsi's kernel models compares new ones with."""
+    """The spectra with which one of skhsi's kernel models compares new ones. None for others."""
     rows = None
     if isinstance(estimator, MultitaskGPRegressor | LpMKLClassifier):
         rows = estimator._model.support.spectra
@@ -31,7 +32,7 @@ def support_spectra(estimator: Any) -> Floats | None:
 
 
 def training_spectra(estimator: Any, summary: TrainingSummary) -> Floats | None:
-    """The estimator's support, if that is no smaller than the set behind this summary."""
+    """The estimator's support, if it has at least as many spectra as the summary was made from."""
     support = support_spectra(estimator)
     if support is None or len(support) < summary.count:
         return None
@@ -39,9 +40,9 @@ def training_spectra(estimator: Any, summary: TrainingSummary) -> Floats | None:
 
 
 def sample_record(X: Floats, ids: Any, y: Labels, scans: Any) -> dict[str, Any]:
-    """Salted digests of the samples' names, of their names with their values, and of their scans.
+    """Salted digests of the samples' names, of each name with its values, and of the scans.
 
-    ``scans`` holds a number for each scan, as ``SpectralTable.digests`` gives it.
+    ``scans`` holds a number for each scan, from ``SpectralTable.digests``.
     """
     salt = salt_of(X)
     texts = [text for text in np.ravel(named_values(ids, y)) if text is not None]
@@ -53,9 +54,9 @@ def sample_record(X: Floats, ids: Any, y: Labels, scans: Any) -> dict[str, Any]:
 
 
 def is_recorded(record: Mapping[str, Any], items: Any) -> NDArray[np.bool_]:
-    """Which of these scans' numbers, or texts of :func:`named_values`, a record holds."""
+    """Which items are in a :func:`sample_record`: scans' numbers or :func:`named_values`."""
     known, digests = record["digests"], salted(np.ravel(items), record["salt"])
-    nearest = known[np.searchsorted(known, digests) % len(known)]  # They are stored in order.
+    nearest = known[np.searchsorted(known, digests) % len(known)]  # The record is sorted.
     return np.reshape(nearest == digests, np.shape(items))
 
 
@@ -66,15 +67,16 @@ def salted(items: Any, salt: int) -> NDArray[np.uint64]:
 
 
 def named_values(ids: Any, y: Labels) -> NDArray[Any]:
-    """Texts of shape (2, n_samples, n_targets): of name and target, and of those and the value.
+    """The texts that identify samples, of shape (2, n_samples, n_targets).
 
-    Both are None where the name or the value is missing.
+    The first layer joins each sample's name to the target's name. The second adds the value. Both
+    are None where the sample has no name or no value.
     """
     columns = y if isinstance(y, Mapping) else {"class": y}
     texts = np.full((2, len(ids), len(columns)), None)
     for column, (target, values) in enumerate(columns.items()):
         for row, (name, value) in enumerate(zip(ids, values, strict=True)):
-            if name and value == value:
+            if name and value == value:  # NaN does not equal itself.
                 key = plain(f"{name}\t{target}")
                 texts[:, row, column] = key, f"{key} = {value_text(value)}"
     return texts
@@ -88,9 +90,10 @@ def value_text(value: Any) -> str:
 def support_labels(
     estimator: Any, X: Floats, y: Labels, groups: Any, covariates: Mapping[str, Any] | None
 ) -> dict[str, Any] | None:
-    """What other models need to learn from the estimator's support, if that is all of ``X``.
+    """The labels of the estimator's support, so that baselines can be fitted to the same samples.
 
-    ``"rows"`` holds each sample's position in the support. Samples without a value are left out.
+    ``"rows"`` holds each sample's position in the support. Samples without any value are left out.
+    The result is None unless the support holds every other sample of ``X``.
     """
     if (support := support_spectra(estimator)) is None:
         return None

@@ -21,7 +21,7 @@ class SpatialBlockKFold(BaseCrossValidator):
     """Hold out square blocks of an image, and drop the training pixels near them.
 
     Pass the coordinates, of shape (n_samples, 2), as ``groups``. Every sample is tested once.
-    If ``y`` holds classes, the blocks are dealt so as to spread each class over the folds.
+    If ``y`` holds classes, the blocks are assigned so that each class is spread over the folds.
 
     Parameters
     ----------
@@ -29,11 +29,12 @@ class SpatialBlockKFold(BaseCrossValidator):
     block_size : float, default=32
         The side of a block, in the unit of the coordinates.
     buffer : float, default=10
-        A sample trains only if it is further than this from every test sample, along the rows or
-        the columns. At twice the ``halo`` of spatial features, no training window shares a pixel
-        with a test window; the default is that of ``LocalMeans()``.
+        A sample is used for training only if it is further than this from every test sample, along
+        the rows or along the columns. If the buffer is twice the ``halo`` of the spatial features,
+        no training window shares a pixel with a test window. The default is that value for
+        ``LocalMeans()``.
     random_state : int or RandomState, default=0
-        Seeds the order in which blocks are dealt.
+        Seeds the order in which blocks are assigned to folds.
 
     Examples
     --------

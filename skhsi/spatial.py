@@ -15,7 +15,10 @@ from skhsi._utils.typing import Bools, Floats, Ints
 
 __all__ = ["LocalMeans", "cube_to_samples"]
 
-_TILE = 128
+_TILE = 128  # ``cube_to_samples`` reads squares with this many pixels a side.
+# Distances are measured on this many broad bands, which is quicker and less noisy than on all.
+_N_BROAD_BANDS = 20
+_VALUES_AT_ONCE = 2**18
 
 
 class LocalMeans(BaseEstimator):
@@ -29,9 +32,9 @@ class LocalMeans(BaseEstimator):
     sizes : sequence of odd int, default=(3, 5, 11)
         The side of each window, in pixels.
     preserve_edges : bool, default=True
-        Weigh a pixel by w = exp(−d² / h²), so that a mean stays on its own side of a boundary. d is
-        its spectral distance from the centre, and h is that of the pixel ranked 2·size by
-        likeness, or the window's median if that is less. With False, w = 1.
+        Weight each pixel by w = exp(−d² / h²), so that a mean stays on its own side of a boundary.
+        d is the pixel's spectral distance from the centre. h is the distance of the window's
+        (2 × size)th most similar pixel, or the median distance if that is smaller. If False, w = 1.
 
     Examples
     --------
@@ -78,11 +81,11 @@ class LocalMeans(BaseEstimator):
         """
         sizes = self._checked_sizes()
         cube = _checked_cube(cube)
-        spectra, usable = _usable(cube, _checked_mask(valid, cube))
+        spectra, usable = _zero_filled(cube, _checked_mask(valid, cube))
         height, width, n_bands = spectra.shape
         features = np.empty((height, width, len(sizes) + 1, n_bands))
         features[:, :, 0] = spectra
-        means = similar_means if self.preserve_edges else plain_means
+        means = _bilateral_means if self.preserve_edges else _plain_means
         means(spectra, usable, sizes, out=features[:, :, 1:])
         features[~usable] = np.nan
         return features.reshape(height, width, (len(sizes) + 1) * n_bands)
@@ -150,7 +153,7 @@ def cube_to_samples(
             continue
         start, stop = np.maximum(pixels.min(axis=0) - halo, 0), pixels.max(axis=0) + halo + 1
         window = np.s_[start[0] : stop[0], start[1] : stop[1]]
-        features, usable = _usable(cube[window], valid[window])
+        features, usable = _zero_filled(cube[window], valid[window])
         if spatial is not None:
             features = spatial.transform(features, usable)
         rows = np.searchsorted(order, np.ravel_multi_index(pixels.T, wanted.shape))
@@ -163,7 +166,7 @@ def cube_to_samples(
     return X[found], classes[wanted][found], coordinates[found]
 
 
-def _usable(cube: NDArray[Any], valid: Bools) -> tuple[Floats, Bools]:
+def _zero_filled(cube: NDArray[Any], valid: Bools) -> tuple[Floats, Bools]:
     """A copy of the cube with zeros at its no-data pixels, and which pixels hold data."""
     spectra = np.array(np.ma.getdata(cube), dtype=np.float64, order="C")
     usable = valid & np.isfinite(spectra).all(axis=2) & ~np.ma.getmaskarray(cube).any(axis=2)
@@ -192,46 +195,44 @@ def _check_covers(name: str, image: NDArray[Any], cube: NDArray[Any]) -> None:
         )
 
 
-# Distances are taken between means of neighbouring bands, which is quicker and less noisy.
-_GUIDE_BANDS = 20
-_BLOCK = 2**18
-
-
-def plain_means(spectra: Floats, usable: Bools, sizes: Sequence[int], out: Floats) -> None:
-    """Every pixel that holds data counts alike."""
+def _plain_means(spectra: Floats, usable: Bools, sizes: Sequence[int], out: Floats) -> None:
+    """Write the unweighted means to ``out``, of shape (height, width, len(sizes), n_bands)."""
     for block, size in enumerate(sizes):
         count = np.maximum(_window_sums(usable.astype(np.float64), size), 1)
         np.divide(_window_sums(spectra, size), count[:, :, None], out=out[:, :, block])
 
 
-def similar_means(spectra: Floats, usable: Bools, sizes: Sequence[int], out: Floats) -> None:
-    """A pixel counts by its likeness to the centre: a bilateral filter with a local bandwidth."""
+def _bilateral_means(spectra: Floats, usable: Bools, sizes: Sequence[int], out: Floats) -> None:
+    """Like :func:`_plain_means`, but each pixel is weighted by its similarity to the centre."""
     flat, halo = spectra.reshape(usable.size, spectra.shape[2]), max(sizes) // 2
-    guide = _broad_bands(flat)
-    numbers = np.where(usable, np.arange(usable.size).reshape(usable.shape), -1)
-    numbers = np.pad(numbers, halo, constant_values=-1)
+    broad = _broad_bands(flat)
+    # Each pixel's row in ``flat``, with −1 for no data and for a margin around the image.
+    index = np.where(usable, np.arange(usable.size).reshape(usable.shape), -1)
+    index = np.pad(index, halo, constant_values=-1)
+    # Sort the offsets from the centre outward, so that each window is the first size² of them.
     offsets = np.argwhere(np.ones((2 * halo + 1, 2 * halo + 1)))
-    # Nearest first, so that each window is the first size² of them.
     down, right = offsets[np.argsort(np.abs(offsets - halo).max(axis=1), kind="stable")].T
-    pixels, step = np.argwhere(usable), max(1, _BLOCK // (len(offsets) * _GUIDE_BANDS))
+    pixels = np.argwhere(usable)
+    step = max(1, _VALUES_AT_ONCE // (len(offsets) * _N_BROAD_BANDS))
     for start in range(0, len(pixels), step):
         rows, columns = pixels[start : start + step].T
-        around = numbers[rows[:, None] + down, columns[:, None] + right]
-        differences = guide.take(around, axis=0)
-        differences -= guide[around[:, :1]]
-        squares = np.einsum("ijk,ijk->ij", differences, differences)
-        squares[around < 0] = np.inf
+        neighbours = index[rows[:, None] + down, columns[:, None] + right]
+        differences = broad.take(neighbours, axis=0)
+        differences -= broad[neighbours[:, :1]]
+        squared_distances = np.einsum("ijk,ijk->ij", differences, differences)
+        squared_distances[neighbours < 0] = np.inf
         for block, size in enumerate(sizes):
-            weights, members = (
-                _weights(squares[:, : size**2], 2 * size),
-                np.maximum(around[:, : size**2], 0),
+            weights = _bilateral_weights(squared_distances[:, : size**2], 2 * size)
+            members = np.maximum(neighbours[:, : size**2], 0)
+            row_starts = np.arange(len(rows) + 1) * size**2
+            averaging = sparse.csr_array(
+                (weights.ravel(), members.ravel(), row_starts), (len(rows), len(flat))
             )
-            parts = weights.ravel(), members.ravel(), np.arange(len(rows) + 1) * size**2
-            out[rows, columns, block] = sparse.csr_array(parts, (len(rows), len(flat))) @ flat
+            out[rows, columns, block] = averaging @ flat
 
 
-def _weights(squares: Floats, n_similar: int) -> Floats:
-    """Rows that sum to one, from squared distances that are infinite where there is no pixel."""
+def _bilateral_weights(squares: Floats, n_similar: int) -> Floats:
+    """Weights that sum to 1 in each row. A squared distance is infinite where there is no pixel."""
     rank = np.minimum(np.isfinite(squares).sum(axis=1, keepdims=True) // 2, n_similar)
     width = np.take_along_axis(np.sort(squares, axis=1), rank, axis=1)
     with np.errstate(over="ignore", under="ignore"):
@@ -242,12 +243,12 @@ def _weights(squares: Floats, n_similar: int) -> Floats:
 
 def _broad_bands(spectra: Floats) -> Floats:
     n_bands = spectra.shape[1]
-    starts = np.unique(np.arange(_GUIDE_BANDS) * n_bands // _GUIDE_BANDS)
+    starts = np.unique(np.arange(_N_BROAD_BANDS) * n_bands // _N_BROAD_BANDS)
     return np.add.reduceat(spectra, starts, axis=1) / np.diff(starts, append=n_bands)
 
 
 def _window_sums(values: Floats, size: int) -> Floats:
-    # Not a running sum, whose rounding would depend on where the tile starts.
+    # A running sum would be quicker, but its rounding would depend on where the tile starts.
     for axis in (0, 1):
         values = correlate1d(values, np.ones(size), axis=axis, mode="constant")
     return values

@@ -22,14 +22,14 @@ _open_layer = partial(Layer, one_band=False)
 
 
 class _Image(NamedTuple):
-    """One file, or the tiles in one folder. ``names`` has the covariate that each band holds."""
+    """One file, or the tiles in one folder. ``names`` has the covariate's name for each band."""
 
     path: Path
     names: list[str]
     tiles: Tiles
 
     def tiles_on(self, grid: Grid) -> list[str]:
-        """The tiles that overlap a grid. Without a position for both, only the sizes can tell."""
+        """The tiles that overlap a grid. A tile is always included if either has no position."""
         return [
             path
             for path, own in zip(self.tiles.names, self.tiles.grids, strict=True)

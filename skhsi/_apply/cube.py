@@ -15,14 +15,21 @@ import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 from rasterio.windows import Window
 
-from skhsi._apply.legend import UNLIKE, Legend
-from skhsi._apply.masks import is_vector, open_mask
+from skhsi._apply.map_files import UNLIKE, Legend
 from skhsi._apply.matching import Match, match_bands, match_source
-from skhsi._apply.models import predictor_for
-from skhsi._apply.pixels import Greenness, Patch, with_halo
 from skhsi._apply.predictor import Predictor
-from skhsi._apply.source import Source
-from skhsi._apply.workers import check_window_size, in_order, n_workers, progress_bar
+from skhsi._apply.scale import Source
+from skhsi._apply.windows import (
+    NdviFilter,
+    Patch,
+    check_window_size,
+    in_order,
+    is_vector,
+    n_workers,
+    open_mask,
+    progress_bar,
+    with_halo,
+)
 from skhsi._utils.log import note
 from skhsi._utils.sampling import subsampled
 from skhsi._utils.typing import Bools, Floats
@@ -59,14 +66,14 @@ def predict_cube(
 ) -> xr.Dataset:
     """Map an xarray cube. With a Dask-backed cube nothing is read until the result is computed.
 
-    Fill, bands and scale are treated as in :func:`predict_image`. They are judged on a sample of
-    the values, so a refusal for those comes at the start of the computation.
+    Fill, bands and scale are treated as in :func:`predict_image`. That needs a sample of the
+    values, so for a lazy cube any such error is raised when the computation starts.
 
     Parameters
     ----------
     model : estimator or path
     cube : DataArray of three dimensions
-        Its coordinates and attributes count as the CF conventions and rioxarray define them.
+        Its coordinates and attributes are read as the CF conventions and rioxarray define them.
     band_dim : str, optional
         By default the dimension of the wavelengths, or else the one named "band".
     bbox : (xmin, ymin, xmax, ymax), optional
@@ -89,44 +96,54 @@ def predict_cube(
         other coordinates and its CRS, and NaN for no data. ``class`` lists its names in its
         attributes.
     """
-    predictor = predictor_for(model, spatial, target_names, model_scale)[0]
-    predictor, workers = predictor.with_probabilities(probabilities), n_workers(n_jobs)
+    predictor = Predictor(
+        model,
+        spatial=spatial,
+        target_names=target_names,
+        model_scale=model_scale,
+        probabilities=probabilities,
+    )
+    workers = n_workers(n_jobs)
     data = Cube(cube, band_dim, Given(wavelengths, fwhm, bad_bands, scale, nodata, unit))
     predictor, (height, width, n_bands) = predictor.for_bands(data.bands), data.stored.shape
-    # What the metadata alone rule out is refused here, before anything is computed.
+    # Raise any error that the metadata alone can show now, before anything is computed.
     match = match_bands(predictor, Source(NAME, data.bands, np.empty((0, n_bands))), max_gap)
     if min_ndvi is not None:
-        Greenness.of(data.bands, min_ndvi, NAME)
+        NdviFilter.of(data.bands, min_ndvi, NAME)
     legend = Legend(predictor, predictor.n_columns(len(match.bands)))
     names = [*legend.names, *(UNLIKE.names if predictor.marks_unlike else [])]
-    job = _Job(predictor, data.bands, data.encoding, legend, len(names), min_ndvi, max_gap)
+    job = _BlockPredictor(
+        predictor, data.bands, data.encoding, legend, len(names), min_ndvi, max_gap
+    )
 
     region = Window(0, 0, width, height) if bbox is None else data.grid().window(bbox, NAME)
     if window_size is not None:
         check_window_size(window_size)
     if cube.chunks:
-        layers = _lazily(job, data.stored.data, _wanted(mask, data), window_size)[region.toslices()]
+        layers = _predict_lazily(job, data.stored.data, _wanted(mask, data), window_size)[
+            region.toslices()
+        ]
     else:
         wanted = np.asarray(_wanted(mask, data))
-        layers = _at_once(job, data.stored, wanted, region, window_size, workers, progress)
+        layers = _predict_now(job, data.stored, wanted, region, window_size, workers, progress)
     result = _dataset(layers, names, data, region)
-    classes = legend.layout.class_names
-    next(iter(result.data_vars.values())).attrs |= {
-        f"CLASS_{c}": name for c, name in classes.items()
-    }
+    legend_attributes = {f"CLASS_{code}": name for code, name in legend.layout.class_names.items()}
+    next(iter(result.data_vars.values())).attrs |= legend_attributes
     return result
 
 
-class _Settled(NamedTuple):
+class _Conversion(NamedTuple):
+    """How to turn the cube's stored numbers into the model's input. It depends on their values."""
+
     match: Match
-    green: Greenness | None
+    ndvi_filter: NdviFilter | None
     encoding: Encoding
     signed: bool
 
 
 @dataclass(frozen=True)
-class _Job:
-    """All that a worker needs, beside its block."""
+class _BlockPredictor:
+    """Everything that a worker needs, apart from its block."""
 
     predictor: Predictor
     bands: Bands
@@ -136,11 +153,12 @@ class _Job:
     min_ndvi: float | None
     max_gap: float | None
 
-    def settle(self, patches: list[NDArray[Any]]) -> _Settled | None:
-        """What only the cube's values tell. None if these hold no data."""
+    def conversion_for(self, patches: list[NDArray[Any]]) -> _Conversion | None:
+        """Work out the conversion from some patches of the cube. None if they hold no data."""
         encoding = self.encoding
         stored = [subsampled(patch.reshape(-1, patch.shape[2]), 512) for patch in patches]
-        if encoding.range_is_stale(np.concatenate(stored)):  # xarray keeps it through arithmetic.
+        # xarray keeps the attribute valid_range even after arithmetic has rescaled the values.
+        if encoding.range_is_stale(np.concatenate(stored)):
             note("Most of the cube's values lie outside its valid_range, so that is not applied.")
             encoding = replace(encoding, valid_range=(-np.inf, np.inf))
         found = [subsampled(encoding.with_data(patch), 4096) for patch in patches]
@@ -148,31 +166,36 @@ class _Job:
         if not len(sample):
             return None
         source = Source(NAME, self.bands, sample, self.encoding.stored_scale)
-        green = None if self.min_ndvi is None else Greenness.of(source.usable, self.min_ndvi, NAME)
-        judged = green.among(sample) if green else slice(None)
-        match = match_source(self.predictor, source, self.max_gap, judged)
-        return _Settled(match, green, encoding, signed)
+        ndvi_filter = (
+            None if self.min_ndvi is None else NdviFilter.of(source.usable, self.min_ndvi, NAME)
+        )
+        typical = ndvi_filter.among(sample) if ndvi_filter else slice(None)
+        match = match_source(self.predictor, source, self.max_gap, typical)
+        return _Conversion(match, ndvi_filter, encoding, signed)
 
     def predict(
         self,
-        settled: _Settled | None,
+        conversion: _Conversion | None,
         block: NDArray[Any],
         wanted: Bools,
         inner: tuple[slice, slice],
     ) -> NDArray[np.float32]:
         layers = np.full((*wanted.shape, self.n_layers), np.nan, np.float32)
-        # If the sampled patches were empty, each block with data is judged by itself.
-        if not wanted.any() or not (settled := settled or self.settle([block])):
+        if not wanted.any():
             return layers
-        match, green, encoding, signed = settled
+        # If the sampled patches were all empty, each block works out its own conversion.
+        conversion = conversion or self.conversion_for([block])
+        if conversion is None:
+            return layers
+        match, ndvi_filter, encoding, signed = conversion
 
         def read(bands: Any, dtype: Any = float) -> Floats:
             return encoding.decode(block.take(bands, axis=2), bands, lambda: signed, dtype)
 
         patch = Patch.of(read(match.bands, self.predictor.dtype), inner)
         wanted = wanted & patch.has_data[inner]
-        if green:
-            wanted &= green(read(green.bands)[inner])
+        if ndvi_filter:
+            wanted &= ndvi_filter(read(ndvi_filter.bands)[inner])
         if wanted.any():
             values, unlike = patch.predict(wanted, self.predictor, match)
             layers[wanted, : values.shape[1]] = self.legend.encode(values)
@@ -181,10 +204,12 @@ class _Job:
         return layers
 
 
-def _lazily(job: _Job, stored: da.Array, wanted: Any, size: int | None) -> da.Array:
+def _predict_lazily(
+    job: _BlockPredictor, stored: da.Array, wanted: Any, size: int | None
+) -> da.Array:
     halo, shared = job.predictor.halo, dask.delayed(job, traverse=False)
     patches = [stored[window.toslices()] for window in sample_windows(*stored.shape)]
-    settled = dask.delayed(_Job.settle)(shared, patches)
+    conversion = dask.delayed(_BlockPredictor.conversion_for)(shared, patches)
     stored = stored.rechunk({2: -1} if size is None else (size, size, -1))
     if halo:
         stored = stored.astype(np.promote_types(stored.dtype, np.float32))
@@ -192,15 +217,15 @@ def _lazily(job: _Job, stored: da.Array, wanted: Any, size: int | None) -> da.Ar
     chunks = tuple(tuple(side - 2 * halo for side in sides) for sides in stored.chunks[:2])
     inner = slice(halo, -halo or None)
     return da.blockwise(
-        _Job.predict, "yxv", shared, None, settled, None, stored, "yxb",
+        _BlockPredictor.predict, "yxv", shared, None, conversion, None, stored, "yxb",
         da.asarray(wanted).rechunk(chunks), "yx", inner=(inner, inner),
         new_axes={"v": job.n_layers}, adjust_chunks=dict(zip("yx", chunks, strict=True)),
         concatenate=True, align_arrays=False, meta=np.empty((0, 0, 0), np.float32),
     )  # fmt: skip
 
 
-def _at_once(
-    job: _Job,
+def _predict_now(
+    job: _BlockPredictor,
     stored: xr.DataArray,
     wanted: Bools,
     region: Window,
@@ -209,7 +234,9 @@ def _at_once(
     progress: bool | None,
 ) -> NDArray[np.float32]:
     (height, width, n_bands), model = stored.shape, job.predictor
-    settled = job.settle([stored[w.toslices()].to_numpy() for w in sample_windows(*stored.shape)])
+    conversion = job.conversion_for(
+        [stored[w.toslices()].to_numpy() for w in sample_windows(*stored.shape)]
+    )
     side = size or isqrt(_BLOCK_VALUES // (max(n_bands, model.n_bands or 0) * model.n_blocks)) + 1
     corners = product(*(range(part.start, part.stop, side) for part in region.toslices()))
     windows = [Window(left, top, side, side).intersection(region) for top, left in corners]
@@ -219,7 +246,7 @@ def _at_once(
         return stored[outer.toslices()].to_numpy(), wanted[window.toslices()], inner
 
     layers = np.empty((region.height, region.width, job.n_layers), np.float32)
-    blocks = in_order(lambda parts: job.predict(settled, *parts), map(read, windows), workers)
+    blocks = in_order(lambda parts: job.predict(conversion, *parts), map(read, windows), workers)
     with progress_bar(region.height * region.width, progress) as bar, closing(blocks):
         for window, block in zip(windows, blocks, strict=True):
             top, left = window.row_off - region.row_off, window.col_off - region.col_off
@@ -229,13 +256,13 @@ def _at_once(
 
 
 def _wanted(mask: Any, cube: Cube) -> Any:
-    """The pixels that a mask leaves, in the order of the cube's dimensions."""
+    """Which pixels a mask keeps, of shape (height, width)."""
     height, width, _ = cube.stored.shape
     if mask is None:
         return (da if cube.stored.chunks else np).ones((height, width), dtype=bool)
     if isinstance(mask, str | os.PathLike) or is_vector(mask):
-        with open_mask(mask, cube.grid(), NAME) as opened:
-            return opened.kept(Window(0, 0, width, height))
+        with open_mask(mask, cube.grid(), NAME) as kept:
+            return kept(Window(0, 0, width, height))
     fills: tuple[float, ...] = ()
     if isinstance(mask, xr.DataArray):
         fills = tuple(float(mask.attrs[key]) for key in FILL_KEYS[:3] if key in mask.attrs)
@@ -256,9 +283,10 @@ def _wanted(mask: Any, cube: Cube) -> Any:
 
 
 def _dataset(layers: Any, names: list[str], cube: Cube, region: Window) -> xr.Dataset:
+    """The layers as variables, with the coordinates and the CRS of the cube's region."""
     dims = cube.stored.dims
     grid = cube.stored[region.toslices()].isel({dims[2]: 0}, drop=True)
-    # A trait without a name is y, as the rows' dimension often is.
+    # An unnamed trait is called y, which often is also the name of the rows' dimension.
     taken = [str(name) for name in names if name in (*grid.dims, *grid.coords)]
     for trait in taken:
         names = [f"predicted_{name}" if name in (trait, f"{trait}_std") else name for name in names]

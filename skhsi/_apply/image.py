@@ -1,46 +1,41 @@
-"""Stream a scene through a model into a map."""
+"""Map scenes of any size, one window at a time."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Sequence
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from rasterio.windows import Window, intersect
+from rasterio.windows import Window
 
-from skhsi._apply.batch import PixelBatch, is_shifted
-from skhsi._apply.covariate_images import CovariateImages
-from skhsi._apply.legend import UNLIKE, Legend
 from skhsi._apply.map_files import (
+    UNLIKE,
+    Legend,
     check_map_files,
+    model_tags,
     probabilities_path_of,
     remove_stale,
     unlike_path_of,
 )
-from skhsi._apply.masks import Mask, open_mask
-from skhsi._apply.matching import Match, match_source
-from skhsi._apply.models import Loaded, model_tags, predictor_for
-from skhsi._apply.pixels import Greenness, Patch, read_patch
+from skhsi._apply.matching import note_if_shifted
 from skhsi._apply.predictor import Predictor, note_negative
-from skhsi._apply.source import Source
-from skhsi._apply.workers import check_window_size, in_order, n_workers, progress_bar
+from skhsi._apply.scene_run import SceneOptions, SceneRun, WindowResult, split_options
 from skhsi._utils.log import how_many, listed, note
 from skhsi._utils.outputs import PathLike, replacing
-from skhsi._utils.typing import Bools, Floats
-from skhsi.io import Scene, open_scene
+from skhsi.io._rasters.formats import open_raster
 from skhsi.io._rasters.maps import MapLayout, map_writer
+from skhsi.io._rasters.raster import OutsideError
 
-_REMEDY = "Check the map at plots, or train on labels from this scene."
-_MAX_WINDOW_VALUES = 2**28
+_REMEDY_FOR_SHIFT = "Check the map at plots, or train on labels from this scene."
+_MAX_REASONS = 5  # An error about many scenes explains only so many of their failures.
 
 
 @dataclass(frozen=True)
 class MapReport:
-    """What a run wrote. The four counts of pixels ``n_mapped`` to ``n_not_green`` are disjoint.
+    """What a run wrote. Each pixel is in one of the four counts, ``n_mapped`` to ``n_not_green``.
 
     ``unlike_path`` and ``n_unlike`` are None for a model without a summary of its spectra.
     ``shifted`` says whether the mapped pixels as a whole differ from the training set.
@@ -63,13 +58,6 @@ class MapReport:
     def unlike_share(self) -> float | None:
         """The share of mapped pixels that are unlike the training set."""
         return None if self.n_unlike is None else self.n_unlike / self.n_mapped
-
-
-class _Job(NamedTuple):
-    window: Window
-    wanted: Bools
-    patch: Patch | None = None
-    covariates: pd.DataFrame | None = None
 
 
 def predict_image(
@@ -107,12 +95,12 @@ def predict_image(
     Parameters
     ----------
     model : estimator or path
-        One that knows its wavelengths is matched to the scene by them, any other by band count.
-        Unless it is or starts with an estimator of skhsi, it needs ``model_scale``.
+        If it knows its wavelengths, the scene's bands are matched to them. Otherwise the numbers of
+        bands must agree. It needs ``model_scale`` unless its first step is an estimator of skhsi.
     scene : path
         Whatever :func:`skhsi.io.open_scene` takes.
     output : path
-        A ``.tif`` file. An earlier map is replaced only when the new one is whole.
+        A ``.tif`` file. An earlier map is replaced only when the new one is complete.
     overwrite : bool, default=False
         Replace a file that is not an earlier map of skhsi.
     bbox : (xmin, ymin, xmax, ymax), optional
@@ -147,81 +135,82 @@ def predict_image(
     -------
     MapReport
     """
-    output, workers = Path(output), n_workers(n_jobs)
-    unlike_path, probabilities_path = unlike_path_of(output), probabilities_path_of(output)
-    predictor, inputs = predictor_for(model, spatial, target_names, model_scale)
-    predictor = predictor.with_probabilities(probabilities)
-    beside = CovariateImages.of(covariates).named_as(predictor.covariates)
-    tags = model_tags(predictor, inputs) | {"SKHSI_SCENE": Path(scene).name}
-    with ExitStack() as stack:
-        image = stack.enter_context(
-            open_scene(
-                scene, wavelengths=wavelengths, unit=unit, fwhm=fwhm, bad_bands=bad_bands,
-                scale=scale, nodata=nodata, byte_order=byte_order,
-            )
-        )  # fmt: skip
-        grid, name = image.grid, str(image.path)
-        masking = None if mask is None else stack.enter_context(open_mask(mask, grid, name))
-        inputs += image.files + beside.files + (masking.files if masking else [])
-        check_map_files(output, inputs, overwrite, probabilities)
-        source = Source.of(image)._replace(has_covariates=bool(beside.names))
-        predictor = predictor.for_bands(image.usable)
-        region = Window(0, 0, grid.width, grid.height) if bbox is None else grid.window(bbox, name)
-        if outside := beside.missing_from(grid):
-            raise ValueError(f"{listed(outside)} lies outside {name}. Check its CRS and position.")
-        green = None if min_ndvi is None else Greenness.of(image.usable, min_ndvi, name)
-        judged = green.among(source.sample) if green else slice(None)
-        match = match_source(predictor, source, max_gap, judged)
-        legend = Legend(predictor, predictor.n_columns(len(match.bands)))
-        batch = PixelBatch(grid.width, len(match.bands))
-        read_beside = stack.enter_context(beside.on(grid, name))
-        reader = _Reader(image, match, predictor, masking, green, beside.names, read_beside)
-        windows = _windows(image, predictor, match, window_size)
-        jobs = (reader.job(w.intersection(region), batch) for w in windows if intersect(w, region))
-        counts, negative = reader.counts, Counter[str]()
+    predictor = Predictor(
+        model,
+        spatial=spatial,
+        target_names=target_names,
+        model_scale=model_scale,
+        probabilities=probabilities,
+    )
+    options = SceneOptions(
+        bbox=bbox,
+        mask=mask,
+        min_ndvi=min_ndvi,
+        covariates=covariates,
+        max_gap=max_gap,
+        wavelengths=wavelengths,
+        unit=unit,
+        fwhm=fwhm,
+        bad_bands=bad_bands,
+        scale=scale,
+        nodata=nodata,
+        byte_order=byte_order,
+        window_size=window_size,
+        n_jobs=n_jobs,
+        progress=progress,
+    )
+    report = _write_map(predictor, scene, Path(output), options.for_model(predictor), overwrite)
+    note_negative(report.n_negative, how_many(report.n_mapped, "pixel"))
+    return report
 
-        # All files are finished and checked before any takes its place.
-        targets = [(output, legend.layout)]
+
+def _write_map(
+    predictor: Predictor, scene: PathLike, output: Path, options: SceneOptions, overwrite: bool
+) -> MapReport:
+    unlike_path, probabilities_path = unlike_path_of(output), probabilities_path_of(output)
+    tags = model_tags(predictor) | {"SKHSI_SCENE": Path(scene).name}
+    with options.open(scene) as image, ExitStack() as stack:
+        inputs = predictor.files + image.files + options.files()
+        check_map_files(output, inputs, overwrite, predictor.probabilities)
+        run = stack.enter_context(SceneRun(predictor, image, options))
+        legend = Legend(run.predictor, run.n_columns)
+        layouts = {output: legend.layout}
         if legend.probabilities:
-            targets.append((probabilities_path, legend.probabilities))
+            layouts[probabilities_path] = legend.probabilities
         if predictor.marks_unlike:
-            targets.append((unlike_path, UNLIKE))
-        partials = [stack.enter_context(replacing(path)) for path, _ in targets]
+            layouts[unlike_path] = UNLIKE
+        # All the files are finished and checked before any of them replaces an earlier one.
+        partials = {path: stack.enter_context(replacing(path)) for path in layouts}
+        grid, region = image.grid.part(run.region), run.region
         with ExitStack() as writing:
             writers = [
-                writing.enter_context(map_writer(partial, path, grid.part(region), layout, tags))
-                for partial, (path, layout) in zip(partials, targets, strict=True)
+                writing.enter_context(map_writer(partials[path], path, grid, layout, tags))
+                for path, layout in layouts.items()
             ]
-            bar = writing.enter_context(progress_bar(region.height * region.width, progress))
-            results = in_order(lambda job: _predict(job, predictor, match, legend), jobs, workers)
-            for window, planes in writing.enter_context(closing(results)):
-                left, top = window.col_off - region.col_off, window.row_off - region.row_off
-                for write, values in zip(writers, planes, strict=False):
-                    write(Window(left, top, window.width, window.height), values)
-                counts["unlike"] += int((planes[-1] == 1).sum())
-                negative += predictor.count_negative(planes[0].reshape(len(planes[0]), -1).T)
-                bar.update(window.height * window.width)
-        if not counts["mapped"]:
-            raise ValueError(
-                f"No pixel of {name} is left to map: {counts['masked']:,} are masked, "
-                f"{counts['no data']:,} have no data and {counts['not green']:,} too low an NDVI."
-            )
-    remove_stale(output, dict(targets))
+            for result in writing.enter_context(closing(run.results())):
+                left, top, width, height = result.window.flatten()
+                in_map = Window(left - region.col_off, top - region.row_off, width, height)
+                planes = _planes(result, legend, list(layouts.values()))
+                for write, values in zip(writers, planes, strict=True):
+                    write(in_map, values)
+        run.check_some_pixels_mapped()
+    remove_stale(output, layouts)
+    counts = run.counts
     report = MapReport(
-        output,
-        legend.layout.names,
-        counts["mapped"],
-        counts["no data"],
-        counts["masked"],
-        counts["not green"],
-        unlike_path if predictor.marks_unlike else None,
-        counts["unlike"] if predictor.marks_unlike else None,
-        is_shifted(predictor, match, batch.spectra, name, _REMEDY),
-        probabilities_path if probabilities else None,
-        dict(negative),
+        path=output,
+        band_names=legend.layout.names,
+        n_mapped=counts["mapped"],
+        n_no_data=counts["no data"],
+        n_masked=counts["masked"],
+        n_not_green=counts["not green"],
+        unlike_path=unlike_path if predictor.marks_unlike else None,
+        n_unlike=counts["unlike"] if predictor.marks_unlike else None,
+        shifted=note_if_shifted(
+            run.predictor, run.match, run.sample.spectra, run.name, _REMEDY_FOR_SHIFT
+        ),
+        probabilities_path=probabilities_path if legend.probabilities else None,
+        n_negative=dict(run.n_negative),
     )
-    if not isinstance(model, Loaded):  # predict_images gives one note for all its scenes.
-        note_negative(negative, how_many(report.n_mapped, "pixel"))
     if report.unlike_share is not None:
         note(
             f"{report.unlike_share:.1%} of the mapped pixels are unlike the training set; "
@@ -230,73 +219,80 @@ def predict_image(
     return report
 
 
-def _windows(image: Scene, predictor: Predictor, match: Match, size: Any) -> Iterator[Window]:
-    depth = max(len(match.bands), predictor.n_bands or 0, 32) * predictor.n_blocks
-    if size is not None:
-        check_window_size(size)
-        values = min(int(size), image.grid.height) * min(int(size), image.grid.width) * depth
-        if values > _MAX_WINDOW_VALUES:
+def _planes(result: WindowResult, legend: Legend, layouts: list[MapLayout]) -> list[NDArray[Any]]:
+    """What to write to each file for one window, of shape (n_bands, height, width)."""
+    columns = legend.encode(result.values)
+    if result.unlike is not None:
+        columns = np.column_stack([columns, result.unlike])
+    planes, start = [], 0
+    for layout in layouts:
+        n_bands = len(layout.names)
+        plane = np.full((n_bands, *result.mapped.shape), layout.nodata, layout.dtype)
+        plane[:, result.mapped] = columns[:, start : start + n_bands].T
+        planes.append(plane)
+        start += n_bands
+    return planes
+
+
+def predict_images(
+    model: Any, scenes: Sequence[PathLike], folder: PathLike, **options: Any
+) -> list[MapReport]:
+    """Map flight lines into a folder: ``line1.hdr`` gives ``line1_map.tif``.
+
+    A scene that cannot be mapped does not stop the others, and is named in an error at the end.
+    A scene that lies outside ``bbox`` or ``mask`` is skipped.
+
+    Parameters
+    ----------
+    model : estimator or path
+    scenes : sequence of path
+    folder : path
+        It is made if it does not exist.
+    **options
+        Those of :func:`predict_image`, for every scene.
+    """
+    folder, outputs = Path(folder), _map_paths(scenes, Path(folder))
+    if folder.suffix.lower() in (".tif", ".tiff"):
+        raise ValueError(f"For several scenes the output is a folder; got {folder}.")
+    overwrite = options.pop("overwrite", False)
+    predictor, scene_options = split_options(model, options)
+    inputs = predictor.files + scene_options.files() + list(map(Path, scenes))
+    for scene in scenes:
+        # A scene that does not open is reported below, when its turn comes.
+        order = scene_options.byte_order
+        with suppress(ValueError, OSError), closing(open_raster(scene, byte_order=order)) as raster:
+            inputs += raster.files
+    folder.mkdir(exist_ok=True)
+    for output in outputs.values():
+        check_map_files(output, inputs, overwrite, predictor.probabilities)
+
+    reports, failures, skipped = [], {}, []
+    for scene, output in outputs.items():
+        try:
+            reports.append(_write_map(predictor, scene, output, scene_options, overwrite))
+        except OutsideError as error:
+            skipped.append(str(error))
+        except (ValueError, FileNotFoundError) as error:
+            failures[str(scene)] = f"{scene}: {str(error).removeprefix(f'{scene}: ')}"
+    n_negative = sum((Counter(report.n_negative) for report in reports), Counter[str]())
+    note_negative(n_negative, how_many(sum(report.n_mapped for report in reports), "pixel"))
+    if failures or not reports:
+        reasons = " ".join(list(failures.values())[:_MAX_REASONS] or skipped[:1])
+        if others := list(failures)[_MAX_REASONS:]:
+            reasons += f" These failed too: {listed(others, 50)}."
+        raise ValueError(f"Mapped {len(reports)} of {len(outputs)} scenes. {reasons}")
+    for message in skipped:
+        note(message)
+    return reports
+
+
+def _map_paths(scenes: Sequence[PathLike], folder: Path) -> dict[Path, Path]:
+    """The path of each scene's map. Names that differ only in case count as the same."""
+    by_name: dict[str, Path] = {}
+    for scene in map(Path, scenes):
+        first = by_name.setdefault(scene.stem.casefold(), scene)
+        if first is not scene:
             raise ValueError(
-                f"A window of side {size} takes {values / 2**27:.1f} GB; the limit is 2 GB."
+                f"{first} and {scene} would give maps of one name. Map them in separate runs."
             )
-    return image.windows(depth, size, predictor.halo)
-
-
-@dataclass
-class _Reader:
-    """Reads windows, and counts their pixels by what becomes of them."""
-
-    image: Scene
-    match: Match
-    predictor: Predictor
-    mask: Mask | None
-    green: Greenness | None
-    covariates: list[str]
-    read_covariates: Callable[[Window], Floats]
-    counts: Counter[str] = field(default_factory=Counter)
-
-    def job(self, window: Window, batch: PixelBatch) -> _Job:
-        wanted = np.ones((window.height, window.width), bool)
-
-        def keep(reason: str, kept: Bools) -> None:
-            self.counts[reason] += int((wanted & ~kept).sum())
-            wanted[~kept] = False
-
-        if self.mask:
-            keep("masked", self.mask.kept(window))
-        if self.image.is_gap(window):
-            keep("no data", np.zeros_like(wanted))
-        if not wanted.any():
-            return _Job(window, wanted)
-        model = self.predictor
-        patch = read_patch(self.image, window, self.match.bands, model.halo, model.dtype)
-        keep("no data", patch.has_data[patch.inner])
-        if wanted.any():
-            beside = self.read_covariates(window)
-            keep("no data", ~np.isnan(beside.sum(axis=2)))
-        if self.green:
-            keep("not green", self.green(self.image.read(window, self.green.bands)))
-        if not wanted.any():
-            return _Job(window, wanted)
-        self.counts["mapped"] += int(wanted.sum())
-        batch.add(window, wanted, patch.cube[patch.inner])
-        return _Job(window, wanted, patch, pd.DataFrame(beside[wanted], columns=self.covariates))
-
-
-def _predict(
-    job: _Job, predictor: Predictor, match: Match, legend: Legend
-) -> tuple[Window, list[NDArray[Any]]]:
-    """The planes of the map, of any probabilities, and of the marks."""
-
-    def blank(layout: MapLayout) -> NDArray[Any]:
-        return np.full((len(layout.names), *job.wanted.shape), layout.nodata, layout.dtype)
-
-    planes = [blank(layout) for layout in (legend.layout, legend.probabilities, UNLIKE) if layout]
-    if job.patch is not None:
-        values, unlike = job.patch.predict(job.wanted, predictor, match, job.covariates)
-        stored = np.split(legend.encode(values).T, [len(planes[0])])
-        for plane, part in zip(planes[:-1], stored, strict=False):
-            plane[:, job.wanted] = part
-        if unlike is not None:
-            planes[-1][0, job.wanted] = unlike
-    return job.window, planes
+    return {scene: folder / f"{scene.stem}_map.tif" for scene in by_name.values()}

@@ -1,21 +1,18 @@
-"""Turn the bands of a table or a scene into those that a model was fitted on, or refuse to."""
+"""Convert the spectra of a table or a scene to the bands and the scale of a model, or refuse to.
+
+This is settled on the metadata and a sample of the spectra, before any prediction is made.
+"""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from skhsi._apply.predictor import Predictor
-from skhsi._apply.scale import scale_factor
-from skhsi._apply.source import Source
-from skhsi._spectral.resampling import (
-    SAME,
-    Reconstruction,
-    band_weights,
-    fit_reconstruction,
-    spacing,
-)
+from skhsi._apply.scale import Source, conversion_factor, level_ratio
+from skhsi._spectral.resampling import SAME, Reconstruction, fit_reconstruction, spacing
 from skhsi._spectral.summary import EQUAL_WITHIN, Levels, TrainingSummary
 from skhsi._spectral.suspects import screen_scans
 from skhsi._spectral.units import Axis, amount, check_comparable, describe, in_unit
@@ -23,28 +20,60 @@ from skhsi._utils.log import listed, note
 from skhsi._utils.sampling import subsampled
 from skhsi._utils.typing import Bools, Floats, Ints
 from skhsi.io import Bands
+from skhsi.io._bands import Spectra, common_bands, weights_between
 from skhsi.io._values import is_flat
 
-# Bands further apart than this, in nm, miss whole absorption features that a finer model uses.
-_WIDEST_STEP = 25.0
-_MOST_SPECTRA = 2000  # To learn the fine bands from.
+# Bands that are further apart than this, in nm, miss absorption features that a finer model uses.
+_MAX_STEP = 25.0
+# Fine bands are restored from coarse ones with up to this many training spectra.
+_MAX_TRAINING_SPECTRA = 2000
+# Training files must each cover this fraction of the first file's bands.
+_MIN_COVERED = 0.5
 
 
 @dataclass(frozen=True)
 class Match:
-    """``bands`` are the source bands to read. The methods take spectra of those alone."""
+    """How to convert a source's spectra. The methods take spectra of ``bands`` alone.
+
+    Attributes
+    ----------
+    bands : ndarray of int
+        The positions of the source's bands that must be read.
+    weights : sparse array of shape (n_model_bands, len(bands)), or None
+        The resampling matrix. None if those are the model's bands already.
+    coarse : pair of ndarray, or None
+        The centres and widths of ``bands``, if they are so coarse that detail must be restored.
+    factor : float
+        It converts the source's reflectance scale to the model's.
+    reconstruction : Reconstruction or None
+        It restores that detail from the training set.
+    added_variance : ndarray of shape (n_traits,), or None
+        What the errors of the reconstruction add to the variance of each trait.
+    """
 
     bands: Ints
-    weights: Any = None  # Sparse, (n_model_bands, len(bands)); None if they are the same bands.
-    coarse: tuple[Floats, Floats] | None = None  # Centres and widths, if they are to be refined.
+    weights: Any = None
+    coarse: tuple[Floats, Floats] | None = None
     factor: float = 1.0
     reconstruction: Reconstruction | None = None
-    added_variance: Floats | None = None  # Of each trait, from the error of that reconstruction.
+    added_variance: Floats | None = None
+
+    @classmethod
+    def of(cls, matrix: Any, good: Bools) -> "Match":
+        """The match that gives the ``good`` rows of a resampling matrix. None is the identity."""
+        if matrix is None:
+            return cls(np.flatnonzero(good))
+        matrix = matrix[np.flatnonzero(good)]
+        used = np.unique(matrix.indices).astype(np.intp)
+        return cls(used, matrix[:, used])
 
     def observed(self, spectra: Floats) -> Floats:
-        """The spectra at the model's bands and scale, with nothing of the training set in them."""
+        """The spectra resampled to the model's bands and scale, with no detail restored."""
         scaled = self._scaled(spectra)
-        return scaled if self.weights is None else scaled @ self.weights.T.astype(scaled.dtype)
+        if self.weights is None:
+            return scaled
+        rows = scaled.reshape(-1, scaled.shape[-1]) @ self.weights.T.astype(scaled.dtype)
+        return rows.reshape(*scaled.shape[:-1], self.weights.shape[0])
 
     def for_model(self, spectra: Floats) -> Floats:
         """The best estimate of what the model's instrument would have measured."""
@@ -56,12 +85,27 @@ class Match:
         return spectra if self.factor == 1 else spectra * float(self.factor)
 
 
+def has_data(spectra: Floats) -> Bools:
+    """Which spectra, along the last axis, have a value in every band and are not fill."""
+    varied = ~is_flat(spectra) if spectra.shape[-1] > 2 else spectra.any(axis=-1)
+    return np.asarray(np.isfinite(spectra).all(axis=-1) & varied)
+
+
+def match_each_other(sources: Sequence[Source], remedy: str) -> tuple[Bands, list[Any]]:
+    """The bands that several training files share, and each file's matrix for :meth:`Match.of`."""
+    parts = [Spectra(source.name, source.bands, source.sample) for source in sources]
+    return common_bands(parts, _MIN_COVERED, remedy)
+
+
 def match_source(
-    model: Predictor, source: Source, max_gap: float | None, judged: Bools | slice = slice(None)
+    model: Predictor, source: Source, max_gap: float | None, typical: Bools | slice = slice(None)
 ) -> Match:
-    """Settle bands, scale and noise. The latter two are ``judged`` on some rows of the sample."""
-    match = match_bands(model, source, max_gap)
-    sample = source.sample[judged]
+    """Match the bands, the scale and the noise of a source to a model.
+
+    The scale and the noise are estimated from the ``typical`` rows of the source's sample.
+    """
+    match, record = match_bands(model, source, max_gap), model.record
+    sample = source.sample[typical]
     spectra = sample[:, match.bands]
     spectra = spectra[has_data(spectra)]
     if not len(spectra):
@@ -71,46 +115,32 @@ def match_source(
             f"No spectrum of {source.name} has data in every band that the model needs.{named} "
             "Name the bad bands with `bad_bands`, and train without them."
         )
-    match = replace(match, factor=_factor(model, match, spectra, source))
-    if match.coarse is None or model.summary is None or model.wavelengths is None:
+    match = replace(match, factor=_scale_factor(model, match, spectra, source))
+    if match.coarse is None or record.summary is None:
         return match
     spectra = spectra * match.factor
     reconstruction, errors = fit_reconstruction(
-        _training_spectra(model, model.summary), model.wavelengths, *match.coarse, spectra
+        _training_spectra(model, record.summary), record.wavelengths, *match.coarse, spectra
     )
-    typical = reconstruction(
-        np.resize(subsampled(spectra, len(errors)), (len(errors), len(match.bands)))
-    )
-    added = model.added_variance(typical, errors)
-    return replace(match, reconstruction=reconstruction, added_variance=added)
-
-
-def _training_spectra(model: Predictor, summary: TrainingSummary) -> Floats:
-    """Those that the model keeps, without strange scans, or else simulated ones."""
-    if (kept := model.training_spectra) is None:
-        return summary.simulate(summary.count)[:, : model.n_bands]
-    kept = subsampled(kept, _MOST_SPECTRA)[:, : model.n_bands]
-    return kept[~screen_scans(kept).strange]
-
-
-def has_data(spectra: Floats) -> Bools:
-    """Which spectra, along the last axis, have a value in every band and are no fill."""
-    varied = ~is_flat(spectra) if spectra.shape[-1] > 2 else spectra.any(axis=-1)
-    return np.asarray(np.isfinite(spectra).all(axis=-1) & varied)
+    # Pair each of the reconstruction's errors with a spectrum, repeating spectra if necessary.
+    paired = np.resize(subsampled(spectra, len(errors)), (len(errors), len(match.bands)))
+    added_variance = model.added_variance(reconstruction(paired), errors)
+    return replace(match, reconstruction=reconstruction, added_variance=added_variance)
 
 
 def match_bands(model: Predictor, source: Source, max_gap: float | None) -> Match:
-    """Relate the bands. Without a sample, this goes by the metadata alone."""
+    """Match the bands alone. If the source has an empty sample, this uses only its metadata."""
+    record = model.record
     if model.covariates and not source.has_covariates:
         raise ValueError(
             f"Beside the spectrum, the model takes {listed(model.covariates)}, which {source.name} "
             "does not hold. For a scene, give their images with `covariates`."
         )
-    if model.wavelengths is None:
-        match = Match(_by_count(model, source))
+    if record.wavelengths is None:
+        match = Match(_bands_by_count(model, source))
     else:
-        match = _by_wavelength(model, source.bands, _usable(model, source), source.name, max_gap)
-    if model.summary is None and not (model.reflectance_scale or model.ignores_scale):
+        match = _match_by_wavelength(model, source, max_gap)
+    if record.summary is None and not (record.reflectance_scale or model.ignores_scale):
         raise ValueError(
             f"This model ({model.description}) keeps no record of its training spectra, so a wrong "
             "scale would go unnoticed. Fit it inside skhsi.SpectralModel, or give the value that "
@@ -119,138 +149,167 @@ def match_bands(model: Predictor, source: Source, max_gap: float | None) -> Matc
     return match
 
 
-def _by_wavelength(
-    model: Predictor, declared: Bands, usable: Bands, name: str, max_gap: float | None
-) -> Match:
-    source, target = usable.wavelengths, model.wavelengths
-    assert target is not None
-    if source is None:
+def note_if_shifted(
+    model: Predictor, match: Match, spectra: Floats, name: str, remedy: str
+) -> bool:
+    """Whether spectra of ``match.bands`` differ as a whole from the training set. If so, say so."""
+    features = np.tile(match.for_model(spectra), model.n_blocks)
+    if shifted := model.is_shifted(features, match.observed(spectra)):
+        note(
+            f"As a batch, the spectra of {name} are shifted from the training set. They differ "
+            "from it as a whole, as those of another instrument, site or season do. The "
+            f"predictions may share an error that their stated uncertainty leaves out. {remedy}"
+        )
+    return shifted
+
+
+def _training_spectra(model: Predictor, summary: TrainingSummary) -> Floats:
+    """The model's own training spectra without strange scans, or else simulated ones."""
+    if (kept := model.training_spectra) is None:
+        return summary.simulate(summary.count)[:, : model.n_bands]
+    kept = subsampled(kept, _MAX_TRAINING_SPECTRA)[:, : model.n_bands]
+    return kept[~screen_scans(kept).strange]
+
+
+def _match_by_wavelength(model: Predictor, source: Source, max_gap: float | None) -> Match:
+    record, usable, name = model.record, _usable_bands(model, source), source.name
+    centres, target = usable.wavelengths, record.wavelengths
+    if centres is None:
         raise ValueError(
-            f"The model needs {describe(target, model.unit)}, but {name} does not give its "
+            f"The model needs {describe(target, record.unit)}, but {name} does not give its "
             "wavelengths. Supply them with `wavelengths`."
         )
-    check_comparable(Axis(source, usable.unit), name, Axis(target, model.unit), "the model")
-    for bands in (np.flatnonzero(usable.good), np.arange(len(source))):
-        same = len(bands) == len(target) and np.abs(source[bands] - target).max() <= SAME
+    check_comparable(Axis(centres, usable.unit), name, Axis(target, record.unit), "the model")
+    for bands in (np.flatnonzero(usable.good), np.arange(len(centres))):
+        same = len(bands) == len(target) and np.abs(centres[bands] - target).max() <= SAME
         if same and usable.good[bands].all():
             return Match(bands)
-    own_step = float(np.median(spacing(target)))
-    # An unknown width at the model's own step is most likely the model's own width.
-    finer = usable.fwhm is not None or np.median(spacing(source)) < 0.75 * own_step
-    # A band without a stated width still measures about half a step to each side.
-    width = spacing(source) if usable.fwhm is None else usable.fwhm
-    matrix, covered = band_weights(
-        source,
-        target,
-        target_fwhm=model.fwhm if finer else None,
-        source_fwhm=width,
-        good=usable.good,
+
+    model_step = float(np.median(spacing(target)))
+    # Bands of unknown width at the model's own step most likely have the model's own width, and
+    # then must not be blurred any further.
+    may_be_narrower = usable.fwhm is not None or np.median(spacing(centres)) < 0.75 * model_step
+    # A band of unknown width still measures about half a step to each side.
+    widths = spacing(centres) if usable.fwhm is None else usable.fwhm
+    matrix, covered = weights_between(
+        usable,
+        name,
+        Bands.on(Axis(target, record.unit), len(target)),
+        "the model",
+        target_fwhm=record.fwhm if may_be_narrower else None,
+        source_fwhm=widths,
         max_gap=max_gap,
     )
     like = f"`like={name!r}`" if os.path.exists(name) else "`like`"
     remedy = f"Train on its good bands with {like}."
     if not covered.all():
-        blank = ""
-        if (declared.good & ~usable.good).any():
-            blank = " If a blank band is real, list the bad ones with `bad_bands`."
-        if usable.unit != model.unit:
+        if (source.bands.good & ~usable.good).any():
+            remedy = f"If a blank band is real, list the bad ones with `bad_bands`. {remedy}"
+        if usable.unit != record.unit:
             remedy += f" It has {usable.describe()}; if that unit is wrong, give `unit`."
         raise ValueError(
-            f"{name} lacks good bands at {describe(target, model.unit, ~covered)}, which the model "
-            f"needs.{blank} {remedy}"
+            f"{name} lacks good bands at {describe(target, record.unit, ~covered)}, which the "
+            f"model needs. {remedy}"
         )
-    bands = np.unique(matrix.indices).astype(np.intp)
-    matrix = matrix[:, bands]
-    distance = np.array([np.abs(source[bands] - centre).min() for centre in target])
-    if distance.max() <= SAME and matrix.nnz == len(target):
-        return Match(bands, matrix)
-    step = float(np.median(spacing(source)[bands]))
-    apart, own = _step(source[bands], model.unit), _step(target, model.unit)
-    if step > max(_WIDEST_STEP, 2 * own_step, max_gap or 0) + SAME:
+
+    match = Match.of(matrix, covered)
+    used = centres[match.bands]
+    distance = np.array([np.abs(used - centre).min() for centre in target])
+    if distance.max() <= SAME and matrix.nnz == len(target):  # The matrix only picks bands.
+        return match
+    step = float(np.median(spacing(centres)[match.bands]))
+    step_text, model_step_text = _step_text(used, record.unit), _step_text(target, record.unit)
+    if step > max(_MAX_STEP, 2 * model_step, max_gap or 0) + SAME:
         raise ValueError(
-            f"The bands of {name} are {apart} apart, too coarse for a model fitted at {own}. "
-            f"{remedy}"
+            f"The bands of {name} are {step_text} apart, too coarse for a model fitted at "
+            f"{model_step_text}. {remedy}"
         )
     note(
-        f"Resampled {len(bands)} bands of {name} ({apart} apart) to the model's "
-        f"{len(target)} ({own} apart)."
+        f"Resampled {len(used)} bands of {name} ({step_text} apart) to the model's "
+        f"{len(target)} ({model_step_text} apart)."
     )
-    if step < 1.5 * own_step:
-        return Match(bands, matrix)
-    if model.summary is None:
+    if step < 1.5 * model_step:
+        return match
+    if record.summary is None:
         note(
             "Interpolation cannot restore the detail that this model may rely on, and can bias it. "
             "Fit it inside skhsi.SpectralModel, or on spectra resampled to these bands."
         )
-        return Match(bands, matrix)
-    return Match(bands, matrix, (source[bands], width[bands]))
+        return match
+    return replace(match, coarse=(used, widths[match.bands]))
 
 
-def _step(wavelengths: Floats, unit: str) -> str:
+def _step_text(wavelengths: Floats, unit: str) -> str:
     return amount(float(np.median(spacing(in_unit(wavelengths, unit)))), unit)
 
 
-def _factor(model: Predictor, match: Match, spectra: Floats, source: Source) -> float:
-    trained = None if model.summary is None else model.summary.levels
-    new = Levels.of(match.observed(spectra))._replace(are_bytes=Levels.of(spectra).are_bytes)
-    if not model.ignores_scale:
-        return scale_factor(trained, model.reflectance_scale, new, source)
-    # Any factor gives the same prediction. The novelty score still wants about the right one.
-    return 1.0 if trained is None else _unit_ratio(trained.typical, new.typical)
-
-
-def _unit_ratio(trained: float, new: float) -> float:
-    """The ratio of two levels, as the power of ten that it is near, if there is one."""
-    exponent = float(np.log10(trained / new)) if trained and new else 0.0
-    return 10.0 ** (round(exponent) if abs(exponent - round(exponent)) < 0.3 else exponent)
-
-
-def _usable(model: Predictor, source: Source) -> Bands:
-    """The source's bands, less the blank ones that were not like that in training."""
-    usable, own = source.usable, source.bands.wavelengths
-    blank = np.flatnonzero(source.bands.good & ~usable.good)
-    if own is None or model.wavelengths is None or not len(blank):
-        return usable
-    distance = np.abs(own[blank, None] - model.wavelengths)
-    nearest = distance.argmin(axis=1)
-    within = distance.min(axis=1) <= spacing(model.wavelengths)[nearest] / 2 + SAME
-    good = usable.good.copy()
-    good[blank] = within & _as_in_training(model, source, blank, nearest)
-    return replace(usable, good=good)
-
-
-def _as_in_training(model: Predictor, source: Source, blank: Ints, counterparts: Ints) -> Bools:
-    """Whether constant bands hold a value that their counterparts had in training too."""
-    others = np.abs(source.sample[:, source.usable.good])
-    if model.summary is None or not np.isfinite(others).any():
-        return np.zeros(len(blank), bool)
-    summary, typical = model.summary, model.summary.levels.typical
-    factor = _unit_ratio(typical, float(np.nanmean(others)))
-    value, tolerance = np.fmax.reduce(source.sample[:, blank]) * factor, EQUAL_WITHIN * typical
-    clipped = (np.abs(value) <= tolerance) & summary.clipped[counterparts]
-    return clipped | (np.abs(summary.constant[counterparts] - value) <= tolerance)
-
-
-def _by_count(model: Predictor, source: Source) -> Ints:
-    declared, usable, name = source.bands, source.usable, source.name
-    everything = np.ones(len(declared), bool)
-    if model.band_mask is None:
-        choices = [everything, declared.good, usable.good]
+def _bands_by_count(model: Predictor, source: Source) -> Ints:
+    """The bands to read for a model that does not know its wavelengths."""
+    declared, usable, mask = source.bands, source.usable, model.record.band_mask
+    every_band = np.ones(len(declared), bool)
+    if mask is None:
+        candidates = [every_band, declared.good, usable.good]
     else:
-        choices = [model.band_mask if len(model.band_mask) == len(declared) else everything]
-    chosen = next((mask for mask in choices if model.n_bands in (None, mask.sum())), None)
+        candidates = [mask if len(mask) == len(declared) else every_band]
+    chosen = next((own for own in candidates if model.n_bands in (None, own.sum())), None)
     if chosen is None:
         raise ValueError(
             f"The model takes {model.n_bands} bands and does not know their wavelengths, but "
-            f"{name} has {len(declared)} bands, {declared.good.sum()} of them good. Fit it on a "
-            "data frame whose columns are named by wavelength, or inside skhsi.SpectralModel."
+            f"{source.name} has {len(declared)} bands, {declared.good.sum()} of them good. Fit it "
+            "on a data frame whose columns are named by wavelength, or inside skhsi.SpectralModel."
         )
     bands = np.flatnonzero(chosen)
     blank = np.flatnonzero((declared.good & ~usable.good)[bands])
-    real = _as_in_training(model, source, bands[blank], blank).sum() if len(blank) else 0
-    if (bad := (chosen & ~usable.good).sum() - real) and model.n_bands:
+    n_bad = (chosen & ~usable.good).sum()
+    if len(blank):
+        n_bad -= _were_blank_in_training(model, source, bands[blank], blank).sum()
+    if n_bad and model.n_bands:
         raise ValueError(
-            f"The model takes bands that are blank or marked as bad in {name} ({bad} in all). Fit "
-            "it without them or, if they are real, say so with `bad_bands=[]`."
+            f"The model takes bands that are blank or marked as bad in {source.name} ({n_bad} in "
+            "all). Fit it without them or, if they are real, say so with `bad_bands=[]`."
         )
     return bands
+
+
+def _usable_bands(model: Predictor, source: Source) -> Bands:
+    """The source's bands. A blank one is bad, unless the model saw the same value in training."""
+    usable, centres, target = source.usable, source.bands.wavelengths, model.record.wavelengths
+    blank = np.flatnonzero(source.bands.good & ~usable.good)
+    if centres is None or not len(blank):
+        return usable
+    distance = np.abs(centres[blank, None] - target)
+    nearest = distance.argmin(axis=1)
+    has_counterpart = distance.min(axis=1) <= spacing(target)[nearest] / 2 + SAME
+    good = usable.good.copy()
+    good[blank] = has_counterpart & _were_blank_in_training(model, source, blank, nearest)
+    return replace(usable, good=good)
+
+
+def _were_blank_in_training(
+    model: Predictor, source: Source, blank: Ints, model_bands: Ints
+) -> Bools:
+    """Whether each ``blank`` band of the source has a value that is usual in its model band.
+
+    That holds if the model's band was constant at that value, or if the value is zero and the
+    model's band was clipped at zero in some training spectra.
+    """
+    summary, other_bands = model.record.summary, np.abs(source.sample[:, source.usable.good])
+    if summary is None or not np.isfinite(other_bands).any():
+        return np.zeros(len(blank), bool)
+    factor = level_ratio(summary.levels.typical, float(np.nanmean(other_bands)))
+    values = np.fmax.reduce(source.sample[:, blank]) * factor
+    tolerance = EQUAL_WITHIN * summary.levels.typical
+    clipped = (np.abs(values) <= tolerance) & summary.clipped[model_bands]
+    return clipped | (np.abs(summary.constant[model_bands] - values) <= tolerance)
+
+
+def _scale_factor(model: Predictor, match: Match, spectra: Floats, source: Source) -> float:
+    summary = model.record.summary
+    trained = None if summary is None else summary.levels
+    # Resampling gives fractions, so only the spectra as they were read can show that they are
+    # bytes.
+    new = Levels.of(match.observed(spectra))._replace(are_bytes=Levels.of(spectra).are_bytes)
+    if not model.ignores_scale:
+        return conversion_factor(trained, model.record.reflectance_scale, new, source)
+    # Any factor gives the same prediction, but the novelty score needs about the right one.
+    return 1.0 if trained is None else level_ratio(trained.typical, new.typical)

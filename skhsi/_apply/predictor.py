@@ -1,11 +1,13 @@
-"""One face for any fitted estimator or pipeline: what it expects, and all that it can predict."""
+"""One interface to any fitted estimator or pipeline: what it takes, and what it predicts."""
 
-import inspect
+import hashlib
+import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from itertools import dropwhile
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -15,221 +17,260 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from skhsi._mkl.classifier import LpMKLClassifier
+from skhsi._persistence import load
 from skhsi._spectral.resampling import SAME
 from skhsi._spectral.summary import filled
 from skhsi._spectral.units import NM, unit_of
 from skhsi._spectral_model import (
-    CHANGES_BANDS,
+    BAND_STEPS,
+    ModelRecord,
     axis_in,
-    band_names,
     band_steps,
     declared_spatial,
-    entry_summary,
     takes_float32,
     unwrap,
 )
 from skhsi._training_record import training_spectra
 from skhsi._utils.log import listed, note
 from skhsi._utils.typing import Bools, Floats
-from skhsi._views.covariates import covariates_of
 from skhsi.io import Bands
+from skhsi.io._bands import positive_scale
 from skhsi.preprocessing import SNV, ContinuumRemoval, SavitzkyGolay
 from skhsi.resampling import SpectralResampler
 
-PROBABILITY = "probability_"  # Before the name of a class.
-_RANGE_MARGIN = 0.1  # How far past the training values a value may lie, as a share of them.
+#: The name of a class's probability is this, followed by the class's name.
+PROBABILITY = "probability_"
+# A value is unlike the training set if it lies outside their range by this share of the range.
+_RANGE_MARGIN = 0.1
 
 
 class Prediction(NamedTuple):
-    """``values`` has a column for each of the predictor's names; a class is its position."""
+    """What a model says about some spectra.
+
+    Attributes
+    ----------
+    values : ndarray of shape (n, n_columns)
+        The columns are those of :meth:`Predictor.names`. A class is its position in ``classes``.
+    unlike : ndarray of bool of shape (n,), or None
+        Which spectra are unlike the training set, if the model can tell.
+    """
 
     values: Floats
     unlike: Bools | None
 
 
 class Predictor:
-    """What a fitted model tells about itself. Anything that it does not tell is None.
+    """A fitted model, ready to be applied to a table or an image.
+
+    Parameters
+    ----------
+    model : estimator or path
+    spatial, target_names, model_scale, probabilities : optional
+        As in :func:`skhsi.predict_image`.
 
     Attributes
     ----------
     model, final : estimator
-        The whole, and its last step.
+        The whole model, and its last step.
+    files : list of Path
+        The model's file, if it came from one. No output may replace it.
     description : str
-        The class of each step.
-    training_places, training_samples : dict
-    n_bands : int
-    covariates : dict
-        The columns that it takes beside the spectrum: each one's categories, or None for numbers.
-    wavelengths, fwhm : ndarray of shape (n_bands,)
-    unit : str
-    band_mask : ndarray of bool
-    reflectance_scale : float
-    summary : TrainingSummary
-        Of the spectra or, for a model that was not told of its spatial features, of all features.
-    fingerprints : Fingerprints
-    target_range : ndarray of shape (2, n_tasks)
+        The class name of each step.
+    record : ModelRecord
+        What the model knows about its input and its training set.
+    n_bands : int or None
+    spatial : LocalMeans or None
+    classes : ndarray or None
+        None for a regressor.
     ignores_scale : bool
-        Whether each spectrum is divided by its own size before anything is learned from it.
-    spatial : LocalMeans
-    classes : ndarray
-    class_names, class_colours : dict
+        Whether the model divides each spectrum by its own size before learning from it.
     dtype : type
-        The precision to read a scene in.
-    probabilities : bool
-        Whether a prediction ends with the probability of each class.
+        The precision in which to read a scene.
     """
 
     def __init__(
-        self, model: Any, spatial: Any = None, target_names: Sequence[str] | None = None
+        self,
+        model: Any,
+        *,
+        spatial: Any = None,
+        target_names: Sequence[str] | None = None,
+        model_scale: float | None = None,
+        probabilities: bool = False,
     ) -> None:
+        self.files = [Path(model)] if isinstance(model, str | os.PathLike) else []
+        self.model = model = load(model) if self.files else model
         if not hasattr(model, "predict"):
             raise TypeError(f"A model needs a predict method; got {type(model).__name__}.")
         if isinstance(model, BaseEstimator):
             check_is_fitted(model)
-        self.model = model
-        self._steps, self.final, known = unwrap(model)
-        first = [*self._steps, self.final][0]
-        self.description = ", ".join(type(step).__name__ for step in [*self._steps, self.final])
-        self.training_places = getattr(known, "training_places_", None)
-        self.training_samples = getattr(known, "training_samples_", None)
-        self.fingerprints = getattr(known, "fingerprints_", None)
-        self._source_means = (self.training_samples or {}).get("source_means")
-        self._scene = getattr(known, "scene_summary_", None)
-        self._columns = band_names(known or first) or None
-        self._beside = beside = covariates_of(known or first)
-        names = [(known or first).feature_names_in_[j] for j in beside.positions]
-        self.covariates = dict(zip(names, beside.levels, strict=True))
+        parts, record = unwrap(model), ModelRecord.of(model)
+        self._steps, self.final, self.description = parts.steps, parts.final, parts.description
+        self.gives_std = parts.gives_std
+        self.dtype = np.float32 if takes_float32(parts.first) else np.float64
+        nonlinear = dropwhile(lambda s: isinstance(s, BAND_STEPS | SavitzkyGolay), parts.steps)
+        self.ignores_scale = isinstance(next(nonlinear, None), SNV | ContinuumRemoval)
+
         self.spatial = spatial or declared_spatial(getattr(model, "best_estimator_", model))
         self.n_blocks = 1 if self.spatial is None else self.spatial.n_blocks
         self.halo = 0 if self.spatial is None else self.spatial.halo
-        n_features = getattr(known or first, "n_features_in_", None)
-        if n_features and n_features % self.n_blocks:
-            raise ValueError(
-                f"The model takes {n_features} features, which {self.spatial} cannot give."
-            )
-        self.n_bands = n_features and n_features // self.n_blocks - len(self.covariates)
-        self.wavelengths: Any = getattr(known or first, "wavelengths_", None)
-        self.unit = unit_of(known or first)
-        if self._columns is not None and not hasattr(known or first, "wavelengths_"):
-            self.wavelengths, self.unit = axis_in(list(self._columns[: self.n_bands])) or (None, NM)
-        self.fwhm = _array(getattr(known, "fwhm", None), float)
-        self.band_mask = _array(getattr(known, "band_mask", None), bool)
-        self.reflectance_scale = getattr(known, "reflectance_scale", None)
-        self.class_names = dict(getattr(known, "class_names", None) or {})
-        self.class_colours = dict(getattr(known, "class_colours", None) or {})
-        self.summary = entry_summary(model)
-        self._present: Bools | None = None
-        past_linear = dropwhile(lambda s: isinstance(s, CHANGES_BANDS | SavitzkyGolay), self._steps)
-        self.ignores_scale = isinstance(next(past_linear, None), SNV | ContinuumRemoval)
+        self.n_bands: Any = None
+        if record.n_features:
+            if record.n_features % self.n_blocks:
+                raise ValueError(
+                    f"The model takes {record.n_features} features, which {self.spatial} cannot "
+                    "give."
+                )
+            self.n_bands = record.n_features // self.n_blocks - len(record.covariate_names)
+
+        # A plain estimator that was fitted on a data frame has only its column names to go by.
+        if record.band_columns and not hasattr(parts.entry, "wavelengths_"):
+            wavelengths, unit = axis_in(record.band_columns[: self.n_bands]) or (None, NM)
+            record = replace(record, wavelengths=wavelengths, unit=unit)
+        if target_names is not None:
+            record = replace(record, target_names=target_names)
+        if model_scale is not None:
+            record = replace(record, reflectance_scale=positive_scale(model_scale, "model_scale"))
+        self.record = record
+        # The bands that were not NaN throughout training, once :meth:`for_bands` drops the others.
+        self._measured_bands: Bools | None = None
+
         self.classes = getattr(self.final, "classes_", None)
         if isinstance(self.classes, list):
             raise ValueError("A classifier with several outputs cannot be mapped.")
-        named = getattr(known, "target_names_", getattr(self.final, "target_names_", None))
-        self.target_names = named if target_names is None else target_names
-        self.target_range = getattr(known or self.final, "target_range_", None)
-        self._covariate_range = getattr(known, "covariate_range_", None)
-        last = unwrap(self.final)[1]
-        self.dtype = np.float32 if takes_float32(first) else np.float64
-        self.probabilities = False
-        self._has_std = "return_std" in inspect.signature(last.predict).parameters
-
-    @property
-    def marks_unlike(self) -> bool:
-        return self.summary is not None or hasattr(self.final, "novelty_score")
-
-    @property
-    def training_spectra(self) -> Floats | None:
-        """The training spectra at the model's bands, if its last step keeps them as its support."""
-        if self._steps or self.summary is None:
-            return None
-        return training_spectra(self.final, self.summary)
-
-    def with_probabilities(self, wanted: bool) -> Self:
-        """The model, predicting each class's probability too if that is wanted."""
-        if wanted and (self.classes is None or not hasattr(self.final, "predict_proba")):
+        self.gives_probabilities = self.classes is not None and hasattr(self.final, "predict_proba")
+        if probabilities and not self.gives_probabilities:
             raise ValueError(
                 f"`probabilities=True` needs a classifier that gives them; got {self.description}."
             )
-        model = copy(self)
-        model.probabilities = wanted
-        return model
+        self.probabilities = probabilities
+
+    @property
+    def covariates(self) -> dict[str, list[str] | None]:
+        """The columns that the model takes beside the spectrum, each with its categories if any."""
+        return self.record.covariate_levels
+
+    @property
+    def marks_unlike(self) -> bool:
+        """Whether the model can tell which spectra are unlike its training set."""
+        return self.record.summary is not None or hasattr(self.final, "novelty_score")
+
+    @property
+    def training_spectra(self) -> Floats | None:
+        """The training spectra at the model's bands, if its only step keeps them as its support."""
+        if self._steps or self.record.summary is None:
+            return None
+        return training_spectra(self.final, self.record.summary)
 
     def for_bands(self, bands: Bands) -> Self:
-        """The model for a source with these bands, asking for none that it has no use for.
+        """A predictor that asks a source with these bands only for what the model really uses.
 
-        It starts past any first steps that drop bands, or that resample bands which the source
-        lacks. A source then needs only what those steps leave, and is not blurred twice.
+        It skips any first steps that drop bands, or that resample from bands which the source
+        lacks. The source is then matched to the output of those steps, so it needs no band that
+        they drop, and is not blurred twice. It also skips the bands that were NaN in training.
         """
-        model = self
-        while model._steps and not self.spatial and isinstance(model._steps[0], CHANGES_BANDS):
-            if bands.wavelengths is None or _is_fed_by(model._steps[0], bands):
-                break
-            model = model._past_first_step()
-        if model.summary is None or model.summary.measured.all():
-            return model
-        # The other bands were NaN in training.
-        summary, model = model.summary, copy(model)
-        model._present = present = summary.measured[: model.n_bands]
-        model.summary = replace(summary, measured=np.ones(len(summary.mean), dtype=bool))
-        model.wavelengths, model.fwhm = _at(model.wavelengths, present), _at(model.fwhm, present)
-        mask = np.ones(len(present), bool) if model.band_mask is None else model.band_mask.copy()
-        mask[mask] = present
-        model.band_mask, model.n_bands = mask, int(present.sum())
-        return model
+        predictor = self
+        while (
+            bands.wavelengths is not None
+            and self.spatial is None
+            and band_steps(predictor._steps)
+            and not _resamples_from(predictor._steps[0], bands)
+        ):
+            predictor = predictor._without_first_step()
+        return predictor._without_unmeasured_bands()
 
-    def _past_first_step(self) -> Self:
+    def _without_first_step(self) -> Self:
         step, rest = self._steps[0], copy(self)
-        rest._source_means = rest._scene = None
-        rest._steps, rest.unit = self._steps[1:], unit_of(step)
-        first = [*rest._steps, self.final][0]
-        rest._columns = band_names(first) or None
+        rest._steps = self._steps[1:]
+        following = ModelRecord.of([*rest._steps, self.final][0])
         if isinstance(step, SpectralResampler):
-            rest.wavelengths, rest.fwhm = step.target_, step.fwhm_
+            wavelengths, fwhm = step.target_, step.fwhm_
         else:
-            rest.wavelengths, rest.fwhm = step.wavelengths_[step.kept_], _at(self.fwhm, step.kept_)
-        rest.summary = getattr(step, "output_summary_", None) or entry_summary(first)
-        rest.n_bands = len(rest.wavelengths)
+            wavelengths, fwhm = step.wavelengths_[step.kept_], _at(self.record.fwhm, step.kept_)
+        rest.n_bands = len(wavelengths)
+        rest.record = replace(
+            self.record,
+            band_columns=following.band_columns,
+            wavelengths=wavelengths,
+            fwhm=fwhm,
+            unit=unit_of(step),
+            summary=getattr(step, "output_summary_", None) or following.summary,
+            # These two describe spectra at the bands before the step.
+            source_means=None,
+            scene_summary=None,
+        )
+        return rest
+
+    def _without_unmeasured_bands(self) -> Self:
+        record, summary = self.record, self.record.summary
+        if summary is None or summary.measured.all():
+            return self
+        rest, measured = copy(self), summary.measured[: self.n_bands]
+        mask = np.ones(len(measured), bool) if record.band_mask is None else record.band_mask.copy()
+        mask[mask] = measured
+        rest._measured_bands, rest.n_bands = measured, int(measured.sum())
+        rest.record = replace(
+            record,
+            summary=replace(summary, measured=np.ones(len(summary.mean), dtype=bool)),
+            wavelengths=_at(record.wavelengths, measured),
+            fwhm=_at(record.fwhm, measured),
+            band_mask=mask,
+        )
         return rest
 
     def n_columns(self, n_bands: int) -> int:
-        """The number of values in a prediction, found by making one."""
-        trial = (
-            np.ones((1, n_bands))
-            if self.summary is None
-            else self.summary.mean[None, : self.n_bands]
-        )
+        """The number of values in a prediction. This finds out by predicting for one spectrum."""
+        summary = self.record.summary
+        trial = np.ones((1, n_bands)) if summary is None else summary.mean[None, : self.n_bands]
         return self._values(self.transform(np.tile(trial, self.n_blocks))).shape[1]
 
     def names(self, n_columns: int) -> list[str]:
-        """The name of each column of a prediction's values."""
+        """The name of each column of a prediction.
+
+        For traits those are such as N and N_std. For classes they are class and confidence, and
+        then the probability of each class if that was asked for.
+        """
         if self.classes is not None:
-            each = (f"{PROBABILITY}{self.class_names.get(c, c)}" for c in self.classes.tolist())
-            return ["class", "confidence", *each][:n_columns]
-        count = n_columns // (1 + self._has_std)
-        targets = self.target_names
-        if targets is None:
-            targets = ["y"] if count == 1 else [f"y{number + 1}" for number in range(count)]
-        targets = [targets] if isinstance(targets, str) else list(targets)
-        if len(targets) != count:
-            raise ValueError(f"The model predicts {count} targets, but {len(targets)} are named.")
-        names = [f"{name}{end}" for name in targets for end in ["", "_std"][: 1 + self._has_std]]
+            probabilities = (f"{PROBABILITY}{name}" for name in self.class_labels)
+            return ["class", "confidence", *probabilities][:n_columns]
+        endings = ["", "_std"] if self.gives_std else [""]
+        n_traits, traits = n_columns // len(endings), self.record.target_names
+        if traits is None:
+            traits = ["y"] if n_traits == 1 else [f"y{number + 1}" for number in range(n_traits)]
+        traits = [traits] if isinstance(traits, str) else list(traits)
+        if len(traits) != n_traits:
+            raise ValueError(f"The model predicts {n_traits} targets, but {len(traits)} are named.")
+        names = [f"{trait}{ending}" for trait in traits for ending in endings]
         if len(set(names)) < len(names):
             raise ValueError(
-                f"Two of the outputs {', '.join(names)} have one name. Name the traits anew with "
-                "`target_names`."
+                f"Two of the outputs {', '.join(names)} have the same name. Give the traits other "
+                "names with `target_names`."
             )
         return names
 
     def trait_names(self, n_columns: int) -> list[str]:
-        """Those of :meth:`names` that are no deviations."""
-        return self.names(n_columns)[:: 1 + self._has_std]
+        """The :meth:`names` without those of the standard deviations."""
+        return self.names(n_columns)[self.trait_columns]
+
+    @property
+    def trait_columns(self) -> slice:
+        """The columns of a prediction that hold the traits themselves."""
+        return slice(None, None, 2 if self.gives_std else 1)
+
+    @property
+    def class_labels(self) -> NDArray[Any]:
+        """Each of the ``classes`` by its name if it has one, and otherwise as it is."""
+        assert self.classes is not None
+        names = self.record.class_names
+        return np.array([names.get(c, c) for c in self.classes.tolist()], dtype=object)
 
     def count_negative(self, values: Floats) -> Counter[str]:
-        """How often each trait that was never negative in training is predicted so."""
-        if self.target_range is None:
+        """For each trait that was never negative in training, count its negative predictions."""
+        if self.record.target_range is None:
             return Counter()
-        counts = np.sum(values[:, :: 1 + self._has_std] < 0, axis=0) * (self.target_range[0] >= 0)
-        return +Counter(dict(zip(self.trait_names(values.shape[1]), counts.tolist(), strict=True)))
+        never_negative = self.record.target_range[0] >= 0
+        counts = np.sum(values[:, self.trait_columns] < 0, axis=0) * never_negative
+        pairs = zip(self.trait_names(values.shape[1]), counts.tolist(), strict=True)
+        return Counter({trait: count for trait, count in pairs if count})
 
     def __call__(
         self,
@@ -238,109 +279,124 @@ class Predictor:
         added_variance: Floats | None = None,
         covariates: pd.DataFrame | None = None,
     ) -> Prediction:
-        """Predict from ``features``, and judge the ``observed`` spectra that they came from."""
-        X, unlike = self.transform(features, covariates), None
-        if self._judges_itself:
+        """Predict from ``features``, and test whether the ``observed`` spectra are unusual.
+
+        The two differ if the features include local means, or detail that was restored from the
+        training set. ``added_variance`` is added to the variance of each trait.
+        """
+        record, X, unlike = self.record, self.transform(features, covariates), None
+        if self._uses_own_novelty_score:
             unlike = self.final.novelty_score(X) > 1
-        elif self.summary is not None:
-            unlike = self.summary.is_unlike(self._summarised(features, observed))
+        elif record.summary is not None:
+            unlike = record.summary.is_unlike(self._for_summary(features, observed))
         values = self._values(X)
-        if unlike is not None and self.target_range is not None:
-            unlike |= _far_outside(values[:, :: 1 + self._has_std], *self.target_range)
-        if unlike is not None and covariates is not None and self._covariate_range is not None:
-            numbers = [name for name, levels in self.covariates.items() if levels is None]
-            unlike |= _far_outside(covariates[numbers].to_numpy(float), *self._covariate_range)
+        if unlike is not None and record.target_range is not None:
+            unlike |= _far_outside(values[:, self.trait_columns], *record.target_range)
+        if unlike is not None and covariates is not None and record.covariate_range is not None:
+            numeric = [name for name, levels in self.covariates.items() if levels is None]
+            unlike |= _far_outside(covariates[numeric].to_numpy(float), *record.covariate_range)
         if added_variance is not None:
             values[:, 1::2] = np.sqrt(values[:, 1::2] ** 2 + added_variance)
         return Prediction(values, unlike)
 
     def is_shifted(self, features: Floats, observed: Floats) -> bool:
-        """Whether a batch as a whole differs from the training set."""
-        if self._judges_itself:
-            own, X = entry_summary(self.final), np.asarray(self.transform(features))
-            spectra = covariates_of(self.final).spectra(X).astype(float)
-            return bool(own and own.is_shifted(spectra, training_spectra(self.final, own)))
-        if self.summary is None:
-            return False
-        known = self.training_spectra, self._source_means, self._scene
-        return self.summary.is_shifted(self._summarised(features, observed), *known)
+        """Whether a batch differs as a whole from the training set."""
+        if self._uses_own_novelty_score:
+            last = ModelRecord.of(self.final)
+            if last.summary is None:
+                return False
+            spectra = last.covariates.spectra(np.asarray(self.transform(features))).astype(float)
+            return last.summary.is_shifted(spectra, training_spectra(self.final, last.summary))
+        record = self.record
+        return record.summary is not None and record.summary.is_shifted(
+            self._for_summary(features, observed),
+            self.training_spectra,
+            record.source_means,
+            record.scene_summary,
+        )
 
-    def _summarised(self, features: Floats, observed: Floats) -> Floats:
-        """Whichever of the two the summary describes."""
-        covers_all = self.summary and self.summary.n_bands > observed.shape[1]
-        return features if covers_all else observed
+    def _for_summary(self, features: Floats, observed: Floats) -> Floats:
+        """The observed spectra, unless the summary describes the spatial features too."""
+        summary = self.record.summary
+        return features if summary and summary.n_bands > observed.shape[1] else observed
 
     @property
-    def _judges_itself(self) -> bool:
-        """A model that ignores brightness is the better judge of what is new to it."""
-        return hasattr(self.final, "novelty_score") and (self.ignores_scale or self.summary is None)
+    def _uses_own_novelty_score(self) -> bool:
+        """Whether the last step, and not the summary of the raw spectra, says what is unusual.
 
-    def labels(self, values: Floats) -> NDArray[Any]:
-        """The predicted classes, by name if they have one."""
-        assert self.classes is not None
-        classes = self.classes[values[:, 0].astype(int)].tolist()
-        return np.array([self.class_names.get(c, c) for c in classes], dtype=object)
+        If the model ignores brightness, a brighter spectrum is not unusual to it.
+        """
+        summary_is_unsuitable = self.ignores_scale or self.record.summary is None
+        return summary_is_unsuitable and hasattr(self.final, "novelty_score")
 
     def added_variance(self, spectra: Floats, errors: Floats) -> Floats | None:
-        """What such errors in these spectra add to each trait's variance, if there is one."""
-        if self.classes is not None or not self._has_std:
+        """How much these errors in the spectra add to each trait's variance.
+
+        By the law of total variance, that is the mean squared change in the prediction plus the
+        mean change in the model's own variance. It is None if the model gives no variance.
+        """
+        if self.classes is not None or not self.gives_std:
             return None
-        given, true = (
+        before, after = (
             self._values(self.transform(np.tile(X, self.n_blocks)))
             for X in (spectra, spectra + errors)
         )
-        # The law of total variance, less the part that the model reports by itself.
-        moved, wider = (true[:, ::2] - given[:, ::2]) ** 2, true[:, 1::2] ** 2 - given[:, 1::2] ** 2
-        return np.maximum(np.mean(moved + wider, axis=0), 0)
+        squared_change = (after[:, ::2] - before[:, ::2]) ** 2
+        change_in_variance = after[:, 1::2] ** 2 - before[:, 1::2] ** 2
+        return np.maximum(np.mean(squared_change + change_in_variance, axis=0), 0)
 
     def transform(self, features: Floats, covariates: pd.DataFrame | None = None) -> Any:
-        """The features as the last estimator takes them. Covariates not given are typical ones."""
-        X: Any = self._with_gaps(features)
-        if self._columns is not None:
-            X = pd.DataFrame(X, columns=self._columns, copy=False)
-        beside = self._beside
-        for j, mean, (name, levels) in zip(
-            beside.positions, beside.means, self.covariates.items(), strict=True
+        """The input of the last step. Without ``covariates``, each gets a typical value."""
+        X: Any = self._with_unmeasured_bands(features)
+        if self.record.band_columns is not None:
+            X = pd.DataFrame(X, columns=self.record.band_columns, copy=False)
+        coding = self.record.covariates
+        for position, mean, (name, levels) in zip(
+            coding.positions, coding.means, self.covariates.items(), strict=True
         ):
             typical = levels[0] if levels else mean
-            X.insert(j, name, typical if covariates is None else covariates[name].to_numpy())
+            X.insert(position, name, typical if covariates is None else covariates[name].to_numpy())
         for step in self._steps:
             X = step.transform(X)
         return X
 
     def after_band_steps(self, spectra: Floats) -> Floats:
-        """The measured bands that are left after any first steps that drop or resample bands."""
-        spectra = self._with_gaps(spectra)
+        """The spectra after any first steps that drop or resample bands, without empty bands."""
+        spectra = self._with_unmeasured_bands(spectra)
         for step in band_steps(self._steps):
             spectra = step._at_new_bands(spectra)
         return filled(spectra)[0]
 
-    def _with_gaps(self, features: Floats) -> Floats:
-        """The features, with NaN in the bands that were NaN in training."""
-        if self._present is None:
+    def _with_unmeasured_bands(self, features: Floats) -> Floats:
+        """Put back the bands that were NaN in training, as NaN."""
+        if self._measured_bands is None:
             return features
-        X = np.full((len(features), len(self._present) * self.n_blocks), np.nan, features.dtype)
-        X[:, np.tile(self._present, self.n_blocks)] = features
+        measured = np.tile(self._measured_bands, self.n_blocks)
+        X = np.full((len(features), len(measured)), np.nan, features.dtype)
+        X[:, measured] = features
         return X
 
     def _values(self, X: Any) -> Floats:
         if self.classes is not None:
-            return self._classify(X, self.classes)
-        parts = self.final.predict(X, return_std=True) if self._has_std else [self.final.predict(X)]
-        columns = [np.asarray(part, np.float64).reshape(X.shape[0], -1) for part in parts]
-        return np.stack(np.broadcast_arrays(*columns), axis=2).reshape(X.shape[0], -1)
+            return self._class_values(X, self.classes)
+        n_rows, predict = X.shape[0], self.final.predict
+        parts = predict(X, return_std=True) if self.gives_std else [predict(X)]
+        tables = [np.asarray(part, np.float64).reshape(n_rows, -1) for part in parts]
+        # Interleave them, so that each trait is followed by its standard deviation.
+        return np.stack(np.broadcast_arrays(*tables), axis=2).reshape(n_rows, -1)
 
-    def _classify(self, X: Any, classes: NDArray[Any]) -> Floats:
-        chances = self.final.predict_proba(X) if hasattr(self.final, "predict_proba") else None
-        if isinstance(self.final, LpMKLClassifier) and chances is not None:
-            position = chances.argmax(axis=1)  # Its largest is always the predicted class.
+    def _class_values(self, X: Any, classes: NDArray[Any]) -> Floats:
+        probabilities = self.final.predict_proba(X) if self.gives_probabilities else None
+        if isinstance(self.final, LpMKLClassifier) and probabilities is not None:
+            # This saves a second pass. Others, such as SVC, may not predict their likeliest class.
+            position = probabilities.argmax(axis=1)
         else:
             order = np.argsort(classes)
             position = order[np.searchsorted(classes[order], np.ravel(self.final.predict(X)))]
-        if chances is None:
+        if probabilities is None:
             return position[:, None].astype(np.float64)
-        columns = [position, np.asarray(chances)[np.arange(len(position)), position]]
-        return np.column_stack([*columns, chances] if self.probabilities else columns)
+        columns = [position, np.asarray(probabilities)[np.arange(len(position)), position]]
+        return np.column_stack([*columns, probabilities] if self.probabilities else columns)
 
 
 def note_negative(counts: Mapping[str, int], total: str) -> None:
@@ -353,22 +409,26 @@ def note_negative(counts: Mapping[str, int], total: str) -> None:
         )
 
 
+def checksum(path: Path) -> str:
+    """A file's SHA-256, which distinguishes a model from a later one of the same name."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def _far_outside(values: Floats, low: Floats, high: Floats) -> Bools:
-    rounding = 1e-9 * np.abs(high)  # A constant trait has no range.
+    """Which rows have a value that lies well outside its column's range."""
+    rounding = 1e-9 * np.abs(high)  # A constant trait has a range of zero.
     margin = np.maximum(_RANGE_MARGIN * (high - low), rounding)
     return np.sum((values < low - margin) | (values > high + margin), axis=1) > 0
 
 
-def _is_fed_by(step: Any, bands: Bands) -> bool:
-    """Whether a step is a resampler whose input bands are all among these."""
-    held = _at(bands.wavelengths, bands.good)
-    resamples = isinstance(step, SpectralResampler)
-    return resamples and all(np.abs(held - centre).min() <= SAME for centre in step.wavelengths_)
+def _resamples_from(step: Any, bands: Bands) -> bool:
+    """Whether a step is a resampler whose input bands are all among these good bands."""
+    if not isinstance(step, SpectralResampler):
+        return False
+    available = _at(bands.wavelengths, bands.good)
+    return all(np.abs(available - centre).min() <= SAME for centre in step.wavelengths_)
 
 
 def _at(values: Any, kept: Bools) -> Any:
     return None if values is None else values[kept]
-
-
-def _array(values: Any, dtype: type) -> Any:
-    return None if values is None else np.asarray(values, dtype)

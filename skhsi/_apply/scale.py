@@ -1,24 +1,70 @@
-"""The scale check: whether new spectra are on the scale of a model's training spectra.
+"""Whether a source of spectra is on the same reflectance scale as a model's training spectra.
 
-A scale is the value of a perfect reflector. One that nothing declares is inferred only if no other
-usual scale explains the values as well.
+A scale is the value of a perfect reflector: 1 for fractions, 100 for percent, 255 for bytes. If
+nothing declares a scale, it is inferred only if no other usual scale explains the values as well.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
-from skhsi._apply.source import Source
 from skhsi._spectral.summary import MOST_REFLECTANCE, TOLERANCE, Levels
 from skhsi._utils.log import note
+from skhsi._utils.typing import Floats
+from skhsi.io import Bands, Scene, SpectralTable
+from skhsi.io._values import without_blank_bands
 
+# If both sides declare a plausible scale, their brightness may differ by up to this factor.
 _DECLARED_TOLERANCE = 20.0
-_BYTES_PER_PERCENT = 2.55  # The one pair of usual scales that lies well within the tolerance.
-_HIGH_PERCENT = 65.0  # Few typical spectra peak above this.
+# Percent and bytes are the one pair of usual scales whose ratio lies well within the tolerance.
+_BYTES_PER_PERCENT = 2.55
+_HIGH_PERCENT = 65.0  # Few typical spectra peak above this reflectance.
+
+# The two ways in which a comparison can fail. Each completes the sentence "The scales ...".
+_DISAGREE = "disagree"
+_AMBIGUOUS = "could be read in two ways, such as percent and 0 to 255"
+# The scales of the source and of the model, or else one of those two failures.
+_Scales = tuple[float, float] | str
 
 
-def scale_factor(
+class Source(NamedTuple):
+    """What is known about a table, an image or a cube before a model is applied to it.
+
+    Attributes
+    ----------
+    name : str
+    bands : Bands
+        As the file and the user declare them.
+    sample : ndarray of shape (n, len(bands))
+        Some of the spectra that hold data.
+    stored_scale : float
+        What the numbers in the file were divided by when they were read.
+    has_covariates : bool
+        Whether the covariates that the model takes come with the spectra.
+    """
+
+    name: str
+    bands: Bands
+    sample: Floats
+    stored_scale: float = 1.0
+    has_covariates: bool = False
+
+    @classmethod
+    def of(cls, data: Scene | SpectralTable) -> "Source":
+        if isinstance(data, Scene):
+            return cls(str(data.path), data.bands, data.sample, data.encoding.stored_scale)
+        return cls(str(data.path), data.bands, data.sample, has_covariates=True)
+
+    @property
+    def usable(self) -> Bands:
+        """The bands, with those that are blank in the sample marked as bad."""
+        return without_blank_bands(self.bands, self.sample)
+
+
+def conversion_factor(
     trained: Levels | None, trained_scale: float | None, new: Levels, source: Source
 ) -> float:
-    """What to multiply the source's spectra by, if that is clear. Otherwise an error."""
+    """The factor that brings a source's spectra to a model's scale. If it is unclear, an error."""
     scales = _scales(trained, trained_scale, new, source)
     if isinstance(scales, str):
         fitted = f"values of {trained}" if trained else f"a scale of {trained_scale:g}"
@@ -29,88 +75,105 @@ def scale_factor(
             "`scale` (such as 1, 100, 255 or 10000), and in the training data with `model_scale`."
         )
     guessed = "as the training values suggest. If they are on another scale, give `model_scale`"
-    return _converted(scales, source.name, "the model's scale" if trained_scale else guessed)
+    return _noted_factor(*scales, source.name, "the model's scale" if trained_scale else guessed)
 
 
 def common_scale(first: Source, other: Source) -> float:
-    """What to multiply the other table's spectra by to train on both, if that is clear."""
-    ours, theirs = Levels.of(first.sample), Levels.of(other.sample)
-    scales = _scales(ours, first.bands.reflectance_scale, theirs, other)
+    """The factor that brings another training file to the first one's scale, or an error."""
+    first_levels, other_levels = Levels.of(first.sample), Levels.of(other.sample)
+    scales = _scales(first_levels, first.bands.reflectance_scale, other_levels, other)
     if isinstance(scales, str):
         raise ValueError(
-            f"The scales {scales}: {first.name} has values of {ours}, and {other.name} of "
-            f"{theirs}. Save both on one scale."
+            f"The scales {scales}: {first.name} has values of {first_levels}, and {other.name} of "
+            f"{other_levels}. Save both on one scale."
         )
-    return _converted(scales, other.name, f"that of {first.name}")
+    return _noted_factor(*scales, other.name, f"that of {first.name}")
 
 
-def _converted(scales: tuple[float, float], name: str, whose: str) -> float:
-    if not np.isclose(*scales):
-        old, to = ({1.0: "a fraction", 100.0: "percent"}.get(s, f"0 to {s:g}") for s in scales)
-        note(f"Converted the reflectance of {name} from {old} to {to}, {whose}.")
-    return scales[1] / scales[0]
+def level_ratio(trained: float, new: float) -> float:
+    """The ratio of two typical values, rounded to a power of ten if within a factor of 2 of one."""
+    exponent = float(np.log10(trained / new)) if trained and new else 0.0
+    return 10.0 ** (round(exponent) if abs(exponent - round(exponent)) < 0.3 else exponent)
 
 
-_DISAGREE = "disagree"
-_AMBIGUOUS = "could be read in two ways, such as percent and 0 to 255"
-_Scales = tuple[float, float] | str
+def _noted_factor(old: float, new: float, name: str, reason: str) -> float:
+    def in_words(scale: float) -> str:
+        return {1.0: "a fraction", 100.0: "percent"}.get(scale, f"0 to {scale:g}")
+
+    if not np.isclose(old, new):
+        note(
+            f"Converted the reflectance of {name} from {in_words(old)} to {in_words(new)}, "
+            f"{reason}."
+        )
+    return new / old
 
 
 def _scales(
     trained: Levels | None, trained_scale: float | None, new: Levels, source: Source
 ) -> _Scales:
-    """The scale of the source and that of the model, or what is wrong with them."""
+    """Work out both scales from whichever is declared, and from the levels of the values."""
     new_scale = source.bands.reflectance_scale
     if trained is None:
         assert trained_scale
-        return _by_statement(trained_scale, new, source)
+        return _without_training_levels(trained_scale, new, source)
     if trained_scale and new_scale:
-        # A scale that gives no reflectance is itself in doubt: a gain may lead to percent.
+        # A scale that leads to an impossible reflectance is doubtful: a gain may give percent.
         brightest = max(new.typical / new_scale, trained.typical / trained_scale)
         tolerance = _DECLARED_TOLERANCE if brightest <= MOST_REFLECTANCE else TOLERANCE
         compatible = trained.compatible(new, trained_scale / new_scale, tolerance)
         return (new_scale, trained_scale) if compatible else _DISAGREE
     if new_scale and new.typical / new_scale <= MOST_REFLECTANCE:
-        return _inferred_for_model(trained, new, new_scale, new_scale * source.stored_scale)
+        return _infer_model_scale(trained, new, new_scale, new_scale * source.stored_scale)
     if trained.compatible(new, 1):
-        return _AMBIGUOUS if _one_may_be_bytes(trained, new) else (1, 1)
+        return _AMBIGUOUS if _may_be_percent_and_bytes(trained, new) else (1, 1)
     if trained_scale and new.could_be_percent and trained.compatible(new, trained_scale / 100):
-        doubtful = trained.prefers(new, trained_scale / 255, trained_scale / 100)
-        return _AMBIGUOUS if doubtful or new.could_be_bytes else (100, trained_scale)
+        bytes_fit_better = trained.prefers(new, trained_scale / 255, trained_scale / 100)
+        return _AMBIGUOUS if bytes_fit_better or new.could_be_bytes else (100, trained_scale)
     return _DISAGREE
 
 
-def _by_statement(scale: float, new: Levels, source: Source) -> _Scales:
-    """For a model of which only the scale is known."""
+def _without_training_levels(model_scale: float, new: Levels, source: Source) -> _Scales:
+    """The scales for a model that has a stated scale, but no record of its training values."""
     if declared := source.bands.reflectance_scale:
-        in_doubt = source.stored_scale != 1 and new.typical / declared > MOST_REFLECTANCE
-        return _DISAGREE if in_doubt else (declared, scale)
-    if not MOST_REFLECTANCE / 100 < new.bright / scale <= MOST_REFLECTANCE:
+        impossible = source.stored_scale != 1 and new.typical / declared > MOST_REFLECTANCE
+        return _DISAGREE if impossible else (declared, model_scale)
+    if not MOST_REFLECTANCE / 100 < new.bright / model_scale <= MOST_REFLECTANCE:
         return _DISAGREE
-    return _AMBIGUOUS if scale == (100 if new.could_be_bytes else 255) else (1, 1)
+    confusable_scale = 100 if new.could_be_bytes else 255
+    return _AMBIGUOUS if model_scale == confusable_scale else (1, 1)
 
 
-def _inferred_for_model(trained: Levels, new: Levels, scale: float, stored: float) -> _Scales:
-    """The model's spectra are fractions, percent, or counts as the source stores them."""
+def _infer_model_scale(trained: Levels, new: Levels, scale: float, stored: float) -> _Scales:
+    """The scales if only the source declares one.
+
+    The training spectra are then fractions, percent, or counts on the source's ``stored`` scale.
+    """
     guess = 1.0 if trained.typical <= MOST_REFLECTANCE else stored
     if trained.could_be_percent:
-        as_bytes = trained.prefers(new, 255 / scale, 100 / scale)
-        if not (trained.could_be_bytes or (as_bytes and trained.peak > _HIGH_PERCENT)):
+        bytes_fit_better = trained.prefers(new, 255 / scale, 100 / scale)
+        too_high_for_percent = bytes_fit_better and trained.peak > _HIGH_PERCENT
+        if not (trained.could_be_bytes or too_high_for_percent):
             guess = 100.0
-        elif not (as_bytes and np.isclose(stored, 255)):
+        elif not (bytes_fit_better and np.isclose(stored, 255)):
             return _AMBIGUOUS
     return (scale, guess) if trained.compatible(new, guess / scale) else _DISAGREE
 
 
-def _one_may_be_bytes(trained: Levels, new: Levels) -> bool:
-    """Whether, of what looks like one scale, one side may be percent and one 0 to 255."""
+def _may_be_percent_and_bytes(trained: Levels, new: Levels) -> bool:
+    """Whether, of values that seem to share a scale, some may be percent and the others bytes."""
     if new.are_bytes and trained.are_bytes is not False:
         return False
     if new.are_bytes and trained.could_be_percent and not trained.could_be_bytes:
         return True
     if trained.could_be_percent and trained.prefers(new, 1 / _BYTES_PER_PERCENT, 1):
-        fits = trained.dark / 1.1 <= new.typical / _BYTES_PER_PERCENT <= trained.bright * 1.1
+        # The new values fit better as bytes than as percent.
+        in_percent = new.typical / _BYTES_PER_PERCENT
+        within_training = trained.dark / 1.1 <= in_percent <= trained.bright * 1.1
         too_bright = new.typical > trained.bright and new.peak > _HIGH_PERCENT
-        return new.could_be_bytes or trained.are_bytes or (fits and too_bright)
-    as_bytes = trained.peak <= 255 and trained.could_be_bytes and new.could_be_percent
-    return as_bytes and trained.prefers(new, _BYTES_PER_PERCENT, 1)
+        return new.could_be_bytes or trained.are_bytes or (within_training and too_bright)
+    training_may_be_bytes = trained.peak <= 255 and trained.could_be_bytes
+    return (
+        training_may_be_bytes
+        and new.could_be_percent
+        and trained.prefers(new, _BYTES_PER_PERCENT, 1)
+    )

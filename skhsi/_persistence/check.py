@@ -1,6 +1,5 @@
 """A few stored answers, by which a loaded model proves that it is the one that was saved."""
 
-import inspect
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,10 +11,9 @@ from sklearn import config_context
 from sklearn.compose import ColumnTransformer
 
 from skhsi._spectral.summary import TrainingSummary
-from skhsi._spectral_model import entry, entry_summary, unwrap
+from skhsi._spectral_model import ModelRecord, unwrap
 from skhsi._utils.sampling import subsampled
 from skhsi._utils.typing import Floats
-from skhsi._views.covariates import covariates_of
 
 _METHODS = ("decision_function", "predict_proba", "predict", "transform", "novelty_score")
 _STD = "std"
@@ -31,7 +29,8 @@ def make_check(model: Any, parts: Sequence[Any]) -> tuple[Any, ...] | None:
     """
     if not hasattr(model, "n_features_in_"):
         return None
-    covariates, summary = covariates_of(entry(model)), entry_summary(model)
+    record = ModelRecord.of(model)
+    covariates, summary = record.covariates, record.summary
     arrays = [part for part in parts if isinstance(part, np.ndarray)]
     rows, answers = _rows(model.n_features_in_ - len(covariates.positions), summary, arrays), {}
     before = np.array(covariates.positions, dtype=int) - np.arange(len(covariates.positions))
@@ -39,8 +38,7 @@ def make_check(model: Any, parts: Sequence[Any]) -> tuple[Any, ...] | None:
     categories = _categories(parts, model.n_features_in_)
     X = _as_input(model, rows, categories)
     methods = [method for method in _METHODS if hasattr(model, method)]
-    predict = getattr(unwrap(unwrap(model)[1])[1], "predict", None)
-    if predict and "return_std" in inspect.signature(predict).parameters:
+    if unwrap(model).gives_std:
         methods.append(_STD)
     for method in methods:
         with suppress(ValueError):  # A step rejects made-up spectra, or the answer is text.

@@ -18,7 +18,7 @@ from skhsi._spectral.noise import low_noise_bands
 from skhsi._spectral.novelty import Novelty
 from skhsi._spectral.summary import TrainingSummary, filled
 from skhsi._spectral.suspects import screen_scans
-from skhsi._spectral_model import band_steps, entry, fingerprints_of, unwrap
+from skhsi._spectral_model import band_steps, fingerprints_of, unwrap
 from skhsi._training_record import at_rows, sample_record, support_labels
 from skhsi._utils.typing import Floats
 
@@ -80,7 +80,7 @@ class Migration:
 
     def finish(self, model: Any) -> None:
         """Summarise the output of the first steps, if they drop or resample bands."""
-        if (summary := self._summaries.get(id(entry(model)))) is None:
+        if (summary := self._summaries.get(id(unwrap(model).entry))) is None:
             return
         steps, final, _ = unwrap(model)
         for step in band_steps([*steps, final]):
@@ -128,7 +128,8 @@ def _record(old: State, estimator: Any) -> State:
         record["source_means"] = np.array(means)
     if len(X) < len(old["ids"]):
         return record
-    # The peers learn from what the model learned from: without the scans and values it left out.
+    # The baselines learn from what the model learned from: without the scans and values it left
+    # out.
     used = np.ones(len(X), dtype=bool)
     y = {name: values.copy() for name, values in y.items()} if isinstance(y, dict) else y
     for row, kind, _, left_out, trait, *_ in getattr(estimator, "_suspects", []):

@@ -17,3 +17,8 @@ def spelled_as(name: Any, known: Iterable[str]) -> Any:
     """The known name that this one means, or else itself."""
     alike = [own for own in known if plain(own) == plain(name)]
     return alike[0] if len(alike) == 1 else name
+
+
+def as_list(names: str | Iterable[str]) -> list[str]:
+    """One name or several, as a list."""
+    return [names] if isinstance(names, str) else list(names)

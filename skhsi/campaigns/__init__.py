@@ -7,15 +7,15 @@ cross-validated by :func:`evaluate` without splitting a sample, a plot or a site
 from skhsi._utils.extras import needing
 
 with needing("files"):
-    from skhsi.campaigns._evaluation.cross_validation import evaluate
-    from skhsi.campaigns._evaluation.map_check import check_map
-    from skhsi.campaigns._evaluation.map_sample import sample_map
-    from skhsi.campaigns._evaluation.model_check import check_model
-    from skhsi.campaigns._evaluation.scores import Evaluation
+    from skhsi.campaigns._cross_validation import evaluate
+    from skhsi.campaigns._map_check import check_map
+    from skhsi.campaigns._maps import sample_map
+    from skhsi.campaigns._model_check import check_model
+    from skhsi.campaigns._scenes import from_scene
+    from skhsi.campaigns._scores import Evaluation
     from skhsi.campaigns._suggestion import suggest
-    from skhsi.campaigns._training.samples import TrainingSet
-    from skhsi.campaigns._training.scenes import from_scene
-    from skhsi.campaigns._training.tables import from_table
+    from skhsi.campaigns._tables import from_table
+    from skhsi.campaigns._training_set import TrainingSet
 
 __all__ = [
     "Evaluation",

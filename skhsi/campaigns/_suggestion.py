@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skhsi._apply.matched_table import MatchedTable
-from skhsi._apply.models import predictor_for
-from skhsi._apply.table import beside
+from skhsi._apply.predictor import Predictor
+from skhsi._apply.table import MatchedTable, with_predictions
 from skhsi._gp.regressor import MultitaskGPRegressor
 from skhsi._utils.log import how_many, listed, note
 from skhsi._utils.outputs import PathLike
@@ -32,7 +31,7 @@ def suggest(
     """List the samples whose measurement should most improve a trait's predictions for the rest.
 
     Each pick allows for the earlier ones, and for other traits known on the same sample. A sample
-    that has the trait is never listed, nor one whose spectrum an exact model learned it from.
+    is never listed if its trait is known, or if an exact model was trained on it for that trait.
 
     Parameters
     ----------
@@ -52,7 +51,7 @@ def suggest(
         ``rank``, the place in the file, its other columns, and the trait's prediction with its
         standard deviation. The most useful sample comes first.
     """
-    predictor, _ = predictor_for(model, None, None, None)
+    predictor = Predictor(model)
     gp = predictor.final
     if not isinstance(gp, MultitaskGPRegressor):
         raise ValueError(f"Suggestions need a MultitaskGPRegressor; got {predictor.description}.")
@@ -63,7 +62,7 @@ def suggest(
     known = _known(join, names)
     matched = MatchedTable(predictor, table, join)
     table, match = matched.table, matched.match
-    rows = np.flatnonzero(matched.whole & np.isnan(known[:, task]))
+    rows = np.flatnonzero(matched.complete & np.isnan(known[:, task]))
     if len(rows) and gp.n_inducing_ is None:
         rows = rows[~gp.was_trained_on(matched.inputs(rows), task)]
     elif len(rows):
@@ -83,12 +82,16 @@ def suggest(
     columns = table.columns.iloc[rows[picks]]
     added = {"rank": np.arange(1, len(picks) + 1), str(columns.index.name): columns.index}
     added |= {names[task]: mean, f"{names[task]}_std": std}
-    result = beside(columns.loc[:, (columns != "").any()], pd.DataFrame(added, columns.index))
-    order = np.arange(result.shape[1])
-    return result.iloc[:, [*order[-4:-2], *order[:-4], *order[-2:]]]
+    result = with_predictions(
+        columns.loc[:, (columns != "").any()], pd.DataFrame(added, columns.index)
+    )
+    # Move the rank and the place in the file before the table's own columns.
+    *own, rank, place, mean_column, std_column = range(result.shape[1])
+    return result.iloc[:, [rank, place, *own, mean_column, std_column]]
 
 
 def _task(names: list[str], target: str | None) -> int:
+    """The position of the target among the model's traits."""
     if target in names:
         return names.index(target)
     found = [i for i, name in enumerate(names) if target is None or plain(name) == plain(target)]
@@ -98,6 +101,7 @@ def _task(names: list[str], target: str | None) -> int:
 
 
 def _known(join: Join, names: list[str]) -> Floats:
+    """The lab values that each sample already has, of shape (n_samples, n_traits), or NaN."""
     known = pd.DataFrame(np.nan, range(join.owner.max() + 1), names)
     if given := join.measured(names):
         known[given] = join.targets(given, classes=False).values

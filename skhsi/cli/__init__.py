@@ -10,7 +10,6 @@ from importlib import import_module
 
 from skhsi._utils.extras import needing
 from skhsi._utils.log import note
-from skhsi.cli._messages import notes_with_flags, with_flags
 
 __all__ = ["main"]
 
@@ -24,10 +23,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
             for library in ("openpyxl", "pandas", "rasterio", "tqdm"):
                 import_module(library)
             from skhsi.cli._commands import skhsi
+            from skhsi.cli._options import notes_with_flags, with_flags
     except ImportError as error:
         return _fail(str(error))
     line = shlex.join(["skhsi", *(sys.argv[1:] if arguments is None else arguments)])
-    # As an exception, so that partial outputs are removed on the way out.
+    # Turn SIGTERM into an exception, so that partial outputs are removed on the way out.
     previous = signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     try:
         with warnings.catch_warnings(), notes_with_flags():

@@ -8,17 +8,16 @@ from typing import Any
 import click
 
 from skhsi import campaigns
-from skhsi._apply.flight_lines import predict_images
-from skhsi._apply.image import predict_image
+from skhsi._apply.image import predict_image, predict_images
 from skhsi._apply.table import predict_table
 from skhsi._persistence import save
 from skhsi._persistence.archive import is_model_file
 from skhsi._utils.log import how_many, kept_notes
 from skhsi._utils.outputs import check_output, check_replaceable
 from skhsi.campaigns import Evaluation
-from skhsi.campaigns._evaluation.maps import Maps, model_of
-from skhsi.campaigns._training.suspects import suspects_text
-from skhsi.cli import _describe
+from skhsi.campaigns._maps import Maps, model_of
+from skhsi.campaigns._training_set import suspects_text
+from skhsi.cli._inputs import join_arguments, one_table, read_given_plots, read_labels, training_set
 from skhsi.cli._options import (
     DATA,
     FILE,
@@ -35,14 +34,21 @@ from skhsi.cli._options import (
     option_files,
     overwrite_option,
     plot_options,
-    reading,
+    reader_options,
     refuse,
     result_options,
     seed_option,
     training_options,
 )
-from skhsi.cli._results import check_results, result_paths, write_results
-from skhsi.cli._training_data import joining, labels, one_table, plots, training_set
+from skhsi.cli._outputs import (
+    check_results,
+    file_facts,
+    maps_summary,
+    model_facts,
+    plot_facts,
+    result_paths,
+    write_results,
+)
 from skhsi.io import is_table, read_plots, read_table, write_table
 from skhsi.io._kinds import is_plots
 from skhsi.io._tables.reader import table_sources
@@ -102,7 +108,7 @@ def fit(output: Path, overwrite: bool, **options: Any) -> None:
             verbose=options["verbose"],
         )
     save(model, output, overwrite=overwrite)
-    _print(_describe.model(model))
+    _print(model_facts(model))
     if len(suspects := training.suspects(model)):
         click.echo(f"\n{suspects_text(suspects)}\n")
     click.echo(f"Wrote {output}.")
@@ -182,10 +188,10 @@ def _check_model(model: Path, scans: tuple[Path, ...], options: dict[str, Any]) 
     of_maps = "labels", "model", "crs", "layer", "xy", "unlabelled", "min_cover", "stratified"
     refuse("a model and a table", given(options, *of_maps))
     paths, source = result_paths(options), one_table(scans)
-    table = read_table(source, **reading(source, options))
+    table = read_table(source, **reader_options(source, options))
     inputs = [model, *table.files, *filter(None, [options["traits"]])]
     check_results(paths, inputs, options["overwrite"])
-    arguments = joining(options, table.path) | given(options, "model_scale", "max_gap")
+    arguments = join_arguments(options, table.path) | given(options, "model_scale", "max_gap")
     return campaigns.check_model(model, table, options["targets"], **arguments)
 
 
@@ -194,10 +200,10 @@ def _check_maps(maps: list[Path], options: dict[str, Any]) -> Evaluation:
     refuse("a map", given(options, "model_scale", "max_gap", *of_spectra))
     paths = result_paths(options)
     with Maps(maps) as opened:
-        known, model = labels(options), options["model"] or model_of(Path(opened.names[0]))
+        known, model = read_labels(options), options["model"] or model_of(Path(opened.names[0]))
     inputs = [*opened.files, *known.files, *filter(None, [model, options["traits"]])]
     check_results(paths, inputs, options["overwrite"])
-    arguments = joining(options, known.path) | given(options, "stratified", "min_cover")
+    arguments = join_arguments(options, known.path) | given(options, "stratified", "min_cover")
     return campaigns.check_map(maps, known, options["targets"], model=model, **arguments)
 
 
@@ -252,12 +258,16 @@ def suggest(
       skhsi suggest traits.skhsi scans.csv --id sample --traits lab.xlsx --target N -n 20
     """
     source = one_table(scans)
-    table = read_table(source, **reading(source, options))
+    table = read_table(source, **reader_options(source, options))
     if output:
         inputs = [model, *table.files, *filter(None, [options["traits"]]), *option_files()]
         check_table_output(output, inputs, overwrite)
     rows = campaigns.suggest(
-        model, table, options["count"], target=options["target"], **joining(options, table.path)
+        model,
+        table,
+        options["count"],
+        target=options["target"],
+        **join_arguments(options, table.path),
     )
     click.echo(rows.to_string(index=False, float_format="{:.4g}".format))
     if output:
@@ -273,7 +283,7 @@ def suggest(
 )  # fmt: skip
 @overwrite_option
 @click.option(
-    "--bbox", "--bounds", type=float, nargs=4, metavar="XMIN YMIN XMAX YMAX",
+    "--bbox", type=float, nargs=4, metavar="XMIN YMIN XMAX YMAX",
     help="Map only this box, in the image's CRS. skhsi info shows the image's own.",
 )  # fmt: skip
 @click.option(
@@ -288,7 +298,7 @@ def suggest(
 )  # fmt: skip
 @click.option("--probabilities", is_flag=True, help="Also write the probability of each class.")
 @click.option(
-    "--min-ndvi", "--ndvi", type=float, help="Leave out pixels of lower NDVI; 0.3 keeps vegetation."
+    "--min-ndvi", type=float, help="Leave out pixels of lower NDVI; 0.3 keeps vegetation."
 )
 @matching_options
 @click.option(
@@ -317,10 +327,10 @@ def predict(model: Path, data: tuple[Path, ...], output: Path, **options: Any) -
         raise click.UsageError("Give one table and a file as the output, or images and a folder.")
     if not several:
         check_output(output, option_files())
-    shared = reading(first, options)
+    shared = reader_options(first, options)
     shared |= given(options, "model_scale", "max_gap", "overwrite", "probabilities")
     shared["target_names"] = options["targets"] or None
-    for_tables = joining(options, data[0])
+    for_tables = join_arguments(options, data[0])
     for_images = given(options, "bbox", "mask", "min_ndvi", "window_size", "covariates")
     if options["mask"] and is_plots(options["mask"]):
         for_images["mask"] = read_plots(options["mask"], **given(options, "crs", "layer"))
@@ -339,7 +349,7 @@ def predict(model: Path, data: tuple[Path, ...], output: Path, **options: Any) -
     else:
         reports = [predict_image(model, first, output, **shared)]
     if reports:
-        click.echo(_describe.maps(reports))
+        click.echo(maps_summary(reports))
 
 
 @skhsi.command()
@@ -349,10 +359,10 @@ def predict(model: Path, data: tuple[Path, ...], output: Path, **options: Any) -
 def info(file: Path, **options: Any) -> None:
     """Show what skhsi reads in a table, instrument files, an image, plots or a model file."""
     if is_plots(file) and (not is_table(file) or options["crs"]):
-        _print(_describe.plots(plots(options | {"labels": file})))
+        _print(plot_facts(read_given_plots(options | {"labels": file})))
     else:
         refuse("spectra or a model", given(options, "crs", "layer", "xy"))
-        _print(_describe.file(file, reading(file, options)))
+        _print(file_facts(file, reader_options(file, options)))
 
 
 def _print(facts: dict[str, Any]) -> None:

@@ -1,14 +1,23 @@
-"""The options that several commands share: those that describe an input, and a training set."""
+"""The options that several commands share, how their values are parsed, and how messages name them.
 
-from collections.abc import Callable
+The library names an option by its keyword in backticks, as in `bad_bands` or `encoding='cp1252'`.
+The command shows the flag instead.
+"""
+
+import logging
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
 import click
+import numpy as np
 
-from skhsi.cli._band_lists import counted, numbers_for_bands
-from skhsi.cli._messages import with_flags
+from skhsi._utils.log import watching
 from skhsi.io import is_table
+from skhsi.io._values import is_count
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 DATA = click.Path(exists=True, path_type=Path)  # Scans may be a folder of instrument files.
@@ -16,9 +25,20 @@ OUTPUT = click.Path(dir_okay=False, path_type=Path)
 TEXT_OPTIONS = ("sheet", "decimal", "encoding")
 TABLE_ONLY = (*TEXT_OPTIONS, "bands_in", "band_columns", "header_row", "skip_rows", "skip_columns")
 METADATA = ("wavelengths", "unit", "fwhm", "bad_bands", "scale", "nodata", "byte_order")
+_MAX_LISTED_NUMBER = 10**7
+_KEYWORD = re.compile(r"`([a-z_]+)(?:=([^`]+))?`")
+_IRREGULAR_FLAGS = {
+    "`targets`": "--target",
+    "`covariates`": "--with",
+    "`target_names`": "--target",
+    "`classes=True`": "--classes",
+    "`classes=False`": "--regression",
+}
 
 
 def _together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """One decorator that adds all these options, in this order."""
+
     def decorate(command: Any) -> Any:
         for option in reversed(options):
             command = option(command)
@@ -27,8 +47,61 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return decorate
 
 
+def _band_values(context: click.Context, option: click.Parameter, value: str | None) -> Any:
+    """Parse --wavelengths or --fwhm: numbers between commas, or the path of a text file."""
+    if value is None:
+        return None
+    try:
+        if os.path.isfile(value):
+            context.meta.setdefault("inputs", []).append(Path(value))
+            return _read_band_file(Path(value), want_fwhm=option.name == "fwhm")
+        numbers = [float(item) for item in value.split(",")]
+        return numbers[0] if len(numbers) == 1 else numbers
+    except (ValueError, IndexError) as error:
+        raise click.BadParameter(f"neither numbers nor a file of them ({error}).") from None
+
+
+def _read_band_file(path: Path, want_fwhm: bool) -> list[float]:
+    """Read one line of numbers, or a line for each band with its wavelength and perhaps its FWHM.
+
+    The file may have a header, and a first column of band numbers.
+    """
+    lines = path.read_text("utf-8-sig").strip().splitlines()
+    rows = [re.split(r"\s*[,;\s]\s*", line.strip()) for line in lines if line.strip()]
+    has_header = re.search("[a-df-z]", lines[0], re.IGNORECASE)  # An e may be an exponent.
+    rows = rows[1:] if has_header else rows
+    if len(rows) == 1:
+        return [float(item) for item in rows[0]]
+    if len({len(row) for row in rows}) > 1:
+        raise ValueError("its lines differ in length")
+    columns = [list(map(float, column)) for column in zip(*rows, strict=True)]
+    if len(columns) > 1 and is_count(np.array(columns[0])):
+        del columns[0]
+    if len(columns) not in (1, 2):
+        raise ValueError("each line must hold one number, or a wavelength and its FWHM")
+    if re.match(r"\W*(fwhm|width)", lines[0], re.IGNORECASE):
+        columns.reverse()
+    # Without a header, "400,02" could be one number or two.
+    if all(re.fullmatch(r"\d+,\d+", line.strip()) for line in lines):
+        raise ValueError("write decimals with a point, or name the two columns in a first line")
+    return columns[-1 if want_fwhm else 0]
+
+
+def _whole_numbers(context: click.Context, option: click.Parameter, value: str | None) -> Any:
+    """Parse whole numbers and ranges such as 104-108,220, or 'none'."""
+    if value is None:
+        return None
+    numbers: list[int] = []
+    for item in [] if value.lower() == "none" else value.split(","):
+        match = re.fullmatch(r"\s*(\d+)\s*(?:-\s*(\d+)\s*)?", item)
+        if not match or not int(match[1]) <= int(match[2] or match[1]) <= _MAX_LISTED_NUMBER:
+            raise click.BadParameter(f"{item!r} is not a number or a range such as 104-108.")
+        numbers += range(int(match[1]), int(match[2] or match[1]) + 1)
+    return numbers
+
+
 def _bounds(context: click.Context, option: click.Parameter, items: tuple[str, ...]) -> Any:
-    """A pair for all traits, or a dict of pairs."""
+    """Parse --bounds into one pair for all traits, or a dict of pairs by trait."""
     pairs = {}
     for item in items:
         trait, _, limits = item.rpartition("=")
@@ -56,7 +129,7 @@ text_options = _together(
 input_options = _together(
     click.option(
         "--wavelengths",
-        callback=numbers_for_bands,
+        callback=_band_values,
         metavar="LIST|FILE",
         help="Band centres, if the input lacks them: 400,410,... or a file with a line for each "
         "band.",
@@ -69,13 +142,13 @@ input_options = _together(
     ),
     click.option(
         "--fwhm",
-        callback=numbers_for_bands,
+        callback=_band_values,
         metavar="LIST|FILE",
         help="Band widths: one for all, a list, or a file (its second column, if it has two).",
     ),
     click.option(
         "--bad-bands",
-        callback=counted,
+        callback=_whole_numbers,
         metavar="LIST",
         help="Bands not to use, counted from 1, such as 104-108,220; or 'none'.",
     ),
@@ -107,11 +180,16 @@ input_options = _together(
     ),
     click.option(
         "--skip-rows",
-        callback=counted,
+        callback=_whole_numbers,
         metavar="LIST",
         help="Lines of a table to leave out, such as 2,40-41; 'none' keeps even a row of means.",
     ),
-    click.option("--skip-columns", callback=counted, metavar="LIST", help="Likewise its columns."),
+    click.option(
+        "--skip-columns",
+        callback=_whole_numbers,
+        metavar="LIST",
+        help="Columns of a table to leave out, counted from 1.",
+    ),
 )
 
 join_options = _together(
@@ -127,11 +205,13 @@ join_options = _together(
         help="The part of a scan's name that identifies it: '(.*)_' finds leaf7 in leaf7_002.",
     ),
     click.option(
-        "--traits-id", metavar="COLUMN", help="The identifiers in it, if named otherwise."
+        "--traits-id", metavar="COLUMN", help="The identifiers in that table, if named otherwise."
     ),
-    click.option("--traits-sheet", help="Its sheet, if several could be meant."),
-    click.option("--traits-decimal", type=click.Choice([".", ","]), help="Its decimal mark."),
-    click.option("--traits-encoding", help="Its encoding, if not UTF-8."),
+    click.option("--traits-sheet", help="As --sheet, for the table of --traits."),
+    click.option(
+        "--traits-decimal", type=click.Choice([".", ","]), help="As --decimal, for that table."
+    ),
+    click.option("--traits-encoding", help="As --encoding, for that table."),
 )
 
 plot_options = _together(
@@ -181,7 +261,9 @@ result_options = _together(
     click.option(
         "--output", "-o", type=OUTPUT, help="Also write the scores to a CSV or xlsx file."
     ),
-    click.option("--predictions", type=OUTPUT, help="Write each tested value to such a file."),
+    click.option(
+        "--predictions", type=OUTPUT, help="Write each tested value to a CSV or xlsx file."
+    ),
     click.option(
         "--plots",
         "figure",
@@ -254,7 +336,7 @@ training_options = _together(
         "--max-samples",
         type=click.IntRange(4),
         metavar="N",
-        help="Train on a random part of this size.  [default: 3000 pixels, 10000 rows of "
+        help="Train on at most this many random samples.  [default: 3000 pixels, 10000 rows of "
         "classes, or all samples of traits]",
     ),
     seed_option,
@@ -268,8 +350,8 @@ def given(options: dict[str, Any], *names: str) -> dict[str, Any]:
     return {name: options[name] for name in names if options.get(name) not in (None, ())}
 
 
-def reading(path: Path | list[Path], options: dict[str, Any]) -> dict[str, Any]:
-    """The given options as arguments of the reader for ``path``, or for instrument files."""
+def reader_options(path: Path | list[Path], options: dict[str, Any]) -> dict[str, Any]:
+    """The given options that the reader of ``path`` takes. A list stands for instrument files."""
     if isinstance(path, list) or is_table(path):
         return given(options, *TABLE_ONLY, *METADATA)
     refuse("an image", given(options, *TABLE_ONLY))
@@ -277,7 +359,7 @@ def reading(path: Path | list[Path], options: dict[str, Any]) -> dict[str, Any]:
 
 
 def refuse(kind: str, options: dict[str, Any]) -> None:
-    """An option that cannot apply to this kind of input is an error, not ignored."""
+    """Raise an error for any of these options that is set, because it cannot apply to ``kind``."""
     for name, value in options.items():
         if value is not False:
             raise click.UsageError(with_flags(f"`{name}` does not apply to {kind}."))
@@ -295,3 +377,36 @@ def covariate_images(options: dict[str, Any]) -> list[tuple[str | None, str]]:
 def option_files() -> list[Path]:
     """The files that options such as --wavelengths were read from."""
     return click.get_current_context().meta.get("inputs", [])
+
+
+def with_flags(message: str) -> str:
+    """The message, with flags in place of keywords."""
+
+    def flag(match: re.Match[str]) -> str:
+        value = (match[2] or "").strip("'").removeprefix("True")
+        if value.startswith("["):
+            value = re.sub(r"[][ ]", "", value) or "none"
+        value = f"'{value}'" if re.search(r"[\s()*;]|^\W$", value) else value
+        return _IRREGULAR_FLAGS.get(match[0], f"--{match[1].replace('_', '-')} {value}".strip())
+
+    return _KEYWORD.sub(flag, message)
+
+
+def notes_with_flags() -> AbstractContextManager[None]:
+    """Have the logger's notes name flags too."""
+
+    def reword(record: logging.LogRecord) -> None:
+        record.msg = with_flags(str(record.msg))
+
+    return watching(reword)
+
+
+@contextmanager
+def naming_own_flags(path: Path | None, option: str, keywords: Sequence[str]) -> Iterator[None]:
+    """Make errors about an option's file name its own flags: --traits-sheet, not --sheet."""
+    try:
+        yield
+    except ValueError as error:
+        if path is None or not re.search(rf"(^|of ){re.escape(str(path))}\W", str(error)):
+            raise
+        raise ValueError(re.sub(f"`(?={'|'.join(keywords)})", f"`{option}_", str(error))) from None

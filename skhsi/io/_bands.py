@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skhsi._spectral.resampling import SAME, band_weights, spacing
+from skhsi._spectral.resampling import SAME, BandWeights, band_weights, spacing
 from skhsi._spectral.units import (
     MICRONS,
     NM,
@@ -137,35 +137,70 @@ class Spectra(NamedTuple):
     values: Floats
 
 
-def on_common_bands(
-    parts: Sequence[Spectra], min_covered: float, remedy: str
-) -> tuple[Bands, list[Floats]]:
-    """Interpolate the spectra of several files to the bands of the first.
+def weights_between(
+    source: Bands, source_name: str, target: Bands, target_name: str, **options: Any
+) -> BandWeights:
+    """The matrix that resamples the good bands of ``source`` to all the bands of ``target``.
 
-    Returns those bands, marked as bad where any file lacks them, and each file's spectra on them.
-    A file is refused if it covers less than the fraction ``min_covered`` of the first file's good
-    bands, or if its bands are much further apart. ``remedy`` is the advice that ends the error.
+    Both must have wavelengths, of kinds that can be compared. ``options`` go to ``band_weights``.
+    """
+    if source.wavelengths is None or target.wavelengths is None:
+        lacking, other = source_name, target_name
+        if source.wavelengths is not None:
+            lacking, other = other, lacking
+        raise ValueError(
+            f"The bands of {lacking} cannot be matched to those of {other}, because {lacking} does "
+            "not give its wavelengths. Supply them with `wavelengths`."
+        )
+    source_axis = Axis(source.wavelengths, source.unit)
+    check_comparable(source_axis, source_name, Axis(target.wavelengths, target.unit), target_name)
+    return band_weights(source.wavelengths, target.wavelengths, good=source.good, **options)
+
+
+def common_bands(
+    parts: Sequence[Spectra], min_covered: float, remedy: str
+) -> tuple[Bands, list[Any]]:
+    """The bands of the first file, marked as bad where any other file lacks them.
+
+    This also returns, for each file, the matrix that interpolates its spectra to those bands, or
+    None if it has them already. A file is refused if it covers less than the fraction
+    ``min_covered`` of the first file's good bands, or if its bands are much further apart.
+    ``remedy`` is the advice that ends the error.
     """
     first, *others = parts
-    good, matched, interpolated = first.bands.good.copy(), [first.values], []
+    good, interpolated = first.bands.good.copy(), []
+    matrices: list[Any] = [None]
     for other in others:
         if _same_bands(first.bands, other.bands):
-            values, covered = other.values, other.bands.good
+            weights, covered = None, other.bands.good
         else:
             weights, covered = _interpolation_weights(first, other, remedy)
-            values = np.where(covered, other.values @ weights.T, np.nan)
             interpolated.append(other.name)
         if covered[first.bands.good].mean() < min_covered:
             raise _mismatch_error(first, other, "cover too few of", remedy)
         good &= covered
-        matched.append(values)
+        matrices.append(weights)
     if interpolated:
         note(f"Interpolated {listed(interpolated)} to the bands of {first.name}.")
     lost = first.bands.good & ~good
     if lost.any():
         where = "" if first.bands.wavelengths is None else f": {first.bands.describe(lost)}"
         note(f"Left out {how_many(lost.sum(), 'band')} that not every file has{where}.")
-    return replace(first.bands, good=good), matched
+    return replace(first.bands, good=good), matrices
+
+
+def on_common_bands(
+    parts: Sequence[Spectra], min_covered: float, remedy: str
+) -> tuple[Bands, list[Floats]]:
+    """The :func:`common_bands`, and each file's spectra on them.
+
+    The spectra that had to be interpolated are NaN in the bad bands.
+    """
+    bands, matrices = common_bands(parts, min_covered, remedy)
+    return bands, [
+        part.values if weights is None else np.where(bands.good, part.values @ weights.T, np.nan)
+        for part, weights in zip(parts, matrices, strict=True)
+    ]
 
 
 def _same_bands(one: Bands, other: Bands) -> bool:
@@ -185,12 +220,9 @@ def _interpolation_weights(first: Spectra, other: Spectra, remedy: str) -> tuple
     if target is None or source is None:
         advice = "Interpolating needs the wavelengths of both, so give both the same bands."
         raise _mismatch_error(first, other, "cannot be matched to", advice)
-    check_comparable(
-        Axis(source, other.bands.unit), other.name, Axis(target, first.bands.unit), first.name
-    )
     source_spacing = spacing(source)
-    weights, covered = band_weights(
-        source, target, source_fwhm=source_spacing, good=other.bands.good
+    weights, covered = weights_between(
+        other.bands, other.name, first.bands, first.name, source_fwhm=source_spacing
     )
     shared = covered & first.bands.good
     excess_spacing = weights @ source_spacing - _MAX_SPACING_RATIO * spacing(target)

@@ -1,31 +1,29 @@
-"""The accuracy of a classification, in the terms of remote sensing."""
+"""The accuracy of a classification, and the areas of a map's classes from a stratified sample.
+
+The equations are numbered as in Olofsson et al. (2014), Remote Sensing of Environment 148, 42–57.
+"""
 
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import betaincinv
 from sklearn.metrics import confusion_matrix
 from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import unique_labels
 
-from skhsi._utils.typing import Floats
-from skhsi.metrics._stratified import (
-    StratifiedEstimates,
-    StratifiedIntervals,
-    stratified_estimates,
-    stratified_intervals,
-)
+from skhsi._utils.typing import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
 class AccuracyReport:
-    """A confusion matrix and the accuracies, from 0 to 1, that follow. ``print`` gives a table.
+    """A confusion matrix and the accuracies that follow from it. ``print`` gives a table.
 
-    With ``mapped_area`` the accuracies are estimates for the whole map. The areas, the standard
-    errors and the intervals exist only then.
+    Accuracies run from 0 to 1. With ``mapped_area`` they are estimates for the whole map. The
+    areas, the standard errors and the intervals exist only in that case.
 
     Attributes
     ----------
@@ -70,12 +68,12 @@ class AccuracyReport:
     @property
     def producers(self) -> Floats:
         """For each class, the share of its samples that were found; NaN if it has none."""
-        return self._right_among(self._matrix.sum(axis=1))
+        return self._share_right(self._matrix.sum(axis=1))
 
     @property
     def users(self) -> Floats:
         """For each class, the share of its predictions that are right; NaN if there is none."""
-        return self._right_among(self._matrix.sum(axis=0))
+        return self._share_right(self._matrix.sum(axis=0))
 
     @property
     def areas(self) -> Floats:
@@ -124,7 +122,7 @@ class AccuracyReport:
 
     def __str__(self) -> str:
         if self.mapped_area is not None:
-            return self._with_intervals(self.mapped_area)
+            return self._text_with_intervals(self.mapped_area)
         table = _table(
             ["class", *self.names],
             ["reference", *(f"{count:.9g}" for count in self.confusion.sum(axis=1))],
@@ -147,18 +145,18 @@ class AccuracyReport:
         return self.confusion, self.mapped_area
 
     @property
-    def _estimates(self) -> StratifiedEstimates:
+    def _estimates(self) -> "StratifiedEstimates":
         return stratified_estimates(*self._sample)
 
     @property
-    def _intervals(self) -> StratifiedIntervals:
+    def _intervals(self) -> "StratifiedIntervals":
         return stratified_intervals(*self._sample)
 
-    def _right_among(self, totals: NDArray[Any]) -> Floats:
+    def _share_right(self, totals: NDArray[Any]) -> Floats:
         return self._matrix.diagonal() / np.where(totals > 0, totals, np.nan)
 
-    def _with_intervals(self, mapped: Floats) -> str:
-        # Three digits of the smallest class, whatever the unit.
+    def _text_with_intervals(self, mapped: Floats) -> str:
+        # Show enough decimals for three significant digits of the smallest class.
         area = f".{max(0, 2 - int(np.floor(np.log10(mapped[mapped > 0].min()))))}f"
         areas = _table(
             ["class", *self.names],
@@ -274,3 +272,98 @@ def _percent(share: float) -> str:
 
 def _span(limits: Floats, form: str = ".1%") -> str:
     return "-" if np.isnan(limits).any() else f"{limits[0]:{form}} to {limits[1]:{form}}"
+
+
+class StratifiedEstimates(NamedTuple):
+    """The shares of the map by [reference, mapped], the classes' areas, and standard errors."""
+
+    proportions: Floats
+    areas: Floats
+    area_errors: Floats
+    overall_error: float
+    producers_errors: Floats
+    users_errors: Floats
+
+
+def stratified_estimates(counts: Ints, mapped_area: Floats) -> StratifiedEstimates:
+    """The estimates from a random sample within each class of the map.
+
+    ``counts`` is by [reference, mapped]. Every class that has an area needs at least two samples.
+    """
+    total, sizes = mapped_area.sum(), counts.sum(axis=0)
+    weights, shares = mapped_area / total, counts / np.maximum(sizes, 1)
+    share_variances = shares * (1 - shares) / np.maximum(sizes - 1, 1)
+    proportions, variances = weights * shares, weights**2 * share_variances  # Eq. 4.
+    reference = proportions.sum(axis=1)  # Eq. 9.
+    right = variances.diagonal()
+    omitted = (variances - np.diag(right)).sum(axis=1)
+    present = np.where(reference > 0, reference, np.nan)
+    found = proportions.diagonal() / present
+    return StratifiedEstimates(
+        proportions,
+        areas=total * reference,
+        area_errors=total * np.sqrt(right + omitted),  # Eqs. 10 and 11.
+        overall_error=float(np.sqrt(right.sum())),  # Eq. 5.
+        producers_errors=np.sqrt((1 - found) ** 2 * right + found**2 * omitted) / present,  # Eq. 7.
+        users_errors=np.where(sizes > 0, np.sqrt(share_variances.diagonal()), np.nan),  # Eq. 6.
+    )
+
+
+_TAIL = 0.025  # On each side of a 95% interval.
+
+
+class StratifiedIntervals(NamedTuple):
+    """95% confidence intervals, with the lower and the upper limit along the last axis."""
+
+    areas: Floats
+    overall: Floats
+    producers: Floats
+    users: Floats
+
+
+def stratified_intervals(counts: Ints, mapped_area: Floats) -> StratifiedIntervals:
+    """The intervals for ``counts`` by [reference, mapped].
+
+    Each cell's share of its stratum gets a Jeffreys interval. Those are combined into intervals of
+    sums and ratios by the method of variance estimates recovery (MOVER).
+    """
+    sizes = counts.sum(axis=0)
+    shares = counts / np.maximum(sizes, 1)
+    low, high = (betaincinv(counts + 0.5, sizes - counts + 0.5, p) for p in (_TAIL, 1 - _TAIL))
+    limits = np.array([np.where(counts == 0, 0, low), shares, np.where(counts == sizes, 1, high)])
+    cells = limits * mapped_area
+    right = cells.diagonal(axis1=1, axis2=2)
+    omitted = _summed(cells * (1 - np.eye(len(sizes))))
+    areas = _summed(cells)
+    producers = np.column_stack(
+        [_lower_limit_of_share(right, omitted), 1 - _lower_limit_of_share(omitted, right)]
+    )
+    return StratifiedIntervals(
+        areas=areas[::2].T,
+        overall=_summed(right)[::2] / mapped_area.sum(),
+        producers=np.where(areas[1, :, None] > 0, producers, np.nan),
+        users=np.where(sizes[:, None] > 0, limits[::2].diagonal(axis1=1, axis2=2).T, np.nan),
+    )
+
+
+def _summed(terms: Floats) -> Floats:
+    """The lower limit, the estimate and the upper limit of a sum of independent terms.
+
+    ``terms`` has those three along its first axis, and the terms along its last. The distances from
+    the estimates to the limits add in squares.
+    """
+    below, above = np.linalg.norm(np.diff(terms, axis=0), axis=-1)
+    total = terms[1].sum(axis=-1)
+    return np.array([np.maximum(total - below, 0), total, total + above])
+
+
+def _lower_limit_of_share(part: Floats, rest: Floats) -> Floats:
+    """The lower limit of a / (a + b), where ``part`` and ``rest`` hold the limits of a and b.
+
+    It is r / (1 + r) for the ratio r at which the lower limit of a − r b is zero.
+    """
+    (a_low, a, _), (_, b, b_high) = part, rest
+    numerator = a_low * (2 * a - a_low)
+    discriminant = (a * b) ** 2 - numerator * b_high * (2 * b - b_high)
+    whole = numerator + a * b + np.sqrt(np.maximum(discriminant, 0))
+    return numerator / np.where(whole > 0, whole, 1)

@@ -33,7 +33,7 @@ def masked_r2_score(
     multioutput : {"uniform_average", "raw_values"}
         The mean over traits, or a value for each. A trait with fewer than two measured cells
         has no R²: the mean leaves it out, and its raw value is NaN. If no trait has two, the mean
-        is 0, with a warning: NaN in one fold would make a search take its first candidate.
+        is 0, with a warning. NaN in one fold would make a search pick its first candidate.
 
     Examples
     --------
@@ -84,9 +84,9 @@ def masked_mean_absolute_error(
 
 
 def _by_trait(
-    metric: Any, least: int, y_true: Any, y_pred: Any, sample_weight: Any, multioutput: str
+    metric: Any, min_count: int, y_true: Any, y_pred: Any, sample_weight: Any, multioutput: str
 ) -> Floats:
-    """NaN for a trait with fewer than ``least`` measured cells."""
+    """Each trait's score, which is NaN if the trait has fewer than ``min_count`` measured cells."""
     if multioutput not in get_args(_Output):
         raise ValueError(f"multioutput must be one of {get_args(_Output)}; got {multioutput!r}.")
     check_consistent_length(y_true, y_pred, sample_weight)
@@ -96,7 +96,7 @@ def _by_trait(
     weight = np.ones(len(truth)) if sample_weight is None else np.asarray(sample_weight, float)
     scores = np.full(truth.shape[1], np.nan)
     for task, counted in enumerate(~np.isnan(truth.T) & (weight != 0)):
-        if counted.sum() >= least:
+        if counted.sum() >= min_count:
             scores[task] = metric(
                 truth[counted, task], predicted[counted, task], sample_weight=weight[counted]
             )
@@ -119,24 +119,24 @@ masked_r2_scorer = make_scorer(masked_r2_score)
 
 
 class ValidationScores(NamedTuple):
-    """One trait's figures. An error is predicted less measured. One that is undefined is NaN.
+    """The scores of one trait. An error is predicted minus measured. An undefined score is NaN.
 
     Attributes
     ----------
     n : int
         The number of measured values.
     r2 : float
-        1 less the summed squared errors over the measured values' summed squares about their mean.
+        R² = 1 − SS_res / SS_tot.
     rmse : float
     bias : float
         The mean error.
     sep : float
         The standard error of prediction: the errors' standard deviation, with n − 1.
     slope : float
-        Of the least-squares line of measured on predicted.
+        The slope of the least-squares line of the measured values against the predicted ones.
     rpd, rpiq : float
-        The measured values' standard deviation, with n − 1, and their interquartile range, each
-        over the RMSE.
+        RPD = SD / RMSE and RPIQ = IQR / RMSE. SD, with n − 1, and IQR are the standard deviation
+        and the interquartile range of the measured values.
     coverage : float
         The share of measured values inside their interval, ends included.
     """
@@ -174,24 +174,28 @@ def validation_scores(
     given = [y_true, y_pred, *(() if interval is None else interval)]
     check_consistent_length(*given)
     columns = np.array([column_or_1d(as_traits(values, "y")) for values in given])
-    y, predicted, *ends = columns = columns[:, ~np.isnan(columns[0])]
-    if not len(y):
+    columns = columns[:, ~np.isnan(columns[0])]
+    measured, predicted, *ends = columns
+    if not len(measured):
         raise ValueError("y_true has no measured value.")
     if np.isnan(columns).any():
         raise ValueError("A measured value has NaN for its prediction or interval.")
-    n, errors = len(y), predicted - y
-    rmse, spread = np.sqrt(np.mean(errors**2)), y.var() if np.ptp(y) else np.nan
-    unbiased = n / (n - 1) if n > 1 else np.nan
+    n, errors = len(measured), predicted - measured
+    rmse = np.sqrt(np.mean(errors**2))
+    variance = measured.var() if np.ptp(measured) else np.nan
+    bessel = n / (n - 1) if n > 1 else np.nan
     centred = predicted - predicted.mean() if np.ptp(predicted) else np.nan
+    iqr = np.ptp(np.quantile(measured, [0.25, 0.75])) if n > 1 else np.nan
+    coverage = np.mean((ends[0] <= measured) & (measured <= ends[1])) if ends else np.nan
     with np.errstate(divide="ignore", invalid="ignore"):  # The RMSE may be zero.
-        figures = (
-            1 - rmse**2 / spread,
-            rmse,
-            errors.mean(),
-            np.sqrt(errors.var() * unbiased),
-            np.sum(centred * (y - y.mean())) / np.sum(centred**2),
-            np.sqrt(spread * unbiased) / rmse,
-            np.ptp(np.quantile(y, [0.25, 0.75])) / rmse if n > 1 else np.nan,
-            np.mean((ends[0] <= y) & (y <= ends[1])) if ends else np.nan,
+        return ValidationScores(
+            n=n,
+            r2=float(1 - rmse**2 / variance),
+            rmse=float(rmse),
+            bias=float(errors.mean()),
+            sep=float(np.sqrt(errors.var() * bessel)),
+            slope=float(np.sum(centred * (measured - measured.mean())) / np.sum(centred**2)),
+            rpd=float(np.sqrt(variance * bessel) / rmse),
+            rpiq=float(iqr / rmse),
+            coverage=float(coverage),
         )
-    return ValidationScores(n, *map(float, figures))

@@ -15,7 +15,7 @@ from sklearn.metrics import r2_score
 
 import skhsi
 from skhsi.campaigns import check_map, evaluate, from_scene
-from skhsi.campaigns._evaluation.folds import grouped_folds
+from skhsi.campaigns._cross_validation import grouped_folds
 from skhsi.datasets import load_indian_pines
 from skhsi.io import Scene, read_plots
 from skhsi.spatial import LocalMeans

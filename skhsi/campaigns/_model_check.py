@@ -8,26 +8,30 @@ import numpy as np
 import pandas as pd
 from scipy.stats import median_abs_deviation, norm
 
-from skhsi._apply.matched_table import MatchedTable
-from skhsi._apply.models import checksum, predictor_for
-from skhsi._apply.predictor import Predictor
+from skhsi._apply.predictor import Predictor, checksum
+from skhsi._apply.table import MatchedTable
 from skhsi._spectral.suspects import Suspect, ranked, screen_scans, suspect_scans
+from skhsi._training_record import support_spectra
 from skhsi._utils.log import how_many, listed, note, with_notes
 from skhsi._utils.outputs import PathLike
-from skhsi._utils.text import plain, spelled_as
+from skhsi._utils.text import as_list, plain, spelled_as
 from skhsi._utils.typing import Floats, Ints
 from skhsi._utils.validation import label_text
-from skhsi.campaigns._evaluation.predictions import class_predictions, trait_predictions
-from skhsi.campaigns._evaluation.scores import COVERAGE, Evaluation, scored
-from skhsi.campaigns._evaluation.seen import trained_on, training_set
-from skhsi.campaigns._training.samples import TrainingSet
-from skhsi.campaigns._training.suspects import suspect_table
+from skhsi.campaigns._scores import (
+    COVERAGE,
+    Evaluation,
+    class_predictions,
+    evaluation_of,
+    trait_predictions,
+)
+from skhsi.campaigns._seen import samples_trained_on
+from skhsi.campaigns._training_set import TrainingSet, suspect_table
 from skhsi.io import Bands, Sheet, SpectralTable
 from skhsi.io._tables.join import Join, Targets
 from skhsi.io._tables.reader import as_table
 
-_DOUBTFUL, _GROSS = 3.5, 8.0  # Standard deviations, as in a fit.
-_LEAST_VALUES = 8  # Fewer errors do not show what is usual.
+_SUSPECT_SCORE, _GROSS_SCORE = 3.5, 8.0  # Standard deviations, as in a fit.
+_MIN_VALUES = 8  # Fewer errors than this cannot show what size is usual.
 
 
 @with_notes
@@ -58,22 +62,22 @@ def check_model(
     model_scale, max_gap : optional
         As in :func:`skhsi.predict_image`.
     """
-    predictor, files = predictor_for(model, None, None, model_scale)
+    predictor = Predictor(model, model_scale=model_scale)
     table = as_table(scans)
     join = Join(table, traits, id, traits_id, id_pattern)
     matched = MatchedTable(predictor, table, join, max_gap)
-    predictor, given = matched.predictor, [targets] if isinstance(targets, str) else list(targets)
+    predictor, given = matched.predictor, as_list(targets)
     if predictor.classes is None:
         names = predictor.trait_names(predictor.n_columns(len(matched.match.bands)))
         columns = _trait_columns(join, names, given, table)
         found = Targets(join.targets(list(columns), False).values.rename(columns=columns), False)
     else:
         found = _classes(join, predictor, given, table)
-    rows = np.flatnonzero(found.labelled & matched.whole)
+    rows = np.flatnonzero(found.labelled & matched.complete)
     if not len(rows):
         raise ValueError(f"No sample of {table.path} has both a spectrum and a known value.")
     samples = _samples(matched, table, join, found, rows, [*given, *found.values])
-    seen = trained_on(predictor, samples, matched.observed(rows), bool(id or id_pattern))
+    seen = samples_trained_on(predictor, samples, matched.observed(rows), bool(id or id_pattern))
     if seen.all():
         raise ValueError(
             f"The model was trained on every sample of {table.path}, so they say nothing of its "
@@ -85,7 +89,8 @@ def check_model(
             f"Left out {seen.sum()} of {len(seen)} samples that the model was trained on: {known}."
         )
     samples, rows = samples.take(np.flatnonzero(~seen)), rows[~seen]
-    (values, unlike), train = matched.predict(rows), training_set(predictor, samples)
+    values, unlike = matched.predict(rows)
+    train = _support_as_training_set(predictor, samples)
     suspects = suspect_scans(screen_scans(samples.X, None if samples.has_traits else samples.y))
     if samples.has_traits:
         tasks = [names.index(name) for name in samples.y]
@@ -95,7 +100,7 @@ def check_model(
     else:
         predicted = np.asarray(predictor.classes)[values[:, 0].astype(int)]
         predictions = class_predictions(samples, predicted, train, 0)
-        if samples.y.dtype.kind == "U":  # Among numbered classes, an unknown one may be text.
+        if samples.y.dtype.kind == "U":  # A class that the model lacks may be text among numbers.
             predictions = predictions.map(str)
             samples = replace(
                 samples, class_names={str(c): n for c, n in samples.class_names.items()}
@@ -107,20 +112,20 @@ def check_model(
         "left out": f"{how_many(seen.sum(), 'sample')} of its training set",
         "model": predictor.description,
     }
-    for file in files:
+    for file in predictor.files:
         method["model file"] = f"{file}, SHA-256 {checksum(file)}"
     if unlike is not None:
         method["unlike the training set"] = f"{unlike.sum()} of {len(unlike)} samples"
-        shifted = matched.test_batch(rows)
+        shifted = matched.is_shifted(rows)
         method["as a batch"] = "shifted from the training set" if shifted else "no shift found"
-    result = scored(predictions, samples, suspect_table(ranked(suspects), samples.names))
+    result = evaluation_of(predictions, samples, suspect_table(ranked(suspects), samples.names))
     return replace(result, model=predictor.model, method=method)
 
 
 def _trait_columns(
     join: Join, names: list[str], given: list[str], table: SpectralTable
 ) -> dict[str, str]:
-    """The trait that each column of known values holds."""
+    """For each column of known values, the name of the model's trait that it holds."""
     if len(given) == len(names) == 1:
         return {given[0]: names[0]}
     columns = {name: spelled_as(name, names) for name in given or join.measured(names)}
@@ -137,7 +142,7 @@ def _trait_columns(
 def _classes(join: Join, predictor: Predictor, given: list[str], table: SpectralTable) -> Targets:
     """The known classes as the model spells them. A table may give them by name or by number."""
     assert predictor.classes is not None
-    fitted = (predictor.training_samples or {}).get("class_column")
+    fitted = (predictor.record.training_samples or {}).get("class_column")
     names = given or join.measured([fitted] if fitted else [])
     if len(names) != 1:
         raise ValueError(
@@ -145,11 +150,11 @@ def _classes(join: Join, predictor: Predictor, given: list[str], table: Spectral
         )
     values = join.targets(names, True).values
     own = predictor.classes.tolist()
-    meaning = {plain(name): code for code, name in predictor.class_names.items()}
+    meaning = {plain(name): code for code, name in predictor.record.class_names.items()}
     meaning |= {plain(label_text(code)): code for code in own}
     labels = {label: meaning.get(plain(label)) for label in values.iloc[:, 0].dropna().unique()}
     if unknown := [str(label) for label, code in labels.items() if code is None]:
-        known = listed((str(predictor.class_names.get(code, code)) for code in own), 30)
+        known = listed((str(predictor.record.class_names.get(code, code)) for code in own), 30)
         message = f"The model has no class {listed(unknown)}, only {known}."
         if len(unknown) == len(labels):
             raise ValueError(message)
@@ -167,17 +172,17 @@ def _samples(
     rows: Ints,
     used: list[str],
 ) -> TrainingSet:
+    """The samples to be tested. ``used`` names the columns that cannot be identifiers."""
     predictor, X = matched.predictor, matched.spectra(rows)
+    covariates = matched.covariates.iloc[rows].reset_index(drop=True)
     return TrainingSet(
         X,
         found.y(rows),
-        Bands(np.ones(X.shape[1], bool), predictor.wavelengths, unit=predictor.unit),
+        Bands(np.ones(X.shape[1], bool), predictor.record.wavelengths, unit=predictor.record.unit),
         scans.files + join.files,
         ids=join.names([*used, *predictor.covariates])[rows],
-        class_names=predictor.class_names,
-        covariates=matched.covariates.iloc[rows].reset_index(drop=True)
-        if predictor.covariates
-        else None,
+        class_names=predictor.record.class_names,
+        covariates=covariates if predictor.covariates else None,
         places=np.array(list(map(matched.table.place, rows)), dtype=object),
         digests=join.by_owner(scans.digests)[rows],
     )
@@ -186,7 +191,7 @@ def _samples(
 def _with_interval(
     matched: MatchedTable, rows: Ints, values: Floats, n_traits: int
 ) -> list[Floats]:
-    """The predictions and, if the model gives one or a deviation, the ends of their interval."""
+    """The predictions, followed by the ends of their intervals if the model gives any."""
     if values.shape[1] == n_traits:
         return [values]
     mean, std, final = values[:, ::2], values[:, 1::2], matched.predictor.final
@@ -198,19 +203,38 @@ def _with_interval(
 
 
 def _suspect_values(predictions: pd.DataFrame) -> list[Suspect]:
-    """Errors that stand out from their interval, and from the batch's own bias and scatter."""
+    """The errors that are large compared with both their interval and the batch's own scatter.
+
+    The batch's median error is subtracted first, so that a common bias makes no sample suspect.
+    """
     suspects = []
     for trait, part in predictions.groupby("trait", sort=False):
         errors, spread = part["predicted"] - part["measured"], pd.Series(0.0, part.index)
         if "lower" in part:
             spread = (part["upper"] - part["lower"]) / (2 * norm.ppf((1 + COVERAGE) / 2))
-        if len(part) >= _LEAST_VALUES:
+        if len(part) >= _MIN_VALUES:
             errors -= errors.median()
             spread = spread.clip(lower=median_abs_deviation(errors, scale="normal"))
         scores = errors.abs() / spread.where(spread > 0)
-        for row, score in scores[scores > _DOUBTFUL].items():
+        for row, score in scores[scores > _SUSPECT_SCORE].items():
             value, expected = part.loc[row, ["measured", "predicted"]]
             suspects.append(
-                Suspect(row, "value", score, False, trait, value, expected, score > _GROSS)
+                Suspect(row, "value", score, False, trait, value, expected, score > _GROSS_SCORE)
             )
     return suspects
+
+
+def _support_as_training_set(predictor: Predictor, samples: TrainingSet) -> TrainingSet | None:
+    """The model's training set for the baselines, if the model keeps all of it as its support."""
+    support = (predictor.record.training_samples or {}).get("support")
+    if support is None:
+        return None
+    X, y, covariates = support_spectra(predictor.final), support["y"], support["covariates"]
+    assert X is not None
+    return TrainingSet(
+        X[support["rows"]],
+        pd.DataFrame(y) if samples.has_traits else y,
+        samples.bands,
+        groups=support["groups"],
+        covariates=covariates and pd.DataFrame(covariates),
+    )

@@ -1,6 +1,6 @@
-"""The scores of predictions that were made without the answer."""
+"""Tables of held-out predictions, and their scores."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skhsi._utils.typing import Bools
-from skhsi.campaigns._evaluation.baselines import LDA, PLS, SVM
-from skhsi.campaigns._training.samples import TrainingSet
-from skhsi.campaigns._training.suspects import suspects_text, table_text
+from skhsi._utils.typing import Bools, Floats
+from skhsi.campaigns._baselines import LDA, PLS, SVM, baseline_classes, baseline_trait
+from skhsi.campaigns._training_set import TrainingSet, suspects_text, table_text
 from skhsi.metrics import AccuracyReport, accuracy_report, validation_scores
 
 COVERAGE = 0.9
@@ -35,7 +34,7 @@ class Evaluation:
     suspects : DataFrame or None
         The scans and lab values to look at again, as :meth:`TrainingSet.suspects` lists them.
     subsets : DataFrame or None
-        The scores of each of several tables, and those without the gross suspects.
+        The scores of each table if there are several, and the scores without the gross suspects.
     samples : TrainingSet or None
         What was tested, unless that was a map.
     model : estimator or None
@@ -43,7 +42,7 @@ class Evaluation:
     method : dict of str
         How the scores came about.
     remark : str
-        What the scores describe, where that is not plain.
+        What the scores describe, if that is not obvious.
     notes : tuple of str
         What the evaluation decided or left out.
     """
@@ -83,8 +82,10 @@ class Evaluation:
         return "\n\n".join(parts)
 
 
-def scored(predictions: pd.DataFrame, samples: TrainingSet, suspects: pd.DataFrame) -> Evaluation:
-    """The evaluation of predictions whose index, like the suspects', holds positions in samples."""
+def evaluation_of(
+    predictions: pd.DataFrame, samples: TrainingSet, suspects: pd.DataFrame
+) -> Evaluation:
+    """Score predictions. Their index and that of the suspects hold positions in ``samples``."""
     names = samples.names.iloc[predictions.index].set_axis(predictions.index)
     predictions = pd.concat([names, predictions], axis=1).sort_index(kind="stable")
     scores, report = scores_of(predictions, samples.class_names)
@@ -104,10 +105,12 @@ def scored(predictions: pd.DataFrame, samples: TrainingSet, suspects: pd.DataFra
 def scores_of(
     predictions: pd.DataFrame, class_names: Mapping[Any, str]
 ) -> tuple[pd.DataFrame, AccuracyReport | None]:
-    """The scores of our predictions and of the peers', and for classes our report."""
+    """The scores of the model and of the baselines, and for classes the model's accuracy report."""
     if "trait" in predictions:
         return trait_scores(predictions), None
-    columns = {"skhsi": "predicted"} | {peer: peer for peer in (SVM, LDA) if peer in predictions}
+    columns = {"skhsi": "predicted"} | {
+        baseline: baseline for baseline in (SVM, LDA) if baseline in predictions
+    }
     labels = np.unique(predictions[["measured", *columns.values()]].to_numpy()).tolist()
     names = {label: class_names.get(label, label) for label in labels}
     measured = predictions["measured"].tolist()
@@ -118,15 +121,16 @@ def scores_of(
 
 
 def trait_scores(predictions: pd.DataFrame) -> pd.DataFrame:
-    """A lab's figures for each trait, with PLS's and the intervals' coverage if they are there."""
+    """The scores of each trait, with those of PLS and the intervals' coverage if available."""
     rows = []
     for trait, part in predictions.groupby("trait", sort=False):
-        interval = (part["lower"], part["upper"]) if part.notna().all().get("lower") else None
+        has_interval = "lower" in part and part["lower"].notna().all()
+        interval = (part["lower"], part["upper"]) if has_interval else None
         own = validation_scores(part["measured"], part["predicted"], interval=interval)
         row = {"trait": trait, "n": own.n, "R2": own.r2, "RMSE": own.rmse}
         if PLS in part:
-            peer = validation_scores(part["measured"], part[PLS])
-            row |= {f"{PLS} R2": peer.r2, f"{PLS} RMSE": peer.rmse}
+            baseline = validation_scores(part["measured"], part[PLS])
+            row |= {f"{PLS} R2": baseline.r2, f"{PLS} RMSE": baseline.rmse}
         row |= {"bias": own.bias, "SEP": own.sep, "slope": own.slope}
         row |= {"RPD": own.rpd, "RPIQ": own.rpiq}
         rows.append(row | ({"in 90% interval": own.coverage} if interval else {}))
@@ -143,3 +147,31 @@ def class_scores(report: AccuracyReport, n_samples: int) -> dict[str, Any]:
         "mean class accuracy": report.average,
         "kappa": report.kappa,
     }
+
+
+def trait_predictions(
+    test: TrainingSet, tables: Sequence[Floats], train: TrainingSet | None, seed: int
+) -> pd.DataFrame:
+    """A row for each measured value of ``test``, indexed by its sample's position.
+
+    ``tables`` are shaped like ``test.y``. They are the predictions, and then the two ends of their
+    intervals if there are any. If ``train`` is given, the baseline is fitted to it and added.
+    """
+    parts = []
+    for task, (name, y) in enumerate(test.y.items()):
+        part = pd.DataFrame({"trait": name, "measured": y.to_numpy()})
+        for column, table in zip(("predicted", "lower", "upper"), tables, strict=False):
+            part[column] = table.reshape(len(y), -1)[:, task]
+        if train is not None:
+            part[PLS] = baseline_trait(train, test, name, seed)
+        parts.append(part)
+    return pd.concat(parts).dropna(subset="measured")
+
+
+def class_predictions(
+    test: TrainingSet, predicted: Any, train: TrainingSet | None, seed: int
+) -> pd.DataFrame:
+    """A row for each sample of ``test``. If ``train`` is given, the baselines are added."""
+    baselines = {} if train is None else baseline_classes(train, test, seed)
+    weights = {} if test.weights is None else {"weight": test.weights}
+    return pd.DataFrame({"measured": test.y, "predicted": predicted} | baselines | weights)

@@ -9,7 +9,7 @@ from sklearn.metrics import r2_score
 from sklearn.pipeline import make_pipeline
 
 from skhsi.campaigns import TrainingSet
-from skhsi.campaigns._evaluation.baselines import lda_path, peer_classes, peer_traits, pls_path
+from skhsi.campaigns._baselines import baseline_classes, baseline_trait, lda_path, pls_path
 from skhsi.io import Bands
 
 
@@ -51,9 +51,11 @@ def test_the_peers_choose_a_pretreatment(mixtures):
     X *= np.exp(np.random.default_rng(1).normal(0, 1, (80, 1)))  # Only SNV undoes this.
     train, test = halves(X, pd.DataFrame({"y": Y[:, 2]}))
     plain = PLSRegression(6).fit(train.X, train.y).predict(test.X)
-    assert r2_score(test.y, plain) < 0.8 < 0.9 < r2_score(test.y, peer_traits(train, test, "y", 0))
+    assert (
+        r2_score(test.y, plain) < 0.8 < 0.9 < r2_score(test.y, baseline_trait(train, test, "y", 0))
+    )
     train, test = halves(X, Y[:, 2] > -40)
-    assert np.mean(peer_classes(train, test, 0)["PCA-LDA"] == test.y) > 0.85
+    assert np.mean(baseline_classes(train, test, 0)["PCA-LDA"] == test.y) > 0.85
 
 
 def test_the_peers_use_covariates(mixtures):
@@ -64,6 +66,6 @@ def test_the_peers_use_covariates(mixtures):
     y = 100 * (covariates.kind == "a") + covariates.height
     covariates.loc[70, "kind"], covariates.loc[3, "height"] = "new", np.nan
     train, test = halves(X, y.to_frame("y"), covariates)
-    assert r2_score(test.y, peer_traits(train, test, "y", 0)) > 0.9
+    assert r2_score(test.y, baseline_trait(train, test, "y", 0)) > 0.9
     train, test = halves(X, y.to_numpy() > 9050, covariates)
-    assert all(np.mean(own == test.y) > 0.85 for own in peer_classes(train, test, 0).values())
+    assert all(np.mean(own == test.y) > 0.85 for own in baseline_classes(train, test, 0).values())

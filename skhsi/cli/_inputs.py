@@ -1,4 +1,4 @@
-"""Turn options into a training set, plots or a lab's sheet."""
+"""Read what the options name: a training set, a lab's sheet, plots or a label image."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,16 +7,24 @@ from typing import Any
 import click
 
 from skhsi.campaigns import TrainingSet, from_scene, from_table
-from skhsi.campaigns._training.scene_tiles import SceneTiles
-from skhsi.cli._messages import about
-from skhsi.cli._options import METADATA, TEXT_OPTIONS, covariate_images, given, reading, refuse
+from skhsi.campaigns._tiles import SceneTiles
+from skhsi.cli._options import (
+    METADATA,
+    TEXT_OPTIONS,
+    covariate_images,
+    given,
+    naming_own_flags,
+    reader_options,
+    refuse,
+)
 from skhsi.io import Layer, Plots, is_table, open_scene, read_plots, read_sheet, read_table
 from skhsi.io._kinds import TABLE_KINDS, WORKBOOKS, is_plots
 from skhsi.io._tables.reader import table_sources
 from skhsi.spatial import LocalMeans
 
-_OF_THE_LIKE = [name for name in METADATA if name != "unit"]
-_OF_PLOTS = ("crs", "layer", "xy")
+# With --like, these options describe its file and not the training data.
+_OPTIONS_OF_LIKE = [name for name in METADATA if name != "unit"]
+_PLOT_OPTIONS = ("crs", "layer", "xy")
 
 
 def training_set(options: dict[str, Any]) -> TrainingSet:
@@ -24,10 +32,12 @@ def training_set(options: dict[str, Any]) -> TrainingSet:
     if not (like := options["like"]):
         refuse("a fit without --like", given(options, "like_unit"))
         return _samples(options)
-    described = reading(like, given(options, *_OF_THE_LIKE) | {"unit": options["like_unit"]})
+    described = reader_options(
+        like, given(options, *_OPTIONS_OF_LIKE) | {"unit": options["like_unit"]}
+    )
     if like not in options["data"]:
-        click.get_current_context().with_resource(about(like, "like", ["unit"]))
-    options = options | dict.fromkeys(_OF_THE_LIKE)
+        click.get_current_context().with_resource(naming_own_flags(like, "like", ["unit"]))
+    options = options | dict.fromkeys(_OPTIONS_OF_LIKE)
     if is_table(like):
         return _samples(options | {"like": read_table(like, **described)})
     with open_scene(like, **described) as scene:
@@ -44,37 +54,37 @@ def one_table(paths: Sequence[Path]) -> Path | list[Path]:
     return first
 
 
-def joining(options: dict[str, Any], beside: Path) -> dict[str, Any]:
-    """The arguments that join a lab's sheet to the file ``beside``."""
+def join_arguments(options: dict[str, Any], scans: Path) -> dict[str, Any]:
+    """The arguments that join the sheet of --traits to the file ``scans``."""
     arguments = given(options, "id", "traits_id", "id_pattern")
-    described = {
-        k.removeprefix("traits_"): v
-        for k, v in given(options, *(f"traits_{name}" for name in TEXT_OPTIONS)).items()
-    }
+    sheet_options = given(options, *(f"traits_{name}" for name in TEXT_OPTIONS))
+    described = {name.removeprefix("traits_"): value for name, value in sheet_options.items()}
     if options["traits"] is None:
-        if stray := given(options, "traits_id", *(f"traits_{name}" for name in TEXT_OPTIONS)):
+        if stray := given(options, "traits_id") | sheet_options:
             raise click.UsageError(f"--{next(iter(stray)).replace('_', '-')} needs --traits.")
         return arguments
     if options["id"] is None:
         raise click.UsageError("--traits needs --id, the column of identifiers in both files.")
-    if beside.suffix.lower() not in WORKBOOKS:
+    if scans.suffix.lower() not in WORKBOOKS:  # Then --sheet can only mean the lab's workbook.
         described = given(options, "sheet") | described
-    click.get_current_context().with_resource(about(options["traits"], "traits", TEXT_OPTIONS))
+    click.get_current_context().with_resource(
+        naming_own_flags(options["traits"], "traits", TEXT_OPTIONS)
+    )
     lab = read_sheet(options["traits"], options["traits_id"] or options["id"], **described)
     return arguments | {"traits": lab}
 
 
-def plots(options: dict[str, Any]) -> Plots:
-    """The file of ``--labels``, which the options for text describe."""
-    return read_plots(options["labels"], **given(options, *_OF_PLOTS, *TEXT_OPTIONS))
+def read_given_plots(options: dict[str, Any]) -> Plots:
+    """The plots of --labels. The options for text tables, such as --sheet, apply to them."""
+    return read_plots(options["labels"], **given(options, *_PLOT_OPTIONS, *TEXT_OPTIONS))
 
 
-def labels(options: dict[str, Any]) -> Plots | Layer:
+def read_labels(options: dict[str, Any]) -> Plots | Layer:
     """The plots or the image of ``--labels``, which is open until the command ends."""
     if is_plots(options["labels"]):
         refuse("plots", given(options, "unlabelled"))
-        return plots(options)
-    refuse("a label image", given(options, *_OF_PLOTS, "sheet", "decimal"))
+        return read_given_plots(options)
+    refuse("a label image", given(options, *_PLOT_OPTIONS, "sheet", "decimal"))
     layer = Layer(options["labels"], **given(options, "unlabelled", "encoding"))
     return click.get_current_context().with_resource(layer)
 
@@ -88,11 +98,12 @@ def _samples(options: dict[str, Any]) -> TrainingSet:
     shared = {"targets": (), "random_state": options["seed"]} | shared
     if all(map(is_table, options["data"])):
         refuse(
-            "a table", given(options, "labels", "unlabelled", "min_cover", "spatial", *_OF_PLOTS)
+            "a table",
+            given(options, "labels", "unlabelled", "min_cover", "spatial", *_PLOT_OPTIONS),
         )
-        tables = [read_table(source, **reading(source, options)) for source in sources]
+        tables = [read_table(source, **reader_options(source, options)) for source in sources]
         return from_table(
-            tables, **shared, covariates=options["covariates"], **joining(options, data)
+            tables, **shared, covariates=options["covariates"], **join_arguments(options, data)
         )
     if any(map(is_table, options["data"])) or (len(sources) > 1 and not options["labels"]):
         image = next(path for path in options["data"] if not is_table(path))
@@ -100,10 +111,14 @@ def _samples(options: dict[str, Any]) -> TrainingSet:
             f"{image} is no table. Give only tables, or only images and --labels. {TABLE_KINDS}"
         )
     if not options["labels"]:
-        open_scene(data, **reading(data, options)).close()  # It may be no image at all.
+        open_scene(
+            data, **reader_options(data, options)
+        ).close()  # If it is no image either, say that first.
         raise click.UsageError("To train on an image, give plots or a label image with --labels.")
-    shared |= joining(options, options["labels"]) | given(options, "min_cover")
+    shared |= join_arguments(options, options["labels"]) | given(options, "min_cover")
     shared["spatial"] = LocalMeans() if options["spatial"] else None
-    described = reading(data, options | dict.fromkeys(TEXT_OPTIONS))
+    described = reader_options(data, options | dict.fromkeys(TEXT_OPTIONS))
     with SceneTiles(options["data"], **described) as tiles:
-        return from_scene(tiles, labels(options), covariates=covariate_images(options), **shared)
+        return from_scene(
+            tiles, read_labels(options), covariates=covariate_images(options), **shared
+        )

@@ -1,20 +1,27 @@
-"""The facts that the commands print about files."""
+"""What the commands print and write: facts about files, summaries of maps, and evaluations."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import click
 import numpy as np
 
 from skhsi._apply.image import MapReport
 from skhsi._apply.predictor import Predictor
 from skhsi._persistence import load, read_manifest
 from skhsi._spectral.units import amount, describe, in_unit
+from skhsi._spectral_model import unwrap
 from skhsi._utils.log import how_many
+from skhsi._utils.outputs import check_output
 from skhsi._utils.typing import Floats
-from skhsi.io import Bands, Plots, Sheet, is_table, open_scene, read_table
+from skhsi.campaigns import Evaluation
+from skhsi.cli._options import given, option_files
+from skhsi.io import Bands, Plots, Sheet, is_table, open_scene, read_table, write_table
 from skhsi.io._rasters import enmap
 from skhsi.io._rasters.envi import header_of
+from skhsi.io._tables.writer import check_table_output
 
 
 def _is_model(path: Path) -> bool:
@@ -25,7 +32,7 @@ def _is_model(path: Path) -> bool:
         return path.suffix.lower() == ".skhsi" or (opened.read(2) == b"PK" and not header_of(path))
 
 
-def file(path: Path, options: dict[str, Any]) -> dict[str, Any]:
+def file_facts(path: Path, options: dict[str, Any]) -> dict[str, Any]:
     """The facts about a table, an image or a model, whichever the file is."""
     if is_table(path):
         table = read_table(path, **options)
@@ -37,7 +44,9 @@ def file(path: Path, options: dict[str, Any]) -> dict[str, Any]:
     if _is_model(path):
         manifest = read_manifest(path)
         written = ", ".join(f"{name} {number}" for name, number in manifest["versions"].items())
-        return model(load(path)) | {"format": f"version {manifest['format_version']}; {written}"}
+        return model_facts(load(path)) | {
+            "format": f"version {manifest['format_version']}; {written}"
+        }
     with open_scene(path, **options) as scene:
         grid = scene.grid
         placed = ", ".join(f"{value:.10g}" for value in tuple(grid.transform)[:6])
@@ -52,7 +61,7 @@ def file(path: Path, options: dict[str, Any]) -> dict[str, Any]:
         }
 
 
-def plots(found: Plots) -> dict[str, Any]:
+def plot_facts(found: Plots) -> dict[str, Any]:
     """The facts about points or polygons."""
     kinds = found.geometry.geom_type.value_counts().items()
     return {
@@ -63,35 +72,32 @@ def plots(found: Plots) -> dict[str, Any]:
     }
 
 
-def model(fitted: Any) -> dict[str, Any]:
+def model_facts(model: Any) -> dict[str, Any]:
     """The facts about a fitted model."""
-    inner = getattr(fitted, "estimator_", fitted)
-    steps = [step for _, step in getattr(inner, "steps", [("", inner)])]
-    facts: dict[str, Any] = {"model": ", ".join(type(step).__name__ for step in steps)}
-    if not hasattr(fitted, "predict"):
+    facts: dict[str, Any] = {"model": unwrap(model).description}
+    if not hasattr(model, "predict"):
         return facts
-    known = Predictor(fitted)
-    if known.classes is not None:
-        facts["classes"] = ", ".join(
-            known.class_names.get(c, str(c)) for c in known.classes.tolist()
-        )
-    elif known.target_names is not None:
-        facts["traits"] = ", ".join(known.target_names)
-    if known.covariates:
-        facts["covariates"] = ", ".join(known.covariates)
-    if hasattr(fitted, "n_samples_"):
-        facts["samples"] = fitted.n_samples_
-    axis = known.wavelengths
-    where = "wavelengths unknown" if axis is None else describe(axis, known.unit)
-    facts["bands"] = f"{known.n_bands}, {where}"
-    if known.spatial is not None:
-        facts["spatial"] = known.spatial
-    if known.summary:
-        facts["values"] = known.summary.levels
-    return facts | {"scale": _scale(known.reflectance_scale)}
+    predictor = Predictor(model)
+    record = predictor.record
+    if predictor.classes is not None:
+        facts["classes"] = ", ".join(map(str, predictor.class_labels))
+    elif record.target_names is not None:
+        facts["traits"] = ", ".join(record.target_names)
+    if record.covariate_names:
+        facts["covariates"] = ", ".join(record.covariate_names)
+    if record.n_samples is not None:
+        facts["samples"] = record.n_samples
+    known = record.wavelengths is not None
+    wavelengths = describe(record.wavelengths, record.unit) if known else "wavelengths unknown"
+    facts["bands"] = f"{predictor.n_bands}, {wavelengths}"
+    if predictor.spatial is not None:
+        facts["spatial"] = predictor.spatial
+    if record.summary:
+        facts["values"] = record.summary.levels
+    return facts | {"scale": _scale(record.reflectance_scale)}
 
 
-def maps(reports: Sequence[MapReport]) -> str:
+def maps_summary(reports: Sequence[MapReport]) -> str:
     """What ``predict`` wrote, with the pixels of all its maps together."""
     first, counts = reports[0], ("n_mapped", "n_no_data", "n_masked", "n_not_green")
     written = first.path if len(reports) == 1 else f"{len(reports):,} maps to {first.path.parent}"
@@ -108,6 +114,7 @@ def maps(reports: Sequence[MapReport]) -> str:
 
 
 def _filled(sheet: Sheet) -> str:
+    """Each column's name, with its number of filled cells."""
     return ", ".join(f"{name} ({(cells != '').sum()})" for name, cells in sheet.columns.items())
 
 
@@ -127,3 +134,47 @@ def _bands(bands: Bands, spectra: Floats) -> dict[str, Any]:
 
 def _scale(scale: float | None) -> str:
     return "not declared" if scale is None else f"{scale:g} is 100% reflectance"
+
+
+def result_paths(options: dict[str, Any]) -> dict[str, Path]:
+    """The paths of the results that were asked for, by option. Each is checked for writing."""
+    paths = given(options, "output", "predictions", "figure", "report")
+    if len({path.resolve() for path in paths.values()}) < len(paths):
+        raise click.UsageError("Two outputs have the same name.")
+    for path in paths.values():
+        check_output(path)
+    return paths
+
+
+def check_results(paths: dict[str, Path], inputs: list[Path], overwrite: bool) -> None:
+    """Refuse, before the work, outputs that could not be written after it."""
+    inputs = inputs + option_files()
+    for name, path in paths.items():
+        if name == "figure":
+            from skhsi.plots._report import check_figure_output
+
+            check_figure_output(path, inputs, overwrite)
+        elif name == "report":
+            from skhsi.plots._report import check_report_output
+
+            check_report_output(path, inputs, overwrite)
+        else:
+            check_table_output(path, inputs, overwrite)
+
+
+def write_results(options: dict[str, Any], evaluation: Evaluation) -> None:
+    """Print the evaluation, and write the files that were asked for."""
+    click.echo(evaluation)
+    for name, table in (("output", evaluation.scores), ("predictions", evaluation.predictions)):
+        if options[name]:
+            write_table(table, options[name], overwrite=options["overwrite"])
+    if options["figure"]:
+        from skhsi.plots import save_evaluation
+
+        save_evaluation(evaluation, options["figure"], overwrite=options["overwrite"])
+    if options["report"]:
+        from skhsi.plots import save_report
+
+        run = click.get_current_context()
+        noted = replace(evaluation, notes=tuple(run.meta["notes"]))  # Those of the readers too.
+        save_report(noted, options["report"], command=run.obj, overwrite=options["overwrite"])

@@ -1,4 +1,4 @@
-"""Cross-validate the default model beside those that an expert would run."""
+"""Cross-validate the default model beside the baselines, on folds that split no group."""
 
 import warnings
 from collections.abc import Callable
@@ -8,18 +8,27 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 from tqdm import tqdm
 
 from skhsi._spectral.suspects import SuspectWarning
-from skhsi._utils.groups import linked
-from skhsi._utils.log import note, with_notes
+from skhsi._utils.groups import class_strata, linked, outer_folds
+from skhsi._utils.log import listed, note, with_notes
 from skhsi._utils.typing import Ints
-from skhsi.campaigns._evaluation.folds import Folds, grouped_folds, split
-from skhsi.campaigns._evaluation.predictions import class_predictions, trait_predictions
-from skhsi.campaigns._evaluation.scores import COVERAGE, Evaluation, scored, scores_of
-from skhsi.campaigns._training.samples import TrainingSet
+from skhsi.campaigns._scores import (
+    COVERAGE,
+    Evaluation,
+    class_predictions,
+    evaluation_of,
+    scores_of,
+    trait_predictions,
+)
+from skhsi.campaigns._training_set import TrainingSet, block_side
+from skhsi.model_selection import SpatialBlockKFold
 
 _Fit = Callable[[TrainingSet], Any]
+Folds = list[tuple[Ints, Ints]]
+_MIN_BUFFER = 2  # In pixels, because a sensor's blur mixes neighbouring pixels.
 
 
 @with_notes
@@ -66,7 +75,7 @@ def evaluate(
     )
     predictions = _predictions(ordered, folds, fit, random_state, verbose)
     model = fit(training)
-    result = scored(
+    result = evaluation_of(
         predictions.set_axis(order[predictions.index]), training, training.suspects(model)
     )
     scores = result.scores.assign(**{"held out": held_out})
@@ -74,7 +83,7 @@ def evaluate(
         note("No samples belong together, so the folds are random already.")
     elif compare_random:
         classes = None if ordered.has_traits else ordered.y
-        random = split(classes, len(ordered.X), None, n_folds, random_state)
+        random = _random_folds(classes, len(ordered.X), None, n_folds, random_state)
         leaky = _predictions(replace(ordered, groups=None), random, fit, random_state, verbose)
         optimistic = scores_of(leaky, {})[0].assign(**{"held out": "random (optimistic)"})
         scores = pd.concat([scores, optimistic], ignore_index=True)
@@ -94,6 +103,7 @@ def evaluate(
 
 
 def _canonical_order(training: TrainingSet) -> Ints:
+    """An order of the samples that does not depend on the order in which they were given."""
     if training.coordinates is not None:
         return np.lexsort((training.X.sum(axis=1), *training.coordinates.T[::-1]))
     if not training.has_traits:
@@ -112,7 +122,7 @@ def _fit_quietly(training: TrainingSet, **settings: Any) -> Any:
 def _predictions(
     training: TrainingSet, folds: Folds, fit: _Fit, seed: int, verbose: bool
 ) -> pd.DataFrame:
-    predict = _traits if training.has_traits else _classes
+    predict = _predict_traits if training.has_traits else _predict_classes
     parts, bar = [], tqdm(folds, unit="fold", disable=verbose or None, leave=False)
     for number, (train, test) in enumerate(bar, 1):
         if verbose:
@@ -122,7 +132,7 @@ def _predictions(
     return pd.concat(parts)
 
 
-def _traits(train: TrainingSet, test: TrainingSet, fit: _Fit, seed: int) -> pd.DataFrame:
+def _predict_traits(train: TrainingSet, test: TrainingSet, fit: _Fit, seed: int) -> pd.DataFrame:
     if (counts := train.y.count()).min() < 4:
         raise ValueError(f"{counts.idxmin()} has too few values outside a fold to cross-validate.")
     model, X = fit(train), test.features
@@ -130,7 +140,7 @@ def _traits(train: TrainingSet, test: TrainingSet, fit: _Fit, seed: int) -> pd.D
     return trait_predictions(test, tables, train.screened(model), seed)
 
 
-def _classes(train: TrainingSet, test: TrainingSet, fit: _Fit, seed: int) -> pd.DataFrame:
+def _predict_classes(train: TrainingSet, test: TrainingSet, fit: _Fit, seed: int) -> pd.DataFrame:
     if len(np.unique(train.y)) < 2:
         raise ValueError(
             "Without one of the folds, fewer than two classes are left to train on. Each class "
@@ -138,3 +148,56 @@ def _classes(train: TrainingSet, test: TrainingSet, fit: _Fit, seed: int) -> pd.
         )
     model = fit(train)
     return class_predictions(test, model.predict(test.features), train.screened(model), seed)
+
+
+def grouped_folds(training: TrainingSet, n_folds: int, seed: int) -> tuple[Folds, str]:
+    """The folds, and a few words that say what they hold out."""
+    places, groups, name = training.coordinates, training.groups, training.grouped_by
+    reach = 0 if training.spatial is None else 2 * training.spatial.halo
+    if places is not None and name is None:
+        return _block_folds(training, places, n_folds, max(_MIN_BUFFER, reach), seed)
+    if groups is not None and (count := len(np.unique(groups))) < n_folds:
+        if count < 2:
+            raise ValueError(
+                f"All samples have the same {name}, or are linked by replicates, so none can be "
+                "held out."
+            )
+        note(f"There are only {count} groups by {name}, so each is a fold.")
+    classes = None if training.has_traits else training.y
+    folds = _random_folds(classes, len(training.X), groups, n_folds, seed)
+    if groups is not None and not training.has_traits:
+        n_groups = pd.Series(groups).groupby(training.y).nunique()
+        if lone := listed(map(str, n_groups.index[n_groups == 1])):
+            note(f"These classes have one {name} each, so they score zero: {lone}.")
+    if places is None or not reach:
+        return folds, "random samples" if groups is None else f"by {name}"
+    # Local means reach into the next plot, so drop the training pixels that are near a test pixel.
+    apart = [
+        (train[KDTree(places[test]).query(places[train], p=np.inf)[0] > reach], test)
+        for train, test in folds
+    ]
+    return apart, f"by {name}, {reach} pixels apart"
+
+
+def _random_folds(
+    classes: Any, n_samples: int, groups: Ints | None, n_folds: int, seed: int
+) -> Folds:
+    """Up to ``n_folds`` random folds that split no group and spread each class, if given."""
+    codes = np.zeros(n_samples, np.intp) if classes is None else pd.factorize(classes)[0]
+    units = np.arange(n_samples) if groups is None else linked(groups)
+    return list(outer_folds(class_strata(codes), units, n_folds, np.random.RandomState(seed)))
+
+
+def _block_folds(
+    training: TrainingSet, places: Ints, n_folds: int, buffer: int, seed: int
+) -> tuple[Folds, str]:
+    side = block_side(places, n_folds)
+    blocks = SpatialBlockKFold(n_folds, block_size=side, buffer=buffer, random_state=seed)
+    try:
+        folds = list(blocks.split(training.X, None if training.has_traits else training.y, places))
+    except ValueError:
+        raise ValueError(
+            f"The labelled pixels lie too close together for {n_folds} folds of blocks that keep "
+            f"{buffer} pixels between training and test."
+        ) from None
+    return folds, f"blocks of {side} pixels, {buffer} apart"

@@ -1,32 +1,33 @@
 """Check a finished map against plots, or a reference image, that its model has not seen."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.stats import norm
 
-from skhsi._utils.log import note, with_notes
+from skhsi._utils.log import listed, note, with_notes
 from skhsi._utils.outputs import PathLike
 from skhsi._utils.sampling import stratified_counts
-from skhsi._utils.text import plain
-from skhsi.campaigns._evaluation.map_sample import has_strata, is_sample_of
-from skhsi.campaigns._evaluation.map_scores import class_evaluation, trait_bands, trait_evaluation
-from skhsi.campaigns._evaluation.maps import Maps
-from skhsi.campaigns._evaluation.scores import Evaluation
-from skhsi.campaigns._training.label_image import census_of
-from skhsi.campaigns._training.limits import MAX_CLASSES, whole_weights
-from skhsi.campaigns._training.plots import PlacedPlots
-from skhsi.campaigns._training.scenes import check_cover, check_no_join
+from skhsi._utils.text import as_list, plain
+from skhsi._utils.typing import Floats
+from skhsi.campaigns._labels import PlacedPlots, census_of
+from skhsi.campaigns._maps import Maps, has_strata, is_sample_of
+from skhsi.campaigns._scenes import check_cover, check_no_join
+from skhsi.campaigns._scores import COVERAGE, Evaluation, class_scores, trait_scores
+from skhsi.campaigns._training_set import MAX_CLASSES, score_weights
 from skhsi.io import Layer, Plots, Sheet, read_plots
 from skhsi.io._kinds import is_plots
 from skhsi.io._rasters.layers import MIN_COVER
 from skhsi.io._tables.join import Join
+from skhsi.metrics import accuracy_report
 
-_MOST_PIXELS = 10**6  # Of a reference image. A sample of this size leaves no error to speak of.
+# Of a reference image, at most this many pixels are compared. Their sampling error is negligible.
+_MAX_PIXELS = 10**6
 
 
 @with_notes
@@ -64,7 +65,7 @@ def check_map(
     min_cover, traits, id, traits_id, id_pattern : optional
         As in :func:`from_scene`.
     """
-    names = [targets] if isinstance(targets, str) else list(targets)
+    names = as_list(targets)
     check_cover(min_cover)
     with ExitStack() as stack:
         maps = stack.enter_context(Maps(map))
@@ -83,14 +84,14 @@ def check_map(
         mapped = placed.means(maps.read, placed.remaining)[0]
         if not len(mapped):
             raise ValueError(f"Every plot of {plots.path} lies on no-data in {maps.name}.")
-        placed.leave_out(~placed.among(mapped), f"lie on no-data in {maps.name}")
+        placed.leave_out(~placed.mask_of(mapped), f"lie on no-data in {maps.name}")
         if classes:
-            result = _classes(maps, placed, plots, model, stratified)
+            result = _classes_at_plots(maps, placed, plots, model, stratified)
         else:
             _leave_out_trained(maps, placed, model)
             plot, means = placed.means(maps.read, placed.remaining)
             measured = placed.targets.y(plot).set_axis([placed.name(number) for number in plot])
-            result = trait_evaluation(maps, measured, means)
+            result = _trait_evaluation(maps, measured, means)
     reasons = "; ".join(f"{count} that {reason}" for reason, count in placed.left_out.items())
     method = {"test": f"{maps.title} at the plots of {plots.path}"}
     method["left out"] = f"of {placed.count} plots, {reasons or 'none'}"
@@ -98,7 +99,7 @@ def check_map(
 
 
 def _leave_out_trained(maps: Maps, placed: PlacedPlots, model: Any) -> None:
-    trained = placed.among(placed.plot[maps.trained_on(placed.pixels, model)])
+    trained = placed.mask_of(placed.plot[maps.trained_on(placed.pixels, model)])
     placed.leave_out(trained, "the model was trained on")
     if not placed.remaining.any():
         raise ValueError(
@@ -107,38 +108,42 @@ def _leave_out_trained(maps: Maps, placed: PlacedPlots, model: Any) -> None:
         )
 
 
-def _classes(
+def _classes_at_plots(
     maps: Maps, placed: PlacedPlots, plots: Plots, model: Any, stratified: bool | None
 ) -> Evaluation:
     are_points = placed.are_points
     if stratified and not are_points:
         raise ValueError(f"A stratified sample is of single points, and {plots.path} has others.")
-    totals, drawn_here = None, False
+    totals, drawn_from_map = None, False
     if stratified or (stratified is None and has_strata(plots)):
         totals = maps.census().totals
-        mapped = [maps.name_of(int(code)) for code in maps.at(placed.pixels)[:, 0] if code == code]
+        codes = maps.at(placed.pixels)[:, 0]
+        mapped = [maps.name_of(int(code)) for code in codes[~np.isnan(codes)]]
         sizes = {maps.name_of(code): total for code, total in totals.items()}
-        drawn_here = are_points and has_strata(plots)
-        drawn_here = drawn_here and is_sample_of(plots, placed.first[placed.plot], mapped, sizes)
-    if totals and not drawn_here and has_strata(plots):
+        drawn_from_map = (
+            are_points
+            and has_strata(plots)
+            and is_sample_of(plots, placed.first[placed.plot], mapped, sizes)
+        )
+    if totals and not drawn_from_map and has_strata(plots):
         message = f"The strata of {plots.path} are not those of {maps.name}"
         if stratified:
             raise ValueError(f"{message}. Check the maps that it was drawn from, all of them.")
         note(f"{message}, so there are no areas and no intervals.")
         totals = None
-    # A sample that was drawn after the map stands for all of it, the training plots included.
-    if not drawn_here:
+    # A sample that was drawn from the map represents all of it, including the training plots.
+    if not drawn_from_map:
         _leave_out_trained(maps, placed, model)
     if not totals:
-        placed.settle_overlaps()
+        placed.resolve_overlaps()
     values = maps.at(placed.pixels)[:, 0]
     plot, codes = placed.plot[~np.isnan(values)], values[~np.isnan(values)]
-    placed.leave_out(~placed.among(plot), "have no mapped pixel of their own")
+    placed.leave_out(~placed.mask_of(plot), "have no mapped pixel of their own")
     if not len(plot):
         raise ValueError(f"No plot of {plots.path} has a pixel of its own in {maps.name}.")
     used, position = np.unique(plot, return_inverse=True)
     labels = np.array([str(label) for label in placed.targets.y(used)])[position]
-    result = class_evaluation(maps, labels, codes, totals=totals)
+    result = _class_evaluation(maps, labels, codes, totals=totals)
     ids = np.array([placed.name(number) for number in used], dtype=object)[position]
     result.predictions.insert(0, "id", ids)
     result.scores.insert(0, "plots", len(used))
@@ -155,35 +160,35 @@ def _against_image(
 ) -> Evaluation:
     if classes and names:
         raise ValueError("`targets` does not apply to a reference image of classes.")
-    if not classes and len(names := names or list(trait_bands(maps))) != 1:
+    if not classes and len(names := names or list(_trait_bands(maps))) != 1:
         raise ValueError(f"Name the one trait that {image.path} holds with `targets`.")
     census = census_of(maps, image, classes, min_cover)
     if len(census.totals) > MAX_CLASSES:
         raise ValueError(f"{image.path} has over {MAX_CLASSES} classes, the limit.")
-    sizes = stratified_counts(np.array(list(census.totals.values())), _MOST_PIXELS)
+    sizes = stratified_counts(np.array(list(census.totals.values())), _MAX_PIXELS)
     found = census.draw(dict(zip(census.totals, sizes.tolist(), strict=True)), 0)
     values = maps.at(found.pixels)
     mapped = ~np.isnan(values).any(axis=1)
     trained = mapped & maps.trained_on(found.pixels, model)
     kept, total = mapped & ~trained, census.totals.total() + census.n_mixed
-    counts = [census.n_mixed, *(round(found.weights[own].sum()) for own in (~mapped, trained))]
+    n_unmapped, n_trained = (round(found.weights[which].sum()) for which in (~mapped, trained))
     left_out = (
-        f"of {total:,} pixels, {counts[0]:,} that are too mixed; {counts[1]:,} that are not "
-        f"mapped; {counts[2]:,} that the model was trained on"
+        f"of {total:,} pixels, {census.n_mixed:,} that are too mixed; {n_unmapped:,} that are not "
+        f"mapped; {n_trained:,} that the model was trained on"
     )
     if not kept.any():
         raise ValueError(f"No pixel of {image.path} is left to compare. Left out: {left_out}.")
-    if any(counts[1:]):
+    if n_unmapped or n_trained:
         note(f"Left out: {left_out}.")
     labels = found.labels[kept]
     if classes:
         codes, inverse = np.unique(labels.astype(int), return_inverse=True)
         named = np.array([image.class_names.get(code, str(code)) for code in codes.tolist()])
-        weights = whole_weights(labels, found.weights[kept])
-        result = class_evaluation(maps, named[inverse], values[kept, 0], weights=weights)
+        weights = score_weights(labels, found.weights[kept])
+        result = _class_evaluation(maps, named[inverse], values[kept, 0], weights=weights)
         result.scores.insert(0, "model", "skhsi" if maps.legend else "map")
     else:
-        result = trait_evaluation(maps, pd.DataFrame({names[0]: labels}), values[kept])
+        result = _trait_evaluation(maps, pd.DataFrame({names[0]: labels}), values[kept])
         result = replace(result, predictions=result.predictions.drop(columns="id"))
     remark = f"These figures describe the pixels that {image.path} labels."
     if trained.any():
@@ -193,3 +198,79 @@ def _against_image(
         )
     method = {"test": f"{maps.title} against {image.path}", "left out": left_out}
     return replace(result, remark=remark, method=method)
+
+
+def _trait_bands(maps: Maps) -> list[str]:
+    """The names of the bands that are not standard deviations."""
+    names = maps.band_names
+    return [name for name in names if name not in {f"{other}_std" for other in names}]
+
+
+def _trait_evaluation(maps: Maps, measured: pd.DataFrame, values: Floats) -> Evaluation:
+    """Score a map's ``values``. ``measured`` has a column for each trait, and is indexed by id."""
+    names, parts = maps.band_names, []
+    position = {plain(name): i for i, name in enumerate(names)}
+    position |= {name: i for i, name in enumerate(names)}
+    for name, known in measured.items():
+        if (band := position.get(name, position.get(plain(name)))) is None:
+            others = listed(filter(None, names), 30) or "bands without names"
+            raise ValueError(f"{maps.names[0]} has no band {name!r}, only: {others}.")
+        columns = {"id": known.index, "trait": name, "measured": known.to_numpy()}
+        part = pd.DataFrame(columns | {"predicted": values[:, band]})
+        if (spread := position.get(f"{names[band]}_std")) is not None:
+            # A plot's pixels share their error, so it does not shrink with their number.
+            reach = norm.ppf((1 + COVERAGE) / 2) * values[:, spread]
+            part["lower"], part["upper"] = values[:, band] - reach, values[:, band] + reach
+        parts.append(part.dropna(subset="measured"))
+    predictions = pd.concat(parts, ignore_index=True)
+    return Evaluation(trait_scores(predictions), predictions)
+
+
+def _class_evaluation(
+    maps: Maps,
+    labels: Any,
+    codes: Floats,
+    weights: Floats | None = None,
+    totals: Mapping[int, int] | None = None,
+) -> Evaluation:
+    """Score a map's ``codes`` against ``labels``, which are text.
+
+    If ``totals`` gives each class's number of pixels, they are taken as a stratified sample.
+    """
+    found, inverse = np.unique(codes.astype(int), return_inverse=True)
+    predicted = np.array([maps.name_of(code) for code in found.tolist()])[inverse]
+    measured = _as_in_legend(maps, labels)
+    predictions = pd.DataFrame({"measured": measured, "predicted": predicted})
+    if weights is not None:
+        predictions["weight"] = weights
+    if totals is None:
+        report = accuracy_report(measured, predicted, sample_weight=weights)
+    else:
+        size = maps.pixel_hectares()
+        areas = {maps.name_of(code): total * size for code, total in totals.items()}
+        # A standard error needs two samples. A class of one pixel has none, so count that twice.
+        repeats = np.array([1 + (totals[code] == 1) for code in found.tolist()])[inverse]
+        report = accuracy_report(
+            measured.repeat(repeats), predicted.repeat(repeats), mapped_area=areas
+        )
+    return Evaluation(pd.DataFrame([class_scores(report, len(codes))]), predictions, report)
+
+
+def _as_in_legend(maps: Maps, labels: Any) -> Any:
+    """The labels as the map's legend spells them. A label may be a class's name or its number."""
+    given, inverse = np.unique(labels, return_inverse=True)
+    given, legend = given.tolist(), maps.legend
+    named = {plain(name): name for name in legend.values()}
+    meaning = {str(code): name for code, name in legend.items()} | named
+    if not legend and not all(label.lstrip("-").isdecimal() for label in given):
+        raise ValueError(f"{maps.names[0]} does not name its classes, so give them by number.")
+    if legend and (unknown := [label for label in given if plain(label) not in meaning]):
+        message = f"{maps.names[0]} has no class {listed(unknown)}, only "
+        message += f"{listed(legend.values(), 30)}."
+        if unknown == given:
+            raise ValueError(message)
+        note(f"{message} Those pixels count as wrong.")
+    if numbered := [label for label in given if label in meaning and label not in named]:
+        pairs = listed((f"{label} = {meaning[label]}" for label in numbered), 30)
+        note(f"The known classes are numbers, which are taken as the map's own: {pairs}.")
+    return np.array([meaning.get(plain(label), label) for label in given])[inverse]

@@ -1,4 +1,4 @@
-"""The bands to train on: an input's good ones, or those of another instrument."""
+"""The bands to train on: the good bands of the input, or those of another instrument."""
 
 import os
 from contextlib import ExitStack
@@ -8,34 +8,39 @@ from typing import Any
 import numpy as np
 
 from skhsi._spectral.noise import excess_noise
-from skhsi._spectral.resampling import band_weights, spacing
-from skhsi._spectral.units import Axis, check_comparable, check_optical
+from skhsi._spectral.resampling import spacing
+from skhsi._spectral.units import check_optical
 from skhsi._utils.log import note
 from skhsi._utils.typing import Floats
-from skhsi.campaigns._training.samples import TrainingSet
+from skhsi.campaigns._training_set import TrainingSet
 from skhsi.io import Bands, Scene, SpectralTable, is_table, open_scene
+from skhsi.io._bands import weights_between
 from skhsi.io._tables.reader import as_table
 from skhsi.resampling import WATER_BANDS, within
 
 # Below these shares of the signal, noise is the rounding of int16; above, it is no sensor's noise.
+# Noise is added only between these fractions of the signal. Less is merely the rounding of int16,
+# and more is too much to be a sensor's noise.
 _NOISE_SHARES = (2e-4, 0.1)
 
 
 def usable_bands(data: Scene | SpectralTable, drop_water_bands: bool) -> Bands:
-    """The bands to train on, with the blank ones marked as bad."""
+    """The bands to train on. The blank ones, and the water bands if asked, are marked as bad."""
     blank = int((data.bands.good & ~data.usable.good).sum())
     return trained_bands(data.usable, blank, str(data.path), drop_water_bands)
 
 
 def trained_bands(usable: Bands, n_blank: int, name: str, drop_water_bands: bool) -> Bands:
-    """Likewise, from bands whose blank ones are marked already."""
+    """Like :func:`usable_bands`, for bands of which ``n_blank`` are already marked as blank."""
     if n_blank:
         note(f"Left out {n_blank} of the bands of {name} as blank.")
     return _without_water_bands(usable, name) if drop_water_bands else usable
 
 
-def seen_like(training: TrainingSet, like: Any, drop_water_bands: bool, seed: int) -> TrainingSet:
-    """The samples at the good bands of another scene or table, and with its noise."""
+def resampled_like(
+    training: TrainingSet, like: Any, drop_water_bands: bool, seed: int
+) -> TrainingSet:
+    """The samples resampled to the good bands of another scene or table, with its noise added."""
     with ExitStack() as stack:
         if isinstance(like, str | os.PathLike) and not is_table(like):
             like = stack.enter_context(open_scene(like))
@@ -63,13 +68,12 @@ def _at_bands_of(training: TrainingSet, like: Bands, name: str) -> TrainingSet:
         raise ValueError(f"{name} does not give its wavelengths. Supply them with `wavelengths`.")
     if own.wavelengths is None:
         raise ValueError("`like` needs the wavelengths of the training data, which gives none.")
-    theirs, ours = Axis(like.wavelengths, like.unit), Axis(own.wavelengths, own.unit)
-    check_comparable(theirs, name, ours, "the training data")
+
     fwhm = spacing(like.wavelengths) if like.fwhm is None else like.fwhm
     if like.fwhm is None:
         note(f"{name} gives no FWHM, so bands are taken to be one step wide. `fwhm` sets it.")
-    weights, covered = band_weights(
-        own.wavelengths, like.wavelengths, target_fwhm=fwhm, source_fwhm=own.fwhm, good=own.good
+    weights, covered = weights_between(
+        own, "the training data", like, name, target_fwhm=fwhm, source_fwhm=own.fwhm
     )
     good = like.good & covered
     if good.sum() < 2:
@@ -86,7 +90,7 @@ def _at_bands_of(training: TrainingSet, like: Bands, name: str) -> TrainingSet:
 
 
 def _with_noise_of(training: TrainingSet, sample: Floats, name: str, seed: int) -> TrainingSet:
-    """The samples with a scene's noise added. Else the model would rely on detail that it drowns.
+    """The samples with a scene's noise added, so that the model does not rely on detail below it.
 
     ``sample`` holds spectra of that scene, at all of ``training.bands``.
     """

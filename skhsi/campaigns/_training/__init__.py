@@ -1,1 +1,0 @@
-"""Gather training samples from files, with the groups that must not be split."""
