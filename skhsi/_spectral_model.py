@@ -475,7 +475,7 @@ def axis_in(names: list[Any], unit: str | None = None) -> Axis | None:
         return None
     if others := [str(name) for name in np.delete(np.array(names, object), bands.positions)]:
         raise ValueError(
-            f"The model takes the columns {', '.join(others[:5])}, which no spectrum holds. "
+            f"Beside the bands, the model takes {', '.join(others[:5])}, which no spectrum holds. "
             "Fit it on the spectral columns alone or, if these are covariates, inside "
             "skhsi.SpectralModel."
         )

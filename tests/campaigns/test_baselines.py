@@ -45,7 +45,7 @@ def test_pca_lda_is_scikit_learns(mixtures):
         assert_array_equal(path[:, column], lda.fit(X[:100], y[:100]).predict(X[100:]))
 
 
-def test_the_peers_choose_a_pretreatment(mixtures):
+def test_the_baselines_choose_a_pretreatment(mixtures):
     X, Y = mixtures(80)
     X = X + 30 * np.linspace(0, 1, 40)
     X *= np.exp(np.random.default_rng(1).normal(0, 1, (80, 1)))  # Only SNV undoes this.
@@ -58,7 +58,7 @@ def test_the_peers_choose_a_pretreatment(mixtures):
     assert np.mean(baseline_classes(train, test, 0)["PCA-LDA"] == test.y) > 0.85
 
 
-def test_the_peers_use_covariates(mixtures):
+def test_the_baselines_use_covariates(mixtures):
     X, rng = mixtures(120)[0], np.random.default_rng(2)
     covariates = pd.DataFrame(
         {"kind": rng.choice(["a", "b"], 120), "height": rng.normal(9e3, 50, 120)}

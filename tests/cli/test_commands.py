@@ -125,7 +125,7 @@ def test_the_scale_beside_like_is_the_scenes(run, table, envi, read_map):
 def test_outputs_of_one_name_are_refused(run, table):
     table.rename(columns={"LMA": "N_std"}).to_csv("t.csv", index=False)
     run("fit t.csv -t N -t N_std -o m.skhsi")
-    assert "have one name" in run("predict m.skhsi t.csv -o p.csv", fails=True)
+    assert "have the same name" in run("predict m.skhsi t.csv -o p.csv", fails=True)
     run("predict m.skhsi t.csv -t N -t spread -o p.csv")
 
 

@@ -120,9 +120,13 @@ def test_an_unwritable_output_is_found_before_the_work(run, monkeypatch, line):
         raise AssertionError
 
     monkeypatch.setattr(Path, "touch", refused)
-    for work in ("cli._commands.training_set", "cli._commands.plots", "_apply.table.read_table"):
+    for work in (
+        "cli._commands.training_set",
+        "cli._commands.read_labels",
+        "_apply.table.read_table",
+    ):
         monkeypatch.setattr(f"skhsi.{work}", too_late)
-    for work in ("_apply.image.match_source", "campaigns.suggest"):
+    for work in ("_apply.scene_run.match_source", "campaigns.suggest"):
         monkeypatch.setattr(f"skhsi.{work}", too_late)
     assert f"{line.split()[-1]}: Permission denied" in run(line, fails=True)
 
