@@ -15,6 +15,7 @@ from skhsi._utils.sampling import subsampled
 from skhsi._utils.text import plain, spelled_as
 from skhsi._utils.typing import Floats, Ints
 from skhsi.io import Sheet, SpectralTable, read_table, write_table
+from skhsi.io._tables.cells import row_labels
 from skhsi.io._tables.join import Join
 from skhsi.io._tables.writer import check_table_output
 
@@ -97,10 +98,11 @@ def predict_table(
         verb = "is" if 1 in (unlike.sum(), len(unlike)) else "are"
         note(f"{unlike.sum():,} of {total} {verb} unlike the training set.")
 
-    if isinstance(table, pd.DataFrame) and id is None and reading.get("bands_in") != "rows":
+    has_own_rows = samples.columns.index.name == "row" and reading.get("bands_in") != "rows"
+    if isinstance(table, pd.DataFrame) and id is None and has_own_rows:
         # Take the other columns from the frame itself, so that they keep their types and index.
         not_bands = [str(name) in samples.columns for name in table.columns]
-        others = table.iloc[-len(samples.spectra) :, not_bands]  # This skips any second header.
+        others = table.iloc[row_labels(table).get_indexer(samples.columns.index), not_bands]
         result = with_predictions(others.set_axis(samples.columns.index), result)
         result = result.set_axis(others.index)
     else:

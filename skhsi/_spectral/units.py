@@ -15,7 +15,7 @@ from skhsi._utils.text import plain
 from skhsi._utils.typing import Floats
 
 NM, MICRONS, WAVENUMBER, RAMAN, UNKNOWN = "nm", "um", "cm-1", "raman", "unknown"
-#: A wavelength without a unit is in µm below this, and in nm from here on. No optical spectrum lies
+#: A wavelength without a unit is in µm below this, and in nm from here on. Few spectra reach
 #: below 100 nm or above 100 µm.
 DIVIDE = 100
 #: Sensors with fewer bands than this are multispectral, and may have them anywhere.
@@ -37,6 +37,10 @@ _SYMBOLS = {
 }
 _SHOWN = {NM: "nm", MICRONS: "µm", WAVENUMBER: "cm-1", RAMAN: "cm-1", UNKNOWN: ""}
 _QUANTITIES = {WAVENUMBER: "Wavenumber", RAMAN: "Raman shift", UNKNOWN: "Position"}
+_AXIS_NAME = r"wave ?(?:len|num)\w*|wellen\w+|longueur(?: d onde)?|lambda|λ|raman ?shift\w*"
+_ABBREVIATION = r"waves?|wv?l|wn"
+# Words that may stand beside a unit in a heading, as in "x / cm-1".
+_FILLERS = {"x", "xunits", "shift", "sample", "id"}
 
 
 class Axis(NamedTuple):
@@ -76,6 +80,29 @@ def unit_in(text: Any) -> str | None:
     return symbol or (WAVENUMBER if re.search("wavenumber|wellenzahl|^wn$", joined) else None)
 
 
+def is_heading(cell: str) -> bool:
+    """Whether a cell names the axis, as "Wavelength (nm)" does. Wave_500 does not: it is a band."""
+    if re.search(r"\d", text := spelled_out(cell)):
+        # Only a Raman heading may hold a number, which is the laser's wavelength.
+        return "shift" in text and unit_in(cell) == RAMAN
+    words = " ".join(words_beside_unit(cell))
+    return bool(re.search(rf"{_AXIS_NAME}|^(?:{_ABBREVIATION})\b", words)) or names_only_axis(cell)
+
+
+def names_only_axis(cell: str) -> bool:
+    """Whether a cell holds nothing but the axis's quantity, its unit or both."""
+    if re.search(r"\d", spelled_out(cell)):
+        return False
+    words = " ".join(words_beside_unit(cell))
+    with_unit = unit_in(cell) is not None and set(words.split()) <= _FILLERS
+    return with_unit or bool(re.fullmatch(f"{_AXIS_NAME}|{_ABBREVIATION}", words))
+
+
+def stated_unit(*headings: str) -> str | None:
+    """The unit that the headings among these cells state, when they are read together."""
+    return unit_in(" ".join(filter(is_heading, headings)))
+
+
 def checked_unit(unit: str | None) -> str | None:
     """Check a unit that the user gives, and return its standard spelling."""
     if unit is None or unit == UNKNOWN:
@@ -113,6 +140,8 @@ def nanometres_per_unit(values: Floats, unit: str | None = None) -> float:
         raise ValueError("Wavelengths must be positive numbers.")
     span = f"{values.min():g} to {values.max():g}"
     if values.min() < DIVIDE <= values.max():
+        if unit and np.diff(np.log(np.sort(values))).max() < np.log(2):  # It runs through 100.
+            return 1000.0 if unit == MICRONS else 1.0
         raise ValueError(f"Wavelengths from {span} are neither all nm nor all µm.")
     factor, by_size = (1000.0, MICRONS) if values.max() < DIVIDE else (1.0, NM)
     if unit not in (None, by_size):

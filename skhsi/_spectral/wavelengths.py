@@ -33,9 +33,12 @@ _NAME = re.compile(
     r"(?P<number>\d+(?:[.,_]\d+)?(?:e[+-]?\d+)?)(?P<suffix>\D*)"
 )
 _SPACED_THOUSANDS = re.compile(r"^(\d\d?)[ '’](?=\d{3}\b)")
-#: In nm. Numbers below it are more likely to count something.
+#: The name of a column whose numbers are samples, and not wavelengths.
+IDENTIFIER = re.compile(r"(?i)id\b|sample|name|plot")
+#: In nm. Numbers that all stay below it are more likely to count something.
 SHORTEST = 180
 _USUAL_PREFIXES = ("", "b", "band", "v", "wl", "x")
+_WIDEST_STEP = 50  # In nm, between the bands of a hyperspectral camera.
 LONG_COUNT = 10  # Other numbered columns, such as rep1 to rep3, are fewer.
 
 
@@ -116,20 +119,46 @@ def families(
 
 
 def only_family(found: list[Family]) -> Family:
-    """The first of these families, unless the next is a rival to it."""
+    """The first of these families, unless another may be bands too."""
     best, *others = found
-    size = len(best.positions)
-    if others and len(others[0].positions) >= min(max(5, size // 10), size):
+    if rival := next((other for other in others if _is_rival(other, best)), None):
         raise ValueError(
-            f"Two sets of columns name bands, like {best.example!r} and {others[0].example!r}. "
-            "Keep one set or, in reading a table, name its first and last with `band_columns`."
+            f"Two sets of columns name bands, like {best.example!r} and {rival.example!r}. Keep or "
+            "rename one set. In reading a table, `band_columns` takes one or both, as ranges "
+            "FIRST:LAST or patterns with *."
         )
     return best
+
+
+def _is_rival(other: Family, best: Family) -> bool:
+    """Whether a family is too large to be traits, or extends the bands as a second camera does."""
+    size, best_size = len(other.positions), len(best.positions)
+    if size >= min(max(5, best_size // 10), best_size, MANY_BANDS):
+        return True
+    if not (other.axis and best.axis):
+        return False
+    own, theirs = other.axis.wavelengths, best.axis.wavelengths
+    beyond = np.maximum(own - theirs.max(), theirs.min() - own)
+    are_close = np.median(np.abs(np.diff(own))) <= _WIDEST_STEP
+    return bool(are_close and beyond.max() > 0 and (size > 2 or beyond.min() <= _WIDEST_STEP))
 
 
 def bare_axis(numbers: Floats) -> Axis:
     """The axis of numbers that a file gives without a unit."""
     return axis_of(numbers, UNKNOWN if could_be_wavenumbers(numbers) else None)
+
+
+def monotonicity(numbers: Floats) -> float:
+    """|fraction of steps up − fraction of steps down|: 1 for sorted numbers, near 0 for noise."""
+    return float(abs(np.sign(np.diff(numbers)).mean()))
+
+
+def is_axis(numbers: Floats) -> bool:
+    """Whether numbers are sorted from the very first, except where detectors overlap."""
+    if len(numbers) < 3 or not monotonicity(numbers) > 0.8:
+        return False
+    first, *others = np.abs(np.diff(numbers))
+    return bool(first <= 5 * max(others))
 
 
 def are_years(numbers: Floats) -> bool:
@@ -184,7 +213,8 @@ def _check_no_thousands(numbers: Floats, names: Iterable[str]) -> None:
 
 def _of_one_size(numbers: Floats) -> Bools:
     """X1 is not one of X500, X510, ..., nor is 2023 one of 0.5, 0.51, ..."""
-    small, large = (numbers < DIVIDE) & (numbers % 1 == 0), numbers >= SHORTEST
+    small = (numbers < DIVIDE) & (numbers % 1 == 0)
+    large = numbers >= max(DIVIDE, 1.8 * numbers[small].max(initial=0))
     if (small | large).all() and large.sum() > small.sum():
         return large
     small, years = numbers < DIVIDE, _is_year(numbers)
@@ -197,7 +227,7 @@ def _unnamed_axis(numbers: Floats) -> Axis | None:
     if numbers.min() >= DIVIDE:
         return bare_axis(numbers)
     # Bare small numbers are an axis only if they run in order; a row of data does not.
-    order = abs(np.sign(np.diff(numbers)).mean())
+    order = monotonicity(numbers)
     if order > 0.8 and numbers.min() >= 0.1 and numbers.max() < 30 and (numbers % 1).any():
         return axis_of(numbers)
     if order == 1 and len(numbers) >= MANY_BANDS and numbers.max() >= DIVIDE:

@@ -15,7 +15,7 @@ from skhsi._utils.typing import Floats
 from skhsi.campaigns._training_set import TrainingSet
 from skhsi.io import Bands, Scene, SpectralTable, is_table, open_scene
 from skhsi.io._bands import weights_between
-from skhsi.io._tables.reader import as_table
+from skhsi.io._reader import as_table
 from skhsi.resampling import WATER_BANDS, within
 
 # Below these shares of the signal, noise is the rounding of int16; above, it is no sensor's noise.

@@ -27,8 +27,8 @@ from skhsi.campaigns._scores import (
 from skhsi.campaigns._seen import samples_trained_on
 from skhsi.campaigns._training_set import TrainingSet, suspect_table
 from skhsi.io import Bands, Sheet, SpectralTable
+from skhsi.io._reader import as_table
 from skhsi.io._tables.join import Join, Targets
-from skhsi.io._tables.reader import as_table
 
 _SUSPECT_SCORE, _GROSS_SCORE = 3.5, 8.0  # Standard deviations, as in a fit.
 _MIN_VALUES = 8  # Fewer errors than this cannot show what size is usual.

@@ -13,8 +13,8 @@ from skhsi._utils.outputs import PathLike
 from skhsi._utils.text import plain
 from skhsi._utils.typing import Floats
 from skhsi.io import Sheet, SpectralTable
+from skhsi.io._reader import as_table
 from skhsi.io._tables.join import Join
-from skhsi.io._tables.reader import as_table
 
 
 def suggest(

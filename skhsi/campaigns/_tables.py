@@ -24,8 +24,8 @@ from skhsi.campaigns._bands import resampled_like, usable_bands
 from skhsi.campaigns._seen import MAX_COARSE_LEVELS, same_sample_in_earlier_table
 from skhsi.campaigns._training_set import DEFAULT_ROWS, TrainingSet, within_limits
 from skhsi.io import Sheet, SpectralTable
+from skhsi.io._reader import as_table, table_sources
 from skhsi.io._tables.join import Join, Targets
-from skhsi.io._tables.reader import as_table, table_sources
 from skhsi.io._tables.sheet import are_names, samples_of
 
 _MIN_IDENTIFIERS = 5  # A column with fewer distinct names is not taken for identifiers.

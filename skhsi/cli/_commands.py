@@ -51,7 +51,7 @@ from skhsi.cli._outputs import (
 )
 from skhsi.io import is_table, read_plots, read_table, write_table
 from skhsi.io._kinds import is_plots
-from skhsi.io._tables.reader import table_sources
+from skhsi.io._reader import table_sources
 from skhsi.io._tables.writer import check_table_output
 from skhsi.io._vectors import TABLE_ENDINGS
 

@@ -19,7 +19,7 @@ from skhsi.cli._options import (
 )
 from skhsi.io import Layer, Plots, is_table, open_scene, read_plots, read_sheet, read_table
 from skhsi.io._kinds import TABLE_KINDS, WORKBOOKS, is_plots
-from skhsi.io._tables.reader import table_sources
+from skhsi.io._reader import table_sources
 from skhsi.spatial import LocalMeans
 
 # With --like, these options describe its file and not the training data.

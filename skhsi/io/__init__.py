@@ -7,7 +7,7 @@ with needing("files"):
     from skhsi.io._kinds import is_table
     from skhsi.io._rasters.layers import Layer, open_layer
     from skhsi.io._rasters.scene import Scene, open_scene
-    from skhsi.io._tables.reader import read_table
+    from skhsi.io._reader import read_table
     from skhsi.io._tables.sheet import Sheet, read_sheet
     from skhsi.io._tables.spectral_table import SpectralTable
     from skhsi.io._tables.writer import write_table

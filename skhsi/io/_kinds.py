@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from skhsi._utils.outputs import PathLike
-from skhsi.io._instruments.formats import INSTRUMENT_KINDS, format_of
+from skhsi._utils.text import ENCODING
+from skhsi.io._instruments.formats import INSTRUMENT_KINDS, TEXT_ENDINGS, format_of
 from skhsi.io._rasters import enmap
 from skhsi.io._rasters.envi import Header, header_of
 
@@ -12,9 +13,8 @@ WORKBOOKS = (".xlsx", ".xlsm")
 UNSUPPORTED_WORKBOOKS = (".xls", ".ods")
 PARQUET = (".parquet", ".pq")
 VECTORS = (".gpkg", ".shp", ".geojson", ".json", ".zip")
-_TEXT = (".csv", ".tsv", ".txt", ".tab", ".prn", ".dat")
 TABLE_KINDS = (
-    f"Tables are CSV or other text ({', '.join(_TEXT)}; also with .gz), xlsx, Parquet, ENVI "
+    f"Tables are CSV or other text ({', '.join(TEXT_ENDINGS)}; also with .gz), xlsx, Parquet, ENVI "
     f"libraries (.sli), or instrument files ({INSTRUMENT_KINDS}) and folders of them."
 )
 
@@ -33,7 +33,7 @@ def ending(path: PathLike) -> str:
     """A file's ending in lower case. For compressed text such as a.csv.gz, it is ".csv"."""
     name = Path(path).name.lower()
     inner = Path(name.removesuffix(".gz")).suffix
-    return inner if inner in _TEXT else Path(name).suffix
+    return inner if inner in TEXT_ENDINGS else Path(name).suffix
 
 
 def holds_cells(path: PathLike) -> bool:
@@ -42,7 +42,7 @@ def holds_cells(path: PathLike) -> bool:
     if path.suffix.lower() == ".dat" and path.is_file():  # ENVI's data files may end in .dat too.
         with path.open("rb") as file:
             return not header_of(path) and b"\0" not in file.read(4096)
-    return ending(path) in (*_TEXT, *WORKBOOKS, *UNSUPPORTED_WORKBOOKS, *PARQUET)
+    return ending(path) in (*TEXT_ENDINGS, *WORKBOOKS, *UNSUPPORTED_WORKBOOKS, *PARQUET)
 
 
 def is_spectral_library(path: Path) -> bool:
@@ -52,6 +52,6 @@ def is_spectral_library(path: Path) -> bool:
     return ending(path) == ".hdr" and path.is_file() and Header(path).is_library
 
 
-def is_instrument_data(path: Path) -> bool:
+def is_instrument_data(path: Path, encoding: str = ENCODING) -> bool:
     """Whether a path is a file that a spectrometer wrote, or a folder that is no image."""
-    return (path.is_dir() and not enmap.is_packed(path)) or format_of(path) is not None
+    return (path.is_dir() and not enmap.is_packed(path)) or format_of(path, encoding) is not None

@@ -27,8 +27,9 @@ from skhsi._utils.typing import Bools, Floats, Ints
 from skhsi.io._bands import Bands, per_band, positive_scale
 
 FILL_VALUES = (-9999, -32767, -32768)
-#: Only fill is larger in magnitude, such as the minimum of float32 or USGS's −1.23e34.
-HUGE = 1e30
+#: Only fill is larger in magnitude, such as the minimum of float32 or USGS's −1.23e34,
+#: even after it was averaged with data.
+HUGE = 1e20
 _SATURATED = (255, 2**15 - 1, 2**16 - 1, 2**31 - 1, 2**32 - 1)
 # This many real measurements, along a spectrum or within a band, are never all equal by chance.
 _NEVER_EQUAL_BY_CHANCE = 10

@@ -25,6 +25,7 @@ from skhsi.io._kinds import VECTORS, ending
 from skhsi.io._rasters.raster import Grid, gdal, inside
 from skhsi.io._tables.cells import as_text, check_table_size
 from skhsi.io._tables.sheet import Sheet, read_sheet
+from skhsi.io._tables.summaries import summary_rows
 from skhsi.io._tables.writer import write_table
 
 _SHAPEFILE_PARTS = (".shx", ".dbf", ".prj", ".cpg")
@@ -98,7 +99,9 @@ def read_plots(
             source, names, sheet=sheet, decimal=decimal, encoding=encoding or ENCODING
         )
         places = table.traits(_coordinate_columns(table, pairs, crs)).to_numpy()
-        table.check_no_summary(places)
+        if rows := summary_rows(places, table.columns):
+            place = f"{table.path}, {table.place(rows[0])}"
+            raise ValueError(f"{place} is a total or a mean of other plots. Delete it.")
         shapes = geopandas.GeoSeries.from_xy(*places.T)
         shapes[np.isnan(places).any(axis=1)] = None
     shapes = shapes.reset_index(drop=True)
@@ -162,8 +165,9 @@ def _layers(path: Path) -> dict[str, tuple[str, str]]:
 
 
 def _attributes(path: Path, frame: Any, decimal: str | None) -> Sheet:
-    cells = as_text(pd.DataFrame(frame.drop(columns=frame.geometry.name)))
-    cells.index = pd.RangeIndex(1, len(cells) + 1, name="feature")
+    others = frame.drop(columns=frame.geometry.name)
+    index = pd.RangeIndex(1, len(others) + 1, name="feature")
+    cells = pd.DataFrame(as_text(others.to_numpy(object)), index, list(map(str, others)), object)
     return Sheet(path, cells, decimal, None)
 
 

@@ -33,10 +33,11 @@ def sed(name, **columns):
     Path(name).write_text(header + table, "cp1252", newline="\r\n")
 
 
-def asd(name, version=b"as7", shown=1, taken=True, target=WHITE * R):
+def asd(name, version=b"as7", shown=1, taken=True, target=WHITE * R, ms=0, gain=0):
     header, numbers = bytearray(484), "<f4" if version == b"ASD" else "<f8"
     header[:3], header[186], header[199] = version, shown, 0 if version == b"ASD" else 2
     header[191:199], header[204:206] = struct.pack("<2f", 600, 10), struct.pack("<H", len(NM))
+    struct.pack_into("<I42x2H4x2f", header, 390, ms, gain, 2 * gain, 700, 900)
     reference = struct.pack("<hddH5s", -taken, 0, 0, 5, b"panel") + WHITE.tobytes()
     content = header + target.astype(numbers).tobytes()
     Path(name).write_bytes(content + (b"" if version == b"ASD" else reference))
@@ -66,7 +67,7 @@ def opus(name, **spectra):
 
     blocks = []
     for key, values in spectra.items():
-        code = {"sm": 0x0407, "rf": 0x040B, "a": 0x100F}[key]
+        code = {"sm": 0x0407, "rf": 0x040B, "a": 0x100F, "first_derivative": 0x2100F}[key]
         status = {b"NPT": len(CM), b"FXV": CM[0], b"LXV": CM[-1], b"CSF": 1.0, b"DXU": b"WN"}
         status = b"".join(map(parameter, status, status.values())) + b"END\0\0\0\0\0"
         blocks += [(code | 0x10, status), (code, values.astype("<f4").tobytes())]
@@ -92,6 +93,7 @@ FILES = {
     "a.sig": (sig, {}, "reflectance", R),
     "renamed.txt": (sed, COUNTS, "reflectance", R),
     "own.SED": (sed, COUNTS | {"Reflect. %": 98 * R}, "reflectance", 0.98 * R),
+    "both.sed": (sed, {"Tgt./Ref. %": 100 * R, "Reflect. %": 98 * R}, "reflectance", 0.98 * R),
     "fraction.sed": (sed, {"Reflect. [1.0]": R}, "reflectance", R),
     "counts.sed": (sed, {"Norm. DN (Target)": WHITE}, "counts", WHITE),
     "a.asd": (asd, {}, "reflectance", R),
@@ -105,6 +107,8 @@ FILES = {
     "a.jdx": (jcamp, {}, "absorbance", R),
     "a.0": (opus, {"sm": WHITE * R, "rf": WHITE, "a": 1 - R}, "absorbance", 1 - R),
     "ratio.12": (opus, {"sm": WHITE * R, "rf": WHITE}, "sample over reference", R),
+    "both.0": (opus, {"a": R, "first_derivative": -R}, "absorbance", R),
+    "slope.0": (opus, {"first_derivative": R}, "a derivative of order 1", R),
     "single.0": (opus, {"sm": WHITE}, "counts", WHITE),
 }
 
@@ -152,15 +156,13 @@ def test_decimal_commas_and_other_line_ends():
     assert_allclose(read_table("a.sig").spectra, [R])
 
 
-def test_compressed_jcamp_is_checked():
-    x = np.arange(100.0, 107)
-    jcamp("a.dx", "100A0JKT\n103A5jl%", "RAMAN SPECTRUM", x, "1/CM")
-    table = read_table("a.dx")
-    assert_allclose(1e4 * table.spectra, [[10, 11, 13, 15, 14, 11, 11]])
-    assert (table.bands.unit, table.bands.wavelengths.tolist()) == ("raman", x.tolist())
-    jcamp("a.dx", "100A0JKT\n103A6jl%", x=x)
-    with pytest.raises(ValueError, match="fail their check"):
-        read_table("a.dx")
+@pytest.mark.parametrize("version", [b"as7", b"ASD"])
+def test_asd_counts_do_not_depend_on_the_settings(version):
+    for ms, gain in (9, 16), (17, 100), (136, 512):
+        per_count = np.select([NM <= 700, NM <= 900], [1 / max(ms // 17 * 17, 8.5), gain], 2 * gain)
+        per_count[NM > 700] /= 2048
+        asd("a.asd", version, 0, False, WHITE / per_count, ms, gain)
+        assert_allclose(read_table("a.asd").spectra, [WHITE], rtol=1e-6)
 
 
 def test_spc_files_of_several_spectra_or_another_kind():

@@ -12,26 +12,33 @@ import numpy as np
 
 from skhsi._spectral.units import NM, axis_of
 from skhsi._utils.typing import Floats
-from skhsi.io._instruments.formats import (
+from skhsi.io._instruments.scan import (
     ABSORBANCE,
     COUNTS,
     REFLECTANCE,
     TRANSMITTANCE,
     Scan,
-    ratio,
+    ratio_scan,
 )
 
 _ASD_HEADER_BYTES = 484
 # From byte 186: the quantity that the instrument displayed, the first wavelength, the step between
 # wavelengths, the number type and the number of bands.
 _ASD_FIELDS = struct.Struct("<186xB4xffB4xH")
+# The integration time in ms, the gains of the two SWIR detectors, and where these begin in nm.
+_ASD_EXPOSURE = struct.Struct("<390xI42x2H4x2f")
 # Whether a reference was taken, two time stamps, and the length of a description after them.
 _ASD_REFERENCE_HEADER = struct.Struct("<h16xH")
 _ASD_NUMBER_TYPES = {0: "<f4", 2: "<f8"}
 _ASD_QUANTITIES = {1: REFLECTANCE, 6: TRANSMITTANCE, 8: ABSORBANCE}
 
-# How the names of the columns with a result begin.
-_SED_RESULTS = {"reflect": REFLECTANCE, "tgt./ref": REFLECTANCE, "trans": TRANSMITTANCE}
+# How the names of the columns with a result begin, in our order of preference.
+_SED_RESULTS = {
+    "reflect": REFLECTANCE,
+    "absorb": ABSORBANCE,
+    "trans": TRANSMITTANCE,
+    "tgt./ref": REFLECTANCE,
+}
 
 
 def read_asd(path: Path) -> Scan:
@@ -42,22 +49,34 @@ def read_asd(path: Path) -> Scan:
         raise ValueError("its header does not describe an ASD file of floating-point numbers")
     axis = axis_of(first + step * np.arange(count), NM)
     target = np.frombuffer(content, _ASD_NUMBER_TYPES[number_format], count, _ASD_HEADER_BYTES)
+    counts = Scan(axis, target * _asd_exposure_factors(content, axis.wavelengths), COUNTS)
     if not content[2:3].isdigit():  # Version 1 stores the displayed quantity itself.
-        return Scan(
-            axis,
-            target,
+        quantity, scale = (
             _ASD_QUANTITIES.get(displayed, COUNTS),
             1.0 if displayed in (1, 6) else None,
         )
+        return Scan(axis, target, quantity, scale) if displayed else counts
     start = _ASD_HEADER_BYTES + target.nbytes
     has_reference, description_bytes = _ASD_REFERENCE_HEADER.unpack_from(content, start)
     if not has_reference:  # The file may still hold an earlier reference, which must not be used.
-        return Scan(axis, target, COUNTS)
+        return counts
     start += _ASD_REFERENCE_HEADER.size + description_bytes
-    values = ratio(target, np.frombuffer(content, target.dtype, count, start))
-    if (quantity := _ASD_QUANTITIES.get(displayed, REFLECTANCE)) == ABSORBANCE:
-        return Scan(axis, -np.log10(np.where(values > 0, values, np.nan)), quantity)
-    return Scan(axis, values, quantity, 1.0)
+    reference = np.frombuffer(content, target.dtype, count, start)
+    return ratio_scan(axis, target, reference, _ASD_QUANTITIES.get(displayed, REFLECTANCE))
+
+
+def _asd_exposure_factors(content: bytes, nm: Floats) -> Floats:
+    """The factors that make raw counts independent of the instrument's settings.
+
+    As in the R packages asdreader and spectrolab, they are 1 / integration time for the first
+    detector, and gain / 2048 for the other two.
+    """
+    ms, *gains, swir1_start, swir2_start = _ASD_EXPOSURE.unpack_from(content)
+    factors = np.full(len(nm), 1 / (8.5 if ms in (8, 9) else ms or 1))  # 8.5 ms is stored rounded.
+    for gain, start in zip(gains, (swir1_start, swir2_start), strict=True):
+        if gain and start:
+            factors[nm > start] = gain / 2048
+    return factors
 
 
 def read_sig(path: Path) -> Scan:
@@ -81,19 +100,18 @@ def read_sed(path: Path) -> Scan:
     if "wvl" not in columns:
         raise ValueError("it has no column Wvl")
     axis = axis_of(columns["wvl"], NM)
-    for name, values in columns.items():
-        if name.startswith("absorb"):
-            return Scan(axis, values, ABSORBANCE)
-        for start, quantity in _SED_RESULTS.items():
+    for start, quantity in _SED_RESULTS.items():
+        for name, values in columns.items():
             if name.startswith(start):
-                return Scan(axis, values / (100 if "%" in name else 1), quantity, 1.0)
+                scale = None if quantity == ABSORBANCE else 1.0
+                return Scan(axis, values / (100 if "%" in name else 1), quantity, scale)
     target, reference = (
         [values for name, values in columns.items() if mark in name] for mark in ("(target", "(ref")
     )
     if not target:
         raise ValueError(f"none of its columns holds the target's spectrum: {', '.join(names)}")
     if reference and reference[-1].any():
-        return Scan(axis, ratio(target[-1], reference[-1]), REFLECTANCE, 1.0)
+        return ratio_scan(axis, target[-1], reference[-1], REFLECTANCE)
     return Scan(axis, target[-1], COUNTS)
 
 

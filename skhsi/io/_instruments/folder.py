@@ -13,14 +13,8 @@ import pandas as pd
 from skhsi._utils.log import listed, note
 from skhsi._utils.typing import Floats
 from skhsi.io._bands import Bands, Spectra, on_common_bands
-from skhsi.io._instruments.formats import (
-    COUNTS,
-    INSTRUMENT_KINDS,
-    Scan,
-    format_of,
-    read_scan,
-    scan_name,
-)
+from skhsi.io._instruments.formats import INSTRUMENT_KINDS, TEXT, format_of, read_scan, scan_name
+from skhsi.io._instruments.scan import COUNTS, INTENSITY, Scan
 from skhsi.io._tables.cells import check_table_size
 from skhsi.io._tables.spectral_table import NAMES, SpectralTable
 
@@ -28,19 +22,25 @@ from skhsi.io._tables.spectral_table import NAMES, SpectralTable
 _MIN_COVERED = 0.9
 
 
-def read_instruments(source: Path | Sequence[Path]) -> SpectralTable:
+def read_instruments(
+    source: Path | Sequence[Path], encoding: str, decimal: str | None
+) -> SpectralTable:
     """Read a folder, a file or several files. Each spectrum is named after its file."""
+    if not source:
+        raise ValueError("The list of instrument files is empty.")
     if isinstance(source, Path):
-        files = _files_in(source) if source.is_dir() else [source]
+        files = _files_in(source, encoding) if source.is_dir() else [source]
     else:
         files = list(source)
     folder = Path(os.path.commonpath([file.parent.resolve() for file in files]))
     path = source if isinstance(source, Path) else folder
-    scans = _read_scans(path, files)
-    _check_one_quantity(scans)
-    first = next(iter(scans.values()))
-    if first.quantity == COUNTS:
+    scans = _read_scans(path, files, encoding, decimal)
+    quantity, scale = _common_quantity(scans)
+    if quantity == COUNTS:
         note(f"{path} holds only counts. Reflectance or absorbance would need a reference scan.")
+    exposures = {scan.exposure for scan in scans.values() if scan.exposure}
+    if len(exposures) > 1 and quantity in (COUNTS, INTENSITY, None):
+        note(f"If {path} holds raw counts, they are not comparable: {listed(sorted(exposures))}.")
     bands, spectra = _on_usual_bands(scans)
     names: list[str] = []
     places: list[str] = []
@@ -50,14 +50,15 @@ def read_instruments(source: Path | Sequence[Path]) -> SpectralTable:
         names += [f"{name}_{n}" for n in numbers] if len(numbers) > 1 else [name]
         places += [f"{place} ({n})" for n in numbers] if len(numbers) > 1 else [place]
     columns = pd.DataFrame({NAMES: names}, pd.Index(places, name="file"), dtype=object)
-    bands = replace(bands, reflectance_scale=first.scale)
-    return SpectralTable(path, columns, ".", None, spectra, bands, files, first.quantity)
+    bands = replace(bands, reflectance_scale=scale)
+    return SpectralTable(path, columns, ".", None, spectra, bands, files, quantity)
 
 
-def _files_in(folder: Path) -> list[Path]:
+def _files_in(folder: Path, encoding: str) -> list[Path]:
     """The instrument files in a folder, sorted by name with leaf2 before leaf10.
 
-    Any file whose ending is a number is included, because OPUS and ASD name their files so.
+    Any file whose ending is a number is included, because OPUS and ASD name their files so. Text
+    files are left out if they are no more than the others, of which they may be exports.
     """
 
     def order(path: Path) -> list[str]:
@@ -66,7 +67,10 @@ def _files_in(folder: Path) -> list[Path]:
         ]
 
     visible = sorted((path for path in folder.iterdir() if path.name[0] != "."), key=order)
-    files = [p for p in visible if p.is_file() and (p.suffix[1:].isdecimal() or format_of(p))]
+    kinds = {path: format_of(path, encoding) for path in visible if path.is_file()}
+    files = [path for path, kind in kinds.items() if kind or path.suffix[1:].isdecimal()]
+    if 2 * len(native := [path for path in files if kinds[path] is not TEXT]) >= len(files):
+        files = native
     others = listed(path.name for path in sorted(set(visible) - set(files), key=order))
     if not files:
         raise ValueError(
@@ -74,41 +78,49 @@ def _files_in(folder: Path) -> list[Path]:
             f"To read tables or images, name the files, as in {folder / '*.tif'}."
         )
     if others:
-        note(f"Ignored the entries that are not instrument files in {folder}: {others}.")
+        note(f"Ignored these entries in {folder}: {others}.")
     return files
 
 
-def _read_scans(path: Path, files: list[Path]) -> dict[Path, Scan]:
+def _read_scans(
+    path: Path, files: list[Path], encoding: str, decimal: str | None
+) -> dict[Path, Scan]:
     """Read every file, so that one error can name all those that are damaged."""
     scans, faults, size = {}, [], 0
     for file in files:
         check_table_size(file, file.stat().st_size)
         try:
-            scans[file] = read_scan(file)
+            scans[file] = read_scan(file, encoding, decimal)
         except ValueError as error:
             faults.append(str(error))
         else:
             size += scans[file].values.nbytes
             check_table_size(path, size)
     if faults:
-        raise ValueError(
-            f"{listed(faults)}. Replace or remove {'it' if len(faults) < 2 else 'them'}."
-        )
+        advice = f" Replace or remove {'it' if len(faults) < 2 else 'them'}."
+        raise ValueError(f"{listed(faults)}.{advice if len(files) > 1 else ''}")
     return scans
 
 
-def _check_one_quantity(scans: dict[Path, Scan]) -> None:
-    kinds = {file: (scan.quantity, scan.scale) for file, scan in scans.items()}
+def _common_quantity(scans: dict[Path, Scan]) -> tuple[str | None, float | None]:
+    """What all files hold, and its scale. A text file that does not say leaves both unknown."""
+    kinds = {file: (scan.quantity, scan.scale) for file, scan in scans.items() if scan.quantity}
+    if not kinds:
+        return None, None
     usual = Counter(kinds.values()).most_common(1)[0][0]
 
-    def described(quantity: str, scale: float | None) -> str:
-        return quantity if scale is None else f"{quantity} as a fraction"
+    def described(quantity: str | None, scale: float | None) -> str:
+        return f"{quantity}{'' if scale is None else ' as a fraction' if scale == 1 else ' in %'}"
 
     if odd := [f"{file} ({described(*kind)})" for file, kind in kinds.items() if kind != usual]:
         raise ValueError(
             f"The other files hold {described(*usual)}, unlike {listed(odd)}. Keep each kind in a "
             "folder of its own."
         )
+    if silent := [str(file) for file in scans if file not in kinds]:
+        note(f"The other files hold {described(*usual)}. Do {listed(silent)} too?")
+        return None, None
+    return usual
 
 
 def _on_usual_bands(scans: dict[Path, Scan]) -> tuple[Bands, Floats]:

@@ -1,7 +1,7 @@
-"""The cells of a text file, a workbook, a Parquet file or a data frame, as rows of text.
+"""The cells of a text file, a workbook, a Parquet file or a data frame.
 
-A file can often be read in several ways: with each possible separator, or from each sheet. Each way
-is a :class:`CellGrid`. The caller then looks for the table's header in the top rows of each.
+A file can often be read in several ways: with each separator, or from each sheet. Each way is a
+:class:`Grid`. The caller seeks the header in the top rows of each, and then reads one grid's body.
 """
 
 import csv
@@ -10,8 +10,9 @@ import io
 import re
 import zipfile
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from datetime import datetime, time
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from statistics import median
@@ -20,157 +21,314 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import openpyxl
 import pandas as pd
-from pyarrow import ArrowException, parquet
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+from numpy.typing import NDArray
 
-from skhsi.io._kinds import (
-    PARQUET,
-    UNSUPPORTED_WORKBOOKS,
-    WORKBOOKS,
-    ending,
-    holds_cells,
-)
+from skhsi._spectral.units import names_only_axis
+from skhsi._utils.text import ENCODING
+from skhsi._utils.typing import Floats
+from skhsi._utils.validation import label_text
+from skhsi.io._kinds import PARQUET, UNSUPPORTED_WORKBOOKS, WORKBOOKS, ending, holds_cells
 from skhsi.io._rasters.formats import unknown_kind_error
-from skhsi.io._tables.header import names_only_axis
+from skhsi.io._tables.numbers import decimal_mark, parse_numbers
+from skhsi.io._tables.writer import unescaped
 
 #: Each row of cells comes with the number of its line in the file.
 Rows: TypeAlias = Iterator[tuple[int, list[str]]]
-_HEADER_WITHIN = 100  # The header is sought in this many lines.
-#: The largest size of a table, after any decompression.
-MAX_TABLE_BYTES = 256 * 2**20
+#: Some lines' numbers, and a function that gives their cells in some columns, row after row.
+Blocks: TypeAlias = Iterator[tuple[list[Any], Callable[[list[int]], Any]]]
 
-#: What messages call a data frame.
-FRAME = Path("the data frame")
+MAX_TABLE_BYTES = 256 * 2**20  # After any decompression.
+_TOP_LINES, _TOP_CELLS = 100, 40_000  # The header is sought within these.
+_BLOCK_CELLS, _BLOCK_CHARACTERS = 400_000, 2 * 10**6
 
 
-class Selection(NamedTuple):
-    """The user's options that select a file's lines and columns, all of which count from 1."""
+class Options(NamedTuple):
+    """The user's options about a table, as in ``read_table``. Lines and columns count from 1."""
 
+    sheet: str | None = None
+    decimal: str | None = None
+    encoding: str = ENCODING
     header_row: int | None = None
-    skip_rows: Collection[int] | None = None
-    skip_columns: Collection[int] | None = None
-
-    @property
-    def names_any(self) -> bool:
-        """Whether the options name any line or column."""
-        return self.header_row is not None or any(map(len, self._skip_lists))
-
-    @property
-    def keeps_all_spectra(self) -> bool:
-        """Whether the user gave an empty list to skip, which says that no row is a summary."""
-        return not all(map(len, self._skip_lists))
-
-    @property
-    def _skip_lists(self) -> list[Collection[int]]:
-        return [skip for skip in (self.skip_rows, self.skip_columns) if skip is not None]
-
-    def apply(self, rows: Rows) -> Rows:
-        """The rows from the header on. Skipped columns are emptied, so that no other one moves."""
-        skipped_lines = set(() if self.skip_rows is None else self.skip_rows)
-        skipped_columns = set(() if self.skip_columns is None else self.skip_columns)
-
-        def emptied(cells: list[str]) -> list[str]:
-            if not skipped_columns:
-                return cells
-            return ["" if i in skipped_columns else cell for i, cell in enumerate(cells, 1)]
-
-        needs_header = self.header_row == 0
-        for line, cells in rows:
-            if line in skipped_lines or line < (self.header_row or 0):
-                continue
-            if needs_header:
-                if not any(cells):
-                    continue
-                # The file has no header, so make up a line 0 that numbers the columns.
-                width = max(i for i, cell in enumerate(cells, 1) if cell)
-                yield 0, emptied([str(i + 1) for i in range(width)])
-                needs_header = False
-            yield line, emptied(cells)
+    skip_rows: Collection[int] = ()
+    skip_columns: Collection[int] = ()
 
 
-class CellGrid:
-    """One way to split a file into rows of cells: with one separator, or from one sheet.
+class Body(NamedTuple):
+    """The rows under a header: some columns as numbers, and the others as text.
+
+    ``text`` labels its columns by their positions, and leaves out those without name or value.
+    """
+
+    numbers: Floats
+    text: pd.DataFrame
+    decimal: str | None
+
+    def named(self, names: list[str]) -> pd.DataFrame:
+        return self.text.rename(columns=lambda i: unescaped(names[i]) or f"column_{i + 1}")
+
+
+class Grid:
+    """One way to split a file into rows of cells. ``rows()`` yields them from the first line on.
 
     Attributes
     ----------
-    top : list of (int, list of str)
-        The line numbers and cells of the first rows, in which the header is sought.
-    rest : iterator
-        The remaining rows, which are parsed only if the table is found in this grid.
-    widest : int
-        The largest number of filled cells in a row of ``top``.
+    lines, top : list of int, list of list of str
+        The line numbers and the cells of the first rows, in which the header is sought.
+    widths : list of int
+        The number of filled cells in each of those.
     wide : list of int
-        The positions in ``top`` of the rows that have over half that many, and so are not titles.
-        If the user named the header's line, that row is the first of them.
-    failure : ValueError or None
-        An error that cut ``top`` short. It is raised only if the table is found in this grid.
+        The positions in ``top`` of the rows over half as wide as the widest, which are no titles.
     """
 
+    place = "line"
+
     def __init__(
-        self, separator: str | None, sheet: str | None, rows: Rows, selection: Selection
+        self, path: Path, rows: Callable[[], Rows], options: Options, separator: str | None = None
     ) -> None:
-        self.separator, self.sheet, self.rest = separator, sheet, selection.apply(rows)
-        self.header_is_named = selection.header_row is not None
-        self.top: list[tuple[int, list[str]]] = []
+        self.path, self._rows, self.options, self.separator = path, rows, options, separator
+        self.lines: list[int] = []
+        self.top: list[list[str]] = []
+        self.widths: list[int] = []
         self.failure: ValueError | None = None
         try:
-            self.top.extend(islice(self.rest, _HEADER_WITHIN))
-        except ValueError as error:
+            for line, row in islice(self._kept(rows(), options.header_row or 0), _TOP_LINES):
+                self.lines.append(line)
+                self.top.append(row)
+                self.widths.append(sum(map(bool, row)))
+                if sum(self.widths) > _TOP_CELLS and len(self.top) > 10:
+                    break
+        except ValueError as error:  # It may come from the wrong separator.
             self.failure = error
-        self.widest = max(map(self.width, range(len(self.top))), default=0)
-        self.wide = [
-            i
-            for i in range(len(self.top))
-            if 2 * self.width(i) > self.widest or (self.header_is_named and i == 0)
-        ]
-
-    def width(self, position: int) -> int:
-        """The number of cells that are not empty in a row of ``top``."""
-        return sum(map(bool, self.top[position][1]))
+        self.wide = [i for i, width in enumerate(self.widths) if 2 * width > max(self.widths)]
+        if options.header_row == 0 and self.wide:  # Make up a header that numbers the columns.
+            first = self.wide[0]
+            numbers = range(1, np.flatnonzero(self.top[first])[-1] + 2)
+            names = ["" if n in options.skip_columns else str(n) for n in numbers]
+            self.lines[:first], self.top[:first] = [self.lines[first] - 1], [names]
+        if options.header_row is not None and self.top:
+            self.wide = [0]
 
     def title_over(self, position: int) -> list[str]:
         """A heading such as "Wavelength (nm)", if it is the only cell in the row above."""
-        alone = position > 0 and self.width(position - 1) == 1
-        return list(filter(names_only_axis, self.top[position - 1][1])) if alone else []
+        is_alone = position > 0 and self.widths[position - 1] == 1
+        return list(filter(names_only_axis, self.top[position - 1])) if is_alone else []
 
-    def body(self, path: Path, header: int, last: int) -> tuple[list[int], list[list[str]]]:
-        """The line numbers and the cells of the non-empty rows under the header.
+    def body(self, header: int, numeric: list[int], n_skipped: int = 0, remedy: str = "") -> Body:
+        """Read the rows under ``top[header]``, except for the next ``n_skipped`` of ``top``.
 
-        ``header`` is a position in ``top``. Each row must reach at least to the column ``last``,
-        and is padded with empty cells to the width of the header.
+        The columns at the positions ``numeric`` become numbers, block by block. ``remedy`` is the
+        advice for a cell that is not one.
         """
-        if self.failure:
-            raise self.failure
-        names, lines, cells = self.top[header][1], [], []
-        for line, row in chain(self.top[header + 1 :], self.rest):
-            if any(row[len(names) :]):
-                raise ValueError(
-                    f"{path}, line {line} has {len(row)} cells, but the header has {len(names)}. "
-                    "Is a column name missing, or does a value hold the separator without quotes?"
-                )
-            if any(row) and len(row) < len(names) and self._lacks_cells(row, last):
-                raise ValueError(
-                    f"{path}, line {line} ends after {len(row)} of {len(names)} cells. Is the file "
-                    "cut off, or a quote left open? If the line is a remark, delete it."
-                )
-            if row == names:
-                raise ValueError(f"{path}, line {line} repeats the header. Delete that line.")
-            if any(row):
-                lines.append(line)
-                cells.append(row + [""] * (len(names) - len(row)))
-        if not cells:
-            raise ValueError(f"{path} has a header but no rows of data.")
-        return lines, cells
+        names, mark = self.top[header], self.options.decimal
+        others = [i for i in range(len(names)) if i + 1 not in self.options.skip_columns]
+        others = sorted(set(others) - set(numeric))
+        lines, numbers, text = list[Any](), bytearray(), list[str]()  # Bytes can grow in place.
+
+        def where(i: int) -> str:
+            row, column = divmod(i, len(numeric))
+            return f"{self.path}, {self.place} {own[row]}, column {names[numeric[column]]}"
+
+        for own, cells in self._blocks(names, self.lines[header + n_skipped] + 1, numeric):
+            if not isinstance(values := cells(numeric), np.ndarray):
+                mark = mark or decimal_mark(self.path, values, self.separator)
+                values = parse_numbers(values, mark, where, remedy)
+            numbers += values.tobytes()
+            text += (unescaped(cell.strip()) for cell in np.array(cells(others), object))
+            lines += own
+        if not lines:
+            raise ValueError(f"{self.path} has a header but no rows of data.")
+        table = np.array(text, np.object_).reshape(len(lines), -1)
+        frame = pd.DataFrame(table, pd.Index(lines, name=self.place), others, object)
+        filled = [i for i in others if names[i] or any(frame[i])]
+        return Body(np.frombuffer(numbers).reshape(len(lines), -1), frame[filled], mark)
+
+    def _blocks(self, names: list[str], start: int, numeric: list[int]) -> Blocks:
+        return self._checked_blocks(self._kept(self._rows(), start), names, numeric)
+
+    def _kept(self, rows: Rows, start: int) -> Rows:
+        """The filled rows from a line on. Skipped columns are emptied, so that no other moves."""
+        for line, row in rows:
+            for column in self.options.skip_columns:
+                row[column - 1 : column] = [""] * (column <= len(row))
+            if line >= start and line not in self.options.skip_rows and any(row):
+                yield line, row
+
+    def _checked_blocks(self, rows: Rows, names: list[str], numeric: list[int]) -> Blocks:
+        last = max(numeric or np.flatnonzero(names).tolist())  # Each row must reach this column.
+        while block := dict(islice(rows, _BLOCK_CELLS // len(names) + 1)):
+            for line, row in block.items():
+                if any(row[len(names) :]):
+                    raise ValueError(
+                        f"{self.path}, line {line} has {len(row)} cells, but the header has "
+                        f"{len(names)}. Is a column name missing, or does a value hold the "
+                        "separator without quotes?"
+                    )
+                if len(row) < len(names) and self._lacks_cells(row, last):
+                    raise ValueError(
+                        f"{self.path}, line {line} ends after {len(row)} of {len(names)} cells. Is "
+                        "the file cut off, or a quote left open? If it is a remark, delete it."
+                    )
+                if row == names:
+                    raise ValueError(f"{self.path}, line {line} repeats the header. Delete it.")
+                row[len(names) :] = [""] * (len(names) - len(row))
+            yield list(block), lambda columns: [row[i] for row in block.values() for i in columns]
 
     def _lacks_cells(self, row: list[str], last: int) -> bool:
         """Whether a short row may have lost more than some empty cells at its end."""
-        separator = self.separator
-        if separator is None:  # A workbook does not store the empty cells at the end of a row.
+        if self.separator is None:  # A workbook does not store the empty cells at the end of a row.
             return False
-        if separator == " ":  # An empty cell between spaces cannot be seen, and may be anywhere.
-            return True
-        # Two ditto marks (") in a row act as quotes, and merge the cells between them into one.
-        has_merged_cells = any(cell[:1] == cell[-1:] == separator for cell in row)
-        return len(row) <= last or has_merged_cells
+        # Two ditto marks (") in a row act as quotes, and merge the cells between them into one. An
+        # empty cell between spaces cannot be seen, and may be anywhere.
+        has_merged_cells = any(cell[:1] == cell[-1:] == self.separator for cell in row)
+        return len(row) <= last or has_merged_cells or self.separator == " "
+
+
+class _TextGrid(Grid):
+    """Delimited text. Arrow splits it as long as each line is one whole row, and ``csv`` after."""
+
+    separator: str
+
+    def __init__(self, path: Path, options: Options, separator: str) -> None:
+        super().__init__(path, lambda: self._split(self._lines(), 0), options, separator)
+        self.usual_width = median(map(len, self.top or [[]]))
+        # R's write.table starts each row with a unique name, for which the header has no cell.
+        # Between unquoted commas, an extra cell may come from a decimal comma instead.
+        if len(self.wide) > 1 and (separator != "," or next(self._lines()).startswith('"')):
+            header, *rows = (self.top[i] for i in self.wide)
+            longer = {len(row) for row in rows} == {len(header) + 1} and any(r[-1] for r in rows)
+            if longer and len({row[0] for row in rows}) == len(rows):
+                header.insert(0, "")
+
+    def _lines(self) -> Iterator[str]:
+        encoding, opened = self.options.encoding, gzip.open if _is_gzip(self.path) else open
+        try:
+            with opened(self.path, "rt", encoding=encoding) as file:
+                for line in file:
+                    if self.separator == " ":
+                        line = " ".join(line.removeprefix("# ").split()) + "\n"
+                    yield line
+        except UnicodeError:
+            raise ValueError(
+                f"{self.path} is not {encoding.removesuffix('-sig')} text. Save it as 'CSV UTF-8', "
+                "or name its encoding, as in `encoding='cp1252'` or `encoding='utf-16'`."
+            ) from None
+
+    def _split(self, lines: Iterable[str], n_before: int) -> Rows:
+        reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
+        start, width = n_before + 1, 0
+        try:
+            for cells in reader:
+                end = n_before + reader.line_num
+                if end > start and self._swallows_rows(cells, max(width, len(cells), 2)):
+                    raise ValueError(
+                        f"{self.path}, line {start} opens a quote that takes in the rows up to "
+                        f'line {end}. If the " is a ditto mark, write out what it stands for.'
+                    )
+                yield end, [cell.strip() for cell in cells]
+                start, width = end + 1, len(cells) or width
+        except csv.Error as error:
+            raise ValueError(f"{self.path}, line {start}: {error}. Is a quote left open?") from None
+
+    def _swallows_rows(self, cells: list[str], width: int) -> bool:
+        """Whether a record spans two or more lines that would each be a whole row."""
+        lines = self.separator.join(cells).split("\n")
+        return sum(line.count(self.separator) >= width - 1 for line in lines) > 1
+
+    def _blocks(self, names: list[str], start: int, numeric: list[int]) -> Blocks:
+        lines = self._lines()
+        above = list(islice(lines, start - 1))
+        while block := list(islice(lines, _BLOCK_CHARACTERS // len(" ".join(self.top[-1])) + 1)):
+            kept = {
+                number: line
+                for number, line in enumerate(block, start)
+                if line.strip(f'{self.separator} "\n') and number not in self.options.skip_rows
+            }
+            cells = _split_whole_rows(list(kept.values()), self.separator, len(names))
+            if cells is None or any(line in kept.values() for line in above):
+                rows = self._kept(self._split(chain(block, lines), start - 1), start)
+                yield from self._checked_blocks(rows, names, numeric)
+                return
+            yield list(kept), cells
+            start += len(block)
+
+
+def _split_whole_rows(lines: list[str], separator: str, width: int) -> Any:
+    """Split lines as for ``Blocks``. Returns None unless each is plainly a row of this width."""
+    quoted = [line for line in lines if '"' in line]
+    if any(line.count('"') % 2 or (' "' in line and separator != " ") for line in quoted):
+        return None
+    text, names = "".join(lines).encode(), list(map(str, range(width)))
+    try:
+        table = pa.csv.read_csv(
+            pa.BufferReader(text),
+            pa.csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=names),
+            pa.csv.ParseOptions(delimiter=separator),
+            pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+    except pa.ArrowInvalid:
+        return None
+    if len(table) != len(lines):
+        return None
+    cells = pa.concat_arrays(table.combine_chunks().to_batches()[0].columns)
+    positions = np.arange(len(cells)).reshape(width, -1).T
+    return lambda columns: cells.take(positions[:, columns].ravel())
+
+
+class FrameGrid(Grid):
+    """A data frame, whose names are line 1. Its columns of numbers never become text."""
+
+    def __init__(self, frame: pd.DataFrame, options: Options, path: Path | None = None) -> None:
+        named = [name for name in frame.index.names if name is not None and name not in frame]
+        self._frame = frame.reset_index(named) if named else frame
+        self.place = "line" if path else "row"
+        self._labels = pd.RangeIndex(2, len(frame) + 2) if path else row_labels(frame)
+        names = list(map(label_text, self._frame.columns))
+
+        def rows() -> Rows:
+            top = self._frame.iloc[:_TOP_LINES].to_numpy(object)
+            return enumerate(chain([names], (as_text(row).tolist() for row in top)), start=1)
+
+        options = options if options.header_row else options._replace(header_row=1)
+        super().__init__(path or Path("the data frame"), rows, options)
+
+    def title_over(self, position: int) -> list[str]:
+        return [str(self._frame.columns.name)]
+
+    def _blocks(self, names: list[str], start: int, numeric: list[int]) -> Blocks:
+        def cells(columns: list[int]) -> Any:
+            part = rows.iloc[:, columns]
+            if columns is numeric and all(kind.kind in "iuf" for kind in set(part.dtypes)):
+                return part.to_numpy(np.float64, na_value=np.nan)
+            return as_text(part.to_numpy(object)).ravel().tolist()
+
+        lines = np.setdiff1d(np.arange(start, len(self._frame) + 2), list(self.options.skip_rows))
+        size = _BLOCK_CELLS // len(names) + 1
+        for first in range(0, len(lines), size):
+            rows = self._frame.iloc[positions := lines[first : first + size] - 2]
+            yield list(self._labels[positions]), cells
+
+
+def row_labels(frame: pd.DataFrame) -> pd.Index:
+    """What messages call a frame's rows: their labels if these are unique, or their positions."""
+    index = frame.index
+    return index if index.is_unique and index.nlevels == 1 else pd.RangeIndex(len(index))
+
+
+def as_text(values: NDArray[Any]) -> NDArray[Any]:
+    """An array of objects as a CSV file would hold them."""
+    # A missing value turns a column of integers into floats, so write 7.0 as 7 again.
+    text = [
+        str(v).removesuffix(".0") if isinstance(v, float) else str(v).strip() for v in values.flat
+    ]
+    return np.where(pd.isna(values), "", np.array(text, object).reshape(values.shape))
+
+
+def as_frame(source: Any) -> pd.DataFrame:
+    """A pandas frame, from one of any library that exports to Arrow, such as polars."""
+    return source if isinstance(source, pd.DataFrame) else pa.table(source).to_pandas()
 
 
 def check_table_size(path: Path, size: int) -> None:
@@ -182,39 +340,38 @@ def check_table_size(path: Path, size: int) -> None:
         )
 
 
-def read_grids(
-    path: Path, sheet: str | None, encoding: str, selection: Selection
-) -> list[CellGrid]:
-    """Every way of splitting the file into cells that may hold the table."""
-    size, kind = path.stat().st_size, ending(path)
-    if kind and not holds_cells(path):
-        raise unknown_kind_error(path)
-    check_table_size(path, size)
+def read_grids(source: Any, options: Options) -> Sequence[Grid]:
+    """Every way of splitting a file or a data frame into cells that may hold the table."""
+    if options.decimal not in (None, ".", ","):
+        raise ValueError(f"decimal must be '.' or ','; got {options.decimal!r}.")
+    if not isinstance(source, Path):
+        return [FrameGrid(as_frame(source), options)]
+    size, kind = source.stat().st_size, ending(source)
+    if kind and not holds_cells(source):
+        raise unknown_kind_error(source)
+    check_table_size(source, size)
     if kind in UNSUPPORTED_WORKBOOKS:
-        raise ValueError(f"{path} is in a format that skhsi does not read. Save it as xlsx or CSV.")
-    if kind in WORKBOOKS:
-        return _workbook_grids(path, sheet, selection)
+        raise ValueError(f"skhsi does not read the format of {source}. Save it as xlsx or CSV.")
     if kind in PARQUET:
-        return [CellGrid(None, None, _parquet_rows(path), selection)]
-    return _text_grids(path, encoding, selection)
+        return [FrameGrid(_parquet_frame(source), options, source)]
+    return (_workbook_grids if kind in WORKBOOKS else _text_grids)(source, options)
 
 
-def _parquet_rows(path: Path) -> Rows:
-    """The rows as a CSV file would hold them, with the columns' names as line 1."""
+def _parquet_frame(path: Path) -> pd.DataFrame:
     with path.open("rb") as file:
         try:
-            stored = parquet.ParquetFile(file)
+            stored = pa.parquet.ParquetFile(file)
             check_table_size(path, 8 * stored.metadata.num_rows * stored.metadata.num_columns)
-            frame = stored.read().to_pandas()
-        except (ArrowException, OSError):
+            schema = stored.schema_arrow  # Reading all columns at once takes twice the memory.
+            parts = (stored.read(schema.names[i : i + 50]) for i in range(0, len(schema), 50))
+            frame = pa.table([c for part in parts for c in part.columns], schema=schema).to_pandas()
+            pa.default_memory_pool().release_unused()
+        except (pa.ArrowException, OSError):
             raise ValueError(f"{path} is cut off, damaged or not a Parquet file.") from None
-    if any(frame.index.names) or not pd.api.types.is_integer_dtype(frame.index):
-        frame = frame.reset_index(allow_duplicates=True)
-    cells = as_text(frame)
-    return enumerate(chain([list(cells.columns)], map(list, cells.to_numpy())), start=1)
+    return frame if frame.index.dtype.kind == "i" else frame.reset_index(allow_duplicates=True)
 
 
-def _workbook_grids(path: Path, wanted: str | None, selection: Selection) -> list[CellGrid]:
+def _workbook_grids(path: Path, options: Options) -> list[Grid]:
     content = io.BytesIO(path.read_bytes())
     try:
         with zipfile.ZipFile(content) as archive:
@@ -224,26 +381,24 @@ def _workbook_grids(path: Path, wanted: str | None, selection: Selection) -> lis
     except (zipfile.BadZipFile, KeyError):
         raise ValueError(f"{path} is cut off, protected by a password or not a workbook.") from None
     titles = [sheet.title for sheet in values.worksheets]
-    chosen = [title for title in titles if wanted is None or title.lower() == wanted.lower()]
+    chosen = [title for title in titles if (options.sheet or title).lower() == title.lower()]
     if not chosen:
-        raise ValueError(f"{path} has no sheet {wanted!r}, only {', '.join(titles)}.")
+        raise ValueError(f"{path} has no sheet {options.sheet!r}, only {', '.join(titles)}.")
     return [
-        CellGrid(None, title, _sheet_rows(values[title], formulas[title]), selection)
-        for title in chosen
+        Grid(path, partial(_sheet_rows, values[own], formulas[own]), options._replace(sheet=own))
+        for own in chosen
     ]
 
 
 def _sheet_rows(values: Any, formulas: Any) -> Rows:
     values.reset_dimensions()  # Some writers state too small a range, which would cut the table.
     formulas.reset_dimensions()
-    formula_rows = None
+    formula_rows = enumerate(formulas.iter_rows(values_only=True), start=1)
     for line, row in enumerate(values.iter_rows(), start=1):
         cells = [_cell_text(cell) for cell in row]
-        # A formula that no spreadsheet has calculated yet has no value. Give its text, so that it
-        # is refused as a number instead of being taken for an empty cell.
+        # A formula that was never calculated has no value. Its text keeps it from passing as a gap.
         unknown = [i for i, cell in enumerate(row) if cell.value is None and cell.data_type == "n"]
         if unknown:
-            formula_rows = formula_rows or enumerate(formulas.iter_rows(values_only=True), start=1)
             sources = next(cells for number, cells in formula_rows if number == line)
             for column in unknown:
                 cells[column] = str(sources[column] or "")
@@ -259,107 +414,24 @@ def _cell_text(cell: Any) -> str:
     return "" if value is None else str(value).strip()
 
 
-def _text_grids(path: Path, encoding: str, selection: Selection) -> list[CellGrid]:
-    """A grid for each separator, in order of preference.
-
-    Semicolons and tabs come before commas, because a file with decimal commas also yields numbers
-    when it is split at its commas.
-    """
-    text = _decoded_text(path, encoding)
-    *readings, spaced = (
-        CellGrid(mark, None, _text_rows(path, text, mark), selection) for mark in ";\t, "
-    )
-    # Names and notes hold spaces too, so a space is a separator only if no other gives more cells.
-    if _usual_width(spaced) >= max(map(_usual_width, readings)):
-        readings.append(spaced)
-    if all(grid.failure for grid in readings):
-        raise ValueError(str(max(readings, key=_usual_width).failure))
-    quoted = all(line.startswith('"') for line in text.split("\n", 20)[:-1] if line.strip())
-    for grid in readings:
-        # In comma-separated text without quotes, a row's extra cell may come from a decimal comma
-        # instead of a row name.
-        if quoted or grid.separator != ",":
-            _add_cell_over_row_names(grid)
-    return readings
+def _is_gzip(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
 
 
-def _decoded_text(path: Path, encoding: str) -> str:
+def _text_grids(path: Path, options: Options) -> list[_TextGrid]:
+    """A grid for each separator. Commas come late, because they may be decimal marks."""
     try:
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-            content = file.read(MAX_TABLE_BYTES + 1)
+        if _is_gzip(path):
+            with gzip.open(path) as file:
+                check_table_size(path, file.seek(MAX_TABLE_BYTES + 1))
+        grids = [_TextGrid(path, options._replace(sheet=None), mark) for mark in ";\t, "]
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise ValueError(f"{path} is cut off, damaged or not compressed with gzip.") from None
-    check_table_size(path, len(content))
-    try:
-        return content.decode(encoding)
-    except UnicodeError:
-        raise ValueError(
-            f"{path} is not {encoding.removesuffix('-sig')} text. Save it as 'CSV UTF-8', or name "
-            "its encoding, as in `encoding='cp1252'` or `encoding='utf-16'`."
-        ) from None
     except LookupError:
-        raise ValueError(f"{encoding!r} is not the name of an encoding.") from None
-
-
-def _text_rows(path: Path, text: str, separator: str) -> Rows:
-    lines = io.StringIO(text, newline=None)
-    spaced = (line.strip().removeprefix("# ").replace("\t", " ") + "\n" for line in lines)
-    reader = csv.reader(
-        spaced if separator == " " else lines, delimiter=separator, skipinitialspace=True
-    )
-    start, width = 1, 0
-    try:
-        for cells in reader:
-            if reader.line_num > start and _swallows_rows(cells, separator, max(width, len(cells))):
-                raise ValueError(
-                    f"{path}, line {start} opens a quote that takes in the rows up to line "
-                    f'{reader.line_num}. If the " is a ditto mark, write out what it stands for.'
-                )
-            yield reader.line_num, [cell.strip() for cell in cells]
-            start, width = reader.line_num + 1, len(cells) or width
-    except csv.Error as error:
-        raise ValueError(f"{path}, line {start}: {error}. Is a quote left open?") from None
-
-
-def _swallows_rows(cells: list[str], separator: str, width: int) -> bool:
-    """Whether a record spans two or more lines that would each be a whole row without quotes."""
-    lines = separator.join(cells).split("\n")
-    min_separators = max(width - 1, 1)
-    return sum(line.count(separator) >= min_separators for line in lines) > 1
-
-
-def _usual_width(grid: CellGrid) -> float:
-    return median([len(cells) for _, cells in grid.top if any(cells)] or [0])
-
-
-def _add_cell_over_row_names(grid: CellGrid) -> None:
-    """Add an empty first cell to the header of a file from R's write.table.
-
-    Such a file starts each row with a unique name, for which the header has no cell.
-    """
-    if len(grid.wide) < 2:
-        return
-    header, *rows = (grid.top[i][1] for i in grid.wide)
-    longer = {len(row) for row in rows} == {len(header) + 1} and any(row[-1] for row in rows)
-    if longer and len({row[0] for row in rows}) == len(rows):
-        header.insert(0, "")
-
-
-def frame_cells(frame: pd.DataFrame) -> pd.DataFrame:
-    """A data frame's cells as text. A named index, such as identifiers, becomes a column."""
-    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    cells = as_text(frame.reset_index(named) if named else frame)
-    keeps_index = frame.index.is_unique and frame.index.nlevels == 1
-    return cells.set_axis(pd.Index(frame.index if keeps_index else range(len(frame)), name="row"))
-
-
-def as_text(frame: pd.DataFrame) -> pd.DataFrame:
-    """A data frame's values and column names as text, as a CSV file would hold them."""
-
-    def text(value: Any) -> str:
-        if np.ndim(value) == 0 and pd.isna(value):
-            return ""
-        # A missing value turns a column of integers into floats, so write 7.0 as 7 again.
-        return str(value).removesuffix(".0") if isinstance(value, float) else str(value).strip()
-
-    return frame.astype(object).map(text).astype(object).rename(columns=str)
+        raise ValueError(f"{options.encoding!r} is not the name of an encoding.") from None
+    # Names and notes hold spaces too, so a space is a separator only if no other gives more cells.
+    if grids[-1].usual_width < max(grid.usual_width for grid in grids):
+        del grids[-1]
+    if all(grid.failure for grid in grids):
+        raise ValueError(str(max(grids, key=lambda grid: grid.usual_width).failure))
+    return grids

@@ -19,7 +19,8 @@ from skhsi._utils.log import how_many, listed, note
 from skhsi._utils.outputs import PathLike
 from skhsi._utils.text import plain
 from skhsi._utils.typing import Ints
-from skhsi.io._tables.sheet import Sheet, is_number, read_sheet, samples_of
+from skhsi.io._tables.numbers import is_number
+from skhsi.io._tables.sheet import Sheet, read_sheet, samples_of
 from skhsi.io._tables.spectral_table import NAMES, SpectralTable
 
 # A column with more distinct whole numbers than this is a trait, and not the codes of classes.

@@ -80,23 +80,13 @@ class SpectralTable(Sheet):
     @property
     def names_lack_heading(self) -> bool:
         """Whether the scans are named after files, columns or a library's list of names."""
-        return self.columns.index.name not in ("line", "row")
+        return self.columns.index.name in ("file", "column", "spectrum")
 
     def identifiers(self, name: str, pattern: str | None = None) -> NDArray[Any]:
         """As for a sheet. If the scans' names have no heading, any unknown ``name`` means them."""
         if self.names_lack_heading and not self.has(name):
             name = NAMES
         return super().identifiers(name, pattern)
-
-    def _removal_advice(self, rows: list[int]) -> str:
-        kind = self.columns.index.name
-        option = "skip_columns" if kind == "column" else "skip_rows"
-        advice = super()._removal_advice(rows)
-        if kind != "row" and len(rows) <= 30:
-            advice = (
-                f"Leave out the statistics with `{option}={self.columns.index[rows].tolist()}`."
-            )
-        return f"{advice} If it is a sample after all, give `{option}=[]`."
 
     def averaged(self, id: str, pattern: str | None = None) -> "SpectralTable":
         """Average the scans that share an identifier, to get one row for each sample.

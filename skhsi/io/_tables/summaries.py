@@ -1,170 +1,125 @@
-"""Find the rows of a table that are statistics of other rows, such as a spreadsheet's mean.
+"""Find the rows of a table that are not samples: a second header, or a spreadsheet's statistics.
 
-Such a row may have no label, or one in any language, and a real sample may be called "average". So
-it is recognised by its numbers, which equal a statistic of other rows to within their rounding. A
-label such as Mean, or a missing one, only lowers the evidence that is needed.
+A sample may be called "average", and one of a series of standards may equal the mean of others. So
+a statistic needs both: the right numbers, and a label, more digits than the samples, or
+samples that vary as standards do not.
 """
 
 import re
 import warnings
-from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
-from skhsi._utils.typing import Floats
+from skhsi._spectral.units import is_heading
+from skhsi._spectral.wavelengths import is_axis
+from skhsi._utils.typing import Bools, Floats
+from skhsi.io._values import is_count
 
-_LABEL = re.compile(r"(?i)(grand |sub)?(totals?|sum|mean|average|avg|median|sd|st[d. ]*dev|std)\W*")
-_MAX_ROWS_AT_AN_END = 8  # Rows of statistics above or below the whole table.
-_MAX_ROWS_UNDER_A_GROUP = 4
-_MAX_GROUP_SIZE = 50
-_N_LABEL_COLUMNS = 3  # The first columns, in which labelled rows are sought.
-_MAX_LABELLED_ROWS = 50
-_MAX_VALUES = 300_000  # A larger table is examined in fewer bands.
-# A row with an ordinary label must agree with a statistic in this many digits, summed over the
-# bands. Only the digits in which the samples differ count.
-_MIN_DIGITS = 6
+_LABEL = re.compile(
+    r"(?i)((grand |sub)?totals?|sum|mean|average|avg|median|min|max|sd|st[d. ]*dev|std|se|cv)\W*"
+)
+_MAX_STATISTICS, _MAX_GROUP_SIZE = 8, 50  # In rows.
+_MAX_VALUES = 50_000  # A larger table is examined in fewer bands.
 
 
-def summary_rows(values: Floats, cells: pd.DataFrame, header: Floats) -> list[int]:
-    """The positions of rows that are statistics of the whole table, or of a group of its rows.
+def is_second_header(spectra: Floats, cells: pd.DataFrame, wavelengths: Floats | None) -> bool:
+    """Whether the first row holds the bands' widths, their numbers or their positions."""
+    row, labels = spectra[0], list(cells.iloc[0])
+    if any(re.match(r"(?i)(fwhm|band ?widths?)\b", label) for label in labels[:1]):
+        return True
+    if not is_axis(row):
+        return False
+    # A label such as "nm" marks the row only if it occurs once. A site called NM would recur.
+    if any(is_heading(label) and (cells.to_numpy() == label).sum() == 1 for label in labels):
+        return True
+    if len(row) < 10:  # So short a spectrum can be sorted by chance.
+        return False
+    is_unnamed = bool(labels) and not any(labels)
+    if wavelengths is None:
+        is_huge = row.max() > 10 * np.fmax.reduce(np.abs(spectra[1:]), axis=None)
+        return is_count(row) or is_huge or (is_unnamed and not is_axis(spectra[-1]))
+    for axis in wavelengths, 1e7 / np.maximum(wavelengths, 1):  # In any multiple of nm or cm⁻¹.
+        power = 10 ** np.rint(np.log10(np.abs(row).sum() / np.abs(axis).sum()))
+        if np.abs(row - power * axis).max() < 0.01 * np.ptp(row):
+            return True
+    return is_count(row) or (is_unnamed and row.max() > 10 * np.abs(spectra[1]).max())
 
-    ``cells`` holds the text beside the ``values``. ``header`` holds the number at the top of each
-    column, which a spreadsheet's formula over the whole column takes in too.
-    """
+
+def summary_rows(values: Floats, cells: pd.DataFrame) -> list[int]:
+    """The positions of the rows that are statistics of all the others, or of the group above."""
     n_rows, n_bands = values.shape
-    if n_rows < 3:
-        return []
-    n_examined = min(n_bands, int(np.clip(_MAX_VALUES // n_rows, 8, 100)))
-    bands = np.linspace(0, n_bands - 1, n_examined).astype(int)
+    step = max(n_bands // np.clip(_MAX_VALUES // n_rows, 5, 100), 1)
     with warnings.catch_warnings(action="ignore"):  # NumPy warns of empty bands and zero spreads.
-        search = _Search(values[:, bands], cells, header[bands])
-        return search.at_an_end() or search.under_each_group() or search.at_labelled_rows()
+        search = _Search(np.asfortranarray(values[:, ::step]), cells)
+        found = [search.under_groups()]
+        for size in range(1, min(_MAX_STATISTICS, n_rows - 2) + 1):
+            found.append(search.statistics_of(slice(-size), range(n_rows - size, n_rows)))
+            found.append(search.statistics_of(slice(size, None), range(size)))
+    return max(found, key=len)
 
 
 class _Search:
-    """Three places to look for statistics. Each method returns the rows that it finds."""
+    def __init__(self, values: Floats, cells: pd.DataFrame) -> None:
+        self._values, self._precision = values, _precision(values)
+        names = cells.iloc[:, :3]
+        words = list(filter(_LABEL.fullmatch, set(names.to_numpy().flat)))
+        labels = names.isin(words).to_numpy(bool)
+        # A class called "average" would recur. A missing name counts if most rows have one.
+        recurs = names.apply(pd.Series.duplicated, keep=False).to_numpy(bool)
+        self._has_unique_label = (labels & ~recurs).any(axis=1)
+        is_unnamed = (names.iloc[:, :1] == "").to_numpy().any(axis=1)
+        self._is_labelled = labels.any(axis=1) | (is_unnamed & (is_unnamed.mean() < 0.5))
+        # Standards of one or two substances have rank 2 at most, apart from the rounding errors,
+        # whose standard deviation is 0.3 of the last digit.
+        digits = (values - np.nanmean(values, axis=0))[:200] / np.median(self._precision[:200], 0)
+        floor, min_rank = 0.6 * np.sqrt(digits.shape).sum(), 2 if len(values) > 4 else 1
+        self._is_varied = np.linalg.matrix_rank(np.nan_to_num(digits), tol=floor) > min_rank
 
-    def __init__(self, values: Floats, cells: pd.DataFrame, header: Floats) -> None:
-        self._values, self._cells, self._header = values, cells, header
-        self._precision = _precision(values)
-        # An empty first cell marks a row only if most rows have one that is filled.
-        blank = (cells.iloc[:, :1] == "").to_numpy().any(axis=1)
-        self._unnamed = blank & (blank.mean() < 0.5)
+    def under_groups(self) -> list[int]:
+        """Find labelled statistics of the rows above, or a mean under most groups of rows."""
+        values = np.nan_to_num(self._values[:3000, ::4])  # Nobody lays out more by hand.
+        sums, starts = np.cumsum(np.vstack([0 * values[0], values]), axis=0), dict[int, int]()
+        for size in range(min(_MAX_GROUP_SIZE, len(values) - 1), 1, -1):
+            error = np.abs(values[size:] - (sums[size:-1] - sums[: -size - 1]) / size)
+            is_mean = (error <= self._precision[size : len(values), ::4]).all(axis=1)
+            starts |= {row + size: row for row in np.flatnonzero(is_mean).tolist()}
+        found, start, n_covered = list[int](), 0, 0
+        for row in sorted({*starts, *np.flatnonzero(self._is_labelled)[:50].tolist()}):
+            group = slice(max(starts.get(row, 0), start), row)
+            below = range(row, min(row + 4, len(self._values)))
+            if row - group.start > 1 and (rows := self.statistics_of(group, below)):
+                found, start = found + rows, rows[-1] + 1
+                n_covered += start - group.start
+        is_layout = len(found) > 1 and n_covered > 0.7 * len(values)
+        return found if is_layout or self._is_labelled[found].any() else []
 
-    def at_an_end(self) -> list[int]:
-        """Look in the last or first few rows, for statistics of all the other rows."""
-        n_rows, best = len(self._values), list[int]()
-        for size in range(1, min(_MAX_ROWS_AT_AN_END, n_rows - 3) + 1):
-            for block, candidates in (
-                (slice(-size), range(n_rows - size, n_rows)),
-                (slice(size, None), range(size)),
-            ):
-                found = self._statistics_of(block, candidates)
-                if len(found) > max(len(best), (size - 1) // 2):  # At least half the candidates.
-                    best = found
-        return best
+    def statistics_of(self, block: slice, candidates: range) -> list[int]:
+        """The candidates that equal the block's mean, total or deviation, or are labelled so."""
+        samples, rows = self._values[block], self._values[candidates]
+        mean, deviation = np.nanmean(samples, axis=0), np.nanstd(samples, axis=0, ddof=1)
+        # The samples may have been rounded after the statistic was computed.
+        error = np.median(self._precision[block][:200], axis=0) / 2
 
-    def under_each_group(self) -> list[int]:
-        """Look for a mean or total under each group, if most of the table is laid out like that."""
-        if self._values.size > _MAX_VALUES:  # Nobody lays out so long a table by hand.
+        def near(statistic: Floats, tolerance: Floats) -> Bools:
+            excess = np.abs(rows - statistic) - tolerance - self._precision[candidates] / 2
+            return np.nanmax(excess, axis=1) <= 0
+
+        is_exact = near(mean, error * min(2.4 / len(samples) ** 0.5, 1)) | near(deviation, error)
+        is_exact |= near(np.nansum(samples, axis=0), 2 * error * np.sqrt(len(samples)))
+        has_more_digits = (self._precision[candidates] < error / 2).all(axis=1)
+        is_exact &= self._is_varied | self._is_labelled[candidates] | has_more_digits
+        is_exact &= np.nanmax(deviation / error) > 4  # Copies of one spectrum equal their mean.
+        is_named = self._has_unique_label[candidates]
+        if not (is_exact | is_named).any():
             return []
-        values = np.nan_to_num(self._values)
-        # For each row, the smallest number of rows right above it whose mean or total it is.
-        group_size = np.zeros(len(values), int)
-        running_sums = np.cumsum(np.vstack([0 * values[0], values]), axis=0)
-        for size in range(2, min(_MAX_GROUP_SIZE, len(values) - 1) + 1):
-            total_above = running_sums[size:-1] - running_sums[: -size - 1]
-            for factor in (1, size):  # The mean, and then the total.
-                error = np.abs(values[size:] - total_above * factor / size)
-                agrees = (error <= self._precision[size:] * factor).all(axis=1)
-                group_size[size:][agrees & (group_size[size:] == 0)] = size
-        rows = np.flatnonzero(group_size).tolist()
-        if len(rows) < 2 or 2 * (group_size[rows] + _MAX_ROWS_UNDER_A_GROUP).sum() < len(values):
-            return []
-        found, n_covered = [], 0
-        for row in rows:
-            group = slice(row - group_size[row], row)
-            if statistics := self._statistics_of(group, self._rows_from(row)):
-                found += statistics
-                n_covered += group_size[row] + len(statistics)
-        return sorted(set(found)) if len(found) > 1 and 2 * n_covered >= len(values) else []
-
-    def at_labelled_rows(self) -> list[int]:
-        """Look at rows that are unnamed or labelled like Mean, for statistics of the rows above."""
-        labels = self._cells.iloc[:, :_N_LABEL_COLUMNS]
-        labelled = labels.map(lambda cell: bool(_LABEL.fullmatch(cell))).any(axis=1).to_numpy()
-        found, start = list[int](), 0
-        for row in np.flatnonzero(labelled | self._unnamed)[:_MAX_LABELLED_ROWS].tolist():
-            if row - start < 2:
-                continue
-            if statistics := self._statistics_of(slice(start, row), self._rows_from(row)):
-                found, start = found + statistics, statistics[-1] + 1
-        return found
-
-    def _rows_from(self, row: int) -> range:
-        return range(row, min(row + _MAX_ROWS_UNDER_A_GROUP, len(self._values)))
-
-    def _statistics_of(self, block: slice, candidates: range) -> list[int]:
-        """The candidate rows that equal a statistic of the block's rows, to within rounding."""
-        samples, found, is_certain = self._values[block], [], False
-        spread = np.nanstd(samples, axis=0)
-        usual_precision = np.median(self._precision[block], axis=0)
-        statistics = list(_statistics(samples, self._header, usual_precision))
-        for row in candidates:
-            own, precision = self._values[row], self._precision[row]
-            known, is_labelled = np.isfinite(own + spread), self._has_unique_label(row)
-            # A row labelled Mean may be out of date, if a sample was corrected afterwards.
-            tolerance = precision / 2 + (spread / 4 if is_labelled else 0)
-            errors_of_matches = [
-                error
-                for statistic, error in statistics
-                if (np.abs(own - statistic) <= tolerance + error)[known].all()
-            ]
-            if not (known.any() and errors_of_matches):
-                continue
-            variation = np.maximum(spread, np.abs(own - np.nanmean(samples, axis=0)))
-            digits = np.log10(np.maximum(variation / precision, 1))[known]
-            has_enough_digits = len(digits) > 2 and digits.sum() >= _MIN_DIGITS
-            if is_labelled or self._unnamed[row] or has_enough_digits:
-                found.append(row)
-                # A row that is nearly a copy of a sample may equal the median or an extreme by
-                # chance. It is reported only together with a row that is not.
-                close = np.abs(samples - own) <= 2 * (precision + errors_of_matches[0])
-                copies_a_sample = close[:, known].all(axis=1).any()
-                is_certain |= is_labelled or not copies_a_sample
-        return found if is_certain else []
-
-    def _has_unique_label(self, row: int) -> bool:
-        """Whether only this row has a label such as Mean. A class called "average" would recur."""
-        return any(
-            _LABEL.fullmatch(cell) and (self._cells.iloc[:, i] == cell).sum() == 1
-            for i, cell in enumerate(self._cells.iloc[row])
-        )
-
-
-def _statistics(
-    samples: Floats, header: Floats, precision: Floats
-) -> Iterator[tuple[Floats, Floats]]:
-    """Yield each statistic of the samples, with a bound on its error.
-
-    The error arises if the samples were rounded to ``precision`` after the statistic was computed.
-    """
-    n, mean = np.isfinite(samples).sum(axis=0), np.nanmean(samples, axis=0)
-    population_sd = np.nanstd(samples, axis=0)
-    sd = population_sd * np.sqrt(n / (n - 1))
-    # Four standard errors of a mean of uniform rounding errors, which is at most half a digit.
-    error = precision * np.minimum(1.2 / np.sqrt(n), 0.5)
-    for total, count in ((mean * n, n), (mean * n + header, n + 1)):
-        yield total / count, error
-        yield total, error * n
-    yield population_sd, 1.5 * error
-    # The standard deviation, the standard error, the coefficient of variation as a fraction and in
-    # percent, and the variance.
-    for factor in (1, 1 / np.sqrt(n), 1 / mean, 100 / mean, sd):
-        yield factor * sd, 3 * np.abs(factor) * error
-    for statistic in (np.nanmin, np.nanmax, np.nanmedian):
-        yield statistic(samples, axis=0), precision / 2
+        # A label suffices for a median, a mean that is out of date, or a row outside the samples'
+        # range. So does the company of exact statistics of a whole table.
+        is_extreme = ((rows <= np.nanmin(samples, 0)) | (rows >= np.nanmax(samples, 0))).all(axis=1)
+        is_central = near(mean, deviation / 4) | near(np.nanmedian(samples, axis=0), error)
+        has_company = is_exact.any() and len(samples) + len(rows) == len(self._values)
+        is_found = is_exact | ((is_named | has_company) & (is_extreme | is_central))
+        return np.array(candidates)[is_found].tolist()
 
 
 def _precision(values: Floats) -> Floats:
@@ -172,15 +127,11 @@ def _precision(values: Floats) -> Floats:
 
     Each row is taken to be rounded to a fixed number of decimals, or of significant digits.
     """
-    magnitude = np.abs(values)
-    leading_place = 10 ** np.floor(np.log10(np.where(magnitude > 0, magnitude, np.nan)))
-    precision = np.nan_to_num(1e-6 * magnitude) + 1e-12  # No finer than float32.
-    for first_place in (np.ones(values.shape), leading_place):
-        coarsest = np.zeros(values.shape)
-        for digits in range(9, -1, -1):
-            place = first_place / 10**digits
-            multiples = values / place
-            is_rounded = ~(np.abs(multiples - np.rint(multiples)) > 1e-6).any(axis=1)
-            coarsest[is_rounded] = place[is_rounded]
-        precision = np.fmax(precision, coarsest)
+    magnitude = np.nan_to_num(np.abs(values))
+    precision = 1e-6 * magnitude + 1e-12  # No finer than float32.
+    for first_place in 1, 10 ** np.floor(np.log10(magnitude + 1e-30)):
+        for digits in range(8):
+            multiples = magnitude * (10**digits / first_place)
+            is_rounded = (np.abs(multiples - np.rint(multiples)) < 1e-6).all(axis=1, keepdims=True)
+            precision = np.maximum(precision, is_rounded * first_place / 10**digits)
     return precision

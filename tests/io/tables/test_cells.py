@@ -176,3 +176,13 @@ def test_envi_data_may_end_in_dat_too(envi):
     Path("scene.img").rename("scene.dat")
     assert not is_table("scene.dat")
     open_scene("scene.dat").close()
+
+
+def test_an_irregular_row_far_down_keeps_its_line(monkeypatch, X):
+    monkeypatch.setattr("skhsi.io._tables.cells._BLOCK_CHARACTERS", 1000)
+    rows = lines(X, first=[*IDS[:7], '"two\nlines"', *IDS[8:]])
+    table = read([*rows[:3], "", *rows[3:]])
+    assert_array_equal(table.spectra, X)
+    assert list(table.columns.index) == [2, 3, 5, 6, 7, 8, 9, 11, 12, 13, 14, 15]
+    with pytest.raises(ValueError, match="line 15 ends after 40 of 41"):
+        read([*rows, rows[1].rpartition(",")[0]])

@@ -128,3 +128,22 @@ def test_bands_with_any_names_and_a_frame(X):
     result = skhsi.predict_table(model, frame, **options)
     assert list(result)[:2] == ["N_measured", "N"]
     assert_allclose(result.N, model.predict(X[:, :3]))
+
+
+@pytest.mark.parametrize("n_second", [2, 3, 16, 100])
+def test_the_bands_of_a_second_camera_are_not_dropped(n_second):
+    nm = np.arange(400, 2500, 10)
+    names = [f"{'VNIR' if i < len(nm) - n_second else 'SWIR'}_{w}" for i, w in enumerate(nm)]
+    values = np.random.default_rng(0).random((3, len(nm)))
+    with pytest.raises(ValueError, match=r"Two sets of columns.*`band_columns`"):
+        read_table(write(values, names))
+    for both in "VNIR_400:SWIR_2490", ["VNIR_*", "SWIR_*"]:
+        table = read_table("t.csv", band_columns=both)
+        assert_allclose(table.spectra, values)
+        assert_array_equal(table.bands.wavelengths, nm)
+
+
+def test_traits_named_like_bands_are_named(X, caplog):
+    traits = {"NDVI705": 1, "NDVI750": 2, "D1000": 3, "D2000": 4, "D4000": range(12)}
+    assert list(read_table(write(X, before=traits)).columns) == list(traits)
+    assert "D1000, D2000, D4000, NDVI705, NDVI750 are not taken as bands" in caplog.text

@@ -1,9 +1,11 @@
 """Data frames, fill, second headers, and the errors for a table that is ambiguous."""
 
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from table_files import (
@@ -58,7 +60,8 @@ def test_ambiguity_is_named(text, message):
 
 
 @pytest.mark.parametrize(
-    ("cell", "options"), [("-9999", {}), ("-1.23e34", {}), ("7", {"nodata": 7})]
+    ("cell", "options"),
+    [("-9999", {}), ("-1.23e34", {}), ("2e20", {}), ("Inf", {}), ("7", {"nodata": 7})],
 )
 def test_fill_in_a_spectrum_is_a_gap(cell, options):
     assert np.argwhere(
@@ -144,3 +147,34 @@ def test_a_file_of_no_known_kind(run, X, line, name):
     Path(name).write_bytes(bytes(range(256)))
     error = run(line.format(name), fails=True)
     assert all(kind in error for kind in ("no kind", "CSV", "Parquet", "GeoTIFF", "ENVI"))
+
+
+def test_polars_frames_serve_as_scans_and_as_a_labs_sheet(X):
+    scans = pl.DataFrame({"id": IDS} | {str(nm): X[:, i] for i, nm in enumerate(NM)})
+    training = from_table(scans, "N", id="id", traits=pl.DataFrame({"id": IDS, "N": X[:, 8]}))
+    assert_array_equal(training.X, X)
+    assert_array_equal(training.y.N, X[:, 8])
+    down = pl.DataFrame({"Wavelength": NM} | dict(zip(IDS, X, strict=True)))
+    for options in {}, {"bands_in": "rows"}:
+        assert_array_equal(read_table(down, **options).spectra, X)
+
+
+def test_reading_leaves_a_frame_as_it_was(X):
+    frame = pd.DataFrame(np.where(X[0, 0] == X, -9999, X), columns=NM)
+    assert np.isnan(read_table(frame).spectra[0, 0])
+    assert frame.iloc[0, 0] == -9999
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
+def test_a_large_table_takes_little_memory(name):
+    values = np.random.default_rng(0).random((4000, 500)).round(4)
+    frame = pd.DataFrame(values, columns=list(map(str, range(400, 900)))).assign(id="a, b")
+    frame.iloc[3000, 7] = values[3000, 7] = np.nan
+    frame.to_csv(name, index=False) if name == "t.csv" else frame.to_parquet(name)
+    tracemalloc.start()
+    table = read_table(name)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_array_equal(table.spectra, values)
+    assert table.place(3999) == "line 4001"
+    assert peak < 4 * values.nbytes
