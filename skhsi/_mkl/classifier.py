@@ -16,7 +16,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from skhsi._mkl.hinge import fit_hinge
-from skhsi._mkl.model import NORMALIZATIONS
+from skhsi._mkl.model import NORMALIZATIONS, RidgeModel
 from skhsi._mkl.plan import Settings
 from skhsi._mkl.samples import Samples, distinct_samples
 from skhsi._mkl.squared import fit_squared
@@ -42,9 +42,10 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
 
     so its kernel is Σ θ_m K_m, and every class shares the weights θ.
 
-    - The hinge loss is max(0, 1 − y f), for each pair of classes. θ minimises the objective.
-    - The squared loss is ½ ‖e_y − f‖², where e_y is the indicator of class y. θ and C minimise the
-      leave-one-out log loss, plus a share of the negative log marginal likelihood, plus a prior.
+    - The hinge loss is max(0, 1 − y f), for each pair of classes.
+    - The squared loss is ½ ‖e_y − f‖², where e_y is the indicator of class y. The objective then
+      also has the prior term −Σ_m a_m log(θ_m + 1 / n_kernels). Each a_m grows with the variance
+      that kernel m earns in leave-one-out prediction, and this term outweighs the others.
 
     Transformers that learn from labels are cross-fitted for every such choice. The defaults need no
     tuning and no preprocessing.
@@ -63,13 +64,14 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
         Says that ``X`` holds its features, as ``cube_to_samples`` gives them. The default kernels
         then include one for each window, and image mapping computes the same features.
     loss : {"auto", "squared", "hinge"}, default="auto"
-        "squared" regresses the classes' indicators, with weights judged on held-out rows. "hinge"
-        is the paper's SVM, whose weights minimise its training objective. "auto" is "squared" with
-        the default kernels, unless ``width_grid`` or ``normalization`` needs "hinge".
+        "squared" regresses the classes' indicators, and "hinge" is the paper's SVM. "auto" is
+        "squared" with the default kernels, unless ``width_grid`` or ``normalization`` needs
+        "hinge".
     p : float, default=1.3
-        From 1, which gives the most unequal weights, to ``np.inf``, which is the plain sum.
+        From 1, which gives weak kernels exactly no weight and so predicts sooner, to ``np.inf``,
+        which gives equal weights.
     C : float or "auto", default="auto"
-        The cost of an error, which "auto" learns. The squared loss takes it as an upper limit.
+        The cost of an error, which "auto" learns on held-out rows.
     outliers : {"robust", "keep"}, default="robust"
         "robust" keeps strange scans out of the views' statistics and the held-out scores, and
         gives no weight to bands of noise that tell nothing of the classes. They still train.
@@ -107,6 +109,7 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
         The classes that have positive weight.
     C_ : float
     weights_ : ndarray of shape (n_kernels,)
+        θ, of unit p-norm, for the normalised kernels.
     kernel_names_ : list of str
         In the order of ``weights_``. A selected width appends its factor, as in "coarse*0.5".
     kernels_ : list of (name, transformer, kernel)
@@ -120,10 +123,10 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
     n_inducing_ : int or None
         None for the exact model.
     objective_, duality_gap_ : float
-        Of the problem that gave the weights. The gap is relative to the objective. Under the
-        squared loss it is instead the gain for each row that a further step promises.
+        The objective of the convex problem that gave the weights, and the most by which it can
+        exceed the optimum, as a share of itself.
     n_iter_ : int
-        The number of fits that it took.
+        The number of SVM or ridge fits that this problem took.
     training_summary_ : TrainingSummary
         Statistics of the training spectra, by which maps check the scale and mark unlike ones.
 
@@ -235,6 +238,12 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
             self._covariates.spectra(samples.X[:, :n_bands])
         )
         return self
+
+    @property
+    def loss_(self) -> str:
+        """The loss that ran: "squared" or "hinge"."""
+        check_is_fitted(self, "_model")
+        return "squared" if isinstance(self._model, RidgeModel) else "hinge"
 
     def decision_function(self, X: ArrayLike) -> Floats:
         """Scores of shape (n_samples, n_classes): logits, or the SVMs' votes and margins.

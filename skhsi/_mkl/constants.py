@@ -19,14 +19,23 @@ INVERSE_TEMPERATURE = 6.0
 #: The weight of the marginal likelihood beside that log loss, for two classes. It is below 1
 #: because class indicators are far from independent Gaussians. Tuned.
 LIKELIHOOD_WEIGHT = 0.35
-#: The largest C that is learned for the default terms. Their views are whitened and need no more,
-#: and near copies of a row would drive it higher. Tuned.
-MAX_DEFAULT_C = 50.0
+#: The most signal, as a multiple of the noise variance, that is learned for the default terms.
+#: Their views are whitened and need no more, and near copies of a row would drive it higher. Tuned.
+MAX_DEFAULT_SIGNAL = 80.0
 #: The same for other kernels. Beyond it, rounding in the kernels outweighs the noise. Set by hand.
-MAX_C = 1e7
+MAX_SIGNAL = 1e7
 #: The kernel weights are learned from about this many rows, since each step costs their cube. Set
 #: by hand.
 ROWS_FOR_WEIGHTS = 600
+#: The prior on the weights gives each kernel a count in proportion to its held-out variance to this
+#: power. It equals the default p, at which the weights then follow those variances.
+RELEVANCE_EXPONENT = 1.3
+#: The sum of those counts, as a multiple of the regression's objective. That objective alone
+#: favours the kernels that overfit most. Tuned: 0.3 lost half a point of accuracy, and 2 to 8 none.
+PRIOR_STRENGTH = 4.0
+#: The offset in that prior, as a share of 1 / n_kernels. At p = 1, a kernel whose count is below
+#: about this share of the mean gets no weight. Set by hand; 0.1 to 1 were equally accurate.
+PRIOR_OFFSET = 1.0
 
 # The squared loss: from scores to probabilities. All are tuned.
 

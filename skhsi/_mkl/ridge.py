@@ -16,6 +16,7 @@ from scipy.special import log_softmax
 from skhsi._gp.leave_out import leave_out
 from skhsi._mkl import constants
 from skhsi._mkl.samples import Samples
+from skhsi._mkl.weights import Fitter, Tangent
 from skhsi._utils.linalg import cholesky, inverse
 from skhsi._utils.typing import Bools, Floats, Ints
 
@@ -161,6 +162,26 @@ class HeldOutCriterion:
 
         gradient = weights * np.tensordot(self.grams, by_K)
         return float(self.likelihood_weight * likelihood + log_loss), gradient, average_information
+
+
+def ridge_fitter(grams: Floats, labels: Labels, C: float) -> Fitter:
+    """The regression's optimal objective as a function of the kernel weights.
+
+    J(θ) = ½ C tr(Yᵀ P Y), for the kernel C Σ θ_m K_m. Its slope by θ_m is −½ C² tr(αᵀ K_m α).
+    """
+
+    def fit_at(theta: Floats) -> tuple[Tangent, Callable[[], Floats]]:
+        ridge = Ridge(np.tensordot(C * theta, grams, 1), labels)
+        parts = C * (grams @ ridge.alpha)
+        slope = C * np.maximum(np.tensordot(parts, ridge.alpha), 0) / 2
+        objective = C * np.sum(ridge.alpha * labels.indicators) / 2
+
+        def hessian() -> Floats:
+            return C * np.tensordot(parts, ridge.precision @ parts, axes=((1, 2), (1, 2)))
+
+        return Tangent(theta, float(objective + theta @ slope), slope), hessian
+
+    return fit_at
 
 
 class SparseRidge:

@@ -4,17 +4,19 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import minimize
+from scipy.special import logsumexp, softmax
 from sklearn.base import clone
 from sklearn.utils import gen_batches
 
 from skhsi._mkl import constants
-from skhsi._mkl.held_out_weights import learn_weights
 from skhsi._mkl.model import (
     Fit,
     RidgeModel,
     ScaledKernel,
     SummedKernel,
     normalized_gram,
+    without_zero_terms,
 )
 from skhsi._mkl.plan import (
     MemoryUse,
@@ -26,24 +28,26 @@ from skhsi._mkl.plan import (
     smallest_subsample,
 )
 from skhsi._mkl.probabilities import fit_discriminant
-from skhsi._mkl.ridge import HeldOutCriterion, Labels, Ridge, SparseRidge
+from skhsi._mkl.ridge import HeldOutCriterion, Labels, Ridge, SparseRidge, ridge_fitter
 from skhsi._mkl.samples import Samples, stratified_rows
-from skhsi._mkl.weights import Solution, norm
+from skhsi._mkl.weights import Solution, equal_weights, learn_weights, with_prior
 from skhsi._utils.pairs import Pairs
 from skhsi._utils.typing import Floats, Ints
 from skhsi._views.grams import gram, warn_if_useless
+from skhsi._views.prior import TermPrior
 from skhsi._views.terms import Term, in_windows, term_prior
 from skhsi._views.views import Support, Views, cross_fitted
 from skhsi.kernels import Linear
 
 _BLOCK_ROWS = 512
+_LIMIT_PENALTY = 100.0  # Exceeding the most signal by a tenth costs half a nat.
+_GRADIENT_TOL = 0.1  # The variances are then within a small fraction of a nat of their optimum.
 
 
 class _Regression(NamedTuple):
     """A regression on the class indicators, and the scores of the rows that were held out."""
 
     rows: Ints  # The support's positions among the samples.
-    support: Support
     alpha: Floats
     intercept: Floats
     scores_by_row: Floats
@@ -68,6 +72,8 @@ def fit_squared(
     crossed, all_tested = _cross_fit(views, supervised, for_weights, rng)
     C, solution, kernels = _weigh(terms, views.per_term(crossed), for_weights, settings, all_tested)
     settings.report(f"C = {C:.3g}")
+    placed = zip(terms, views.index, strict=True)
+    triples = [(term.name, views.transformers[view], term.kernel) for term, view in placed]
     kernels = [kernel.times(C * w) for kernel, w in zip(kernels, solution.weights, strict=True)]
 
     if plan.n_inducing is None:
@@ -84,9 +90,9 @@ def fit_squared(
     W, b = fit_discriminant(*held_out, Labels.of(samples))
     order = np.argsort(samples.classes)
     coefficients, intercept = regression.alpha @ W, regression.intercept @ W + b
-    model = RidgeModel(regression.support, kernels, coefficients[:, order], intercept[order])
-    placed = zip(terms, views.index, strict=True)
-    triples = [(term.name, views.transformers[view], term.kernel) for term, view in placed]
+    views, kernels = without_zero_terms(views, kernels)
+    support = Support.of(views, samples.X[regression.rows])
+    model = RidgeModel(support, kernels, coefficients[:, order], intercept[order])
     n_inducing = None if plan.n_inducing is None else len(regression.rows)
     return Fit(model, triples, regression.rows, n_inducing, C, solution, {})
 
@@ -140,7 +146,9 @@ def _weigh(
 ) -> tuple[float, Solution, list[ScaledKernel]]:
     """C, the kernel weights and the normalised kernels, given each term's features.
 
-    The weights stay equal unless all views were tested on held-out rows.
+    Held-out scores first say how much variance each kernel deserves. Those variances set C, and a
+    prior in the convex problem for the weights. If supervised views could not be tested on held-out
+    rows, the weights stay equal.
     """
     grams, kernels = np.empty((len(terms), len(samples.y), len(samples.y))), []
     weight, method = samples.regular_weight, settings.normalization
@@ -149,19 +157,55 @@ def _weigh(
         if term.log_variance is None:
             warn_if_useless(term.name, term.kernel, F)
     all_default = all(term.log_variance is not None for term in terms)
-    max_C = constants.MAX_DEFAULT_C if all_default else constants.MAX_C
-    p = settings.p if all_tested else np.inf
-    criterion, rules = (
-        HeldOutCriterion(grams, Labels.of(samples)),
-        (settings.tol, settings.max_iter),
+    max_signal = constants.MAX_DEFAULT_SIGNAL if all_default else constants.MAX_SIGNAL
+    labels, p = Labels.of(samples), settings.p
+    variances = learn_variances(HeldOutCriterion(grams, labels), term_prior(terms), max_signal)
+
+    # Start where the prior alone would put the weights.
+    relevance = (variances / variances.max()) ** constants.RELEVANCE_EXPONENT
+    relevance /= relevance.sum()
+    start = relevance ** (1 / p) if all_tested else equal_weights(len(terms), p)
+    C = settings.C or variances.sum() / start.sum()
+    fitter = ridge_fitter(grams, labels, C)
+    if not all_tested:
+        plain_sum = learn_weights(fitter, np.ones(len(terms)), np.inf, settings.tol, 1)
+        return C, plain_sum._replace(weights=start), kernels
+    strength = constants.PRIOR_STRENGTH * fitter(start)[0].objective
+    fitter = with_prior(fitter, strength * relevance, constants.PRIOR_OFFSET / len(terms))
+    solution = learn_weights(fitter, start, p, settings.tol, settings.max_iter, settings.report)
+    return C, solution, kernels
+
+
+def learn_variances(criterion: HeldOutCriterion, prior: TermPrior, max_signal: float) -> Floats:
+    """Each kernel's variance, relative to the noise, that minimises the criterion plus the prior.
+
+    The log variances are ``mean + root @ u``, where u has a standard normal prior. A quadratic
+    penalty holds the logarithm of their sum near or below that of ``max_signal``.
+    """
+    mean, root = (part[:-1] - part[-1] for part in prior)
+
+    def objective(u: Floats) -> tuple[float, Floats]:
+        logs = mean + root @ u
+        value, gradient, _ = criterion(logs)
+        excess = max(logsumexp(logs) - np.log(max_signal), 0)
+        value += _LIMIT_PENALTY * excess**2 / 2
+        gradient += _LIMIT_PENALTY * excess * softmax(logs)
+        return float(value + u @ u / 2), root.T @ gradient + u
+
+    # In the variables z, the Hessian at the start is about the identity. The search then takes few
+    # steps, and half the squared gradient is about the gain that is left, in nats.
+    hessian = root.T @ criterion(mean)[2]() @ root + np.eye(root.shape[1])
+    to_u = np.linalg.inv(np.linalg.cholesky(hessian)).T
+
+    def preconditioned(z: Floats) -> tuple[float, Floats]:
+        value, gradient = objective(to_u @ z)
+        return value, gradient @ to_u
+
+    options = {"gtol": _GRADIENT_TOL, "maxiter": 100}
+    best = minimize(
+        preconditioned, np.zeros(len(to_u)), jac=True, method="L-BFGS-B", options=options
     )
-    found = learn_weights(
-        criterion, term_prior(terms), settings.C or max_C, p, *rules, settings.report
-    )
-    weights = found.C * found.weights
-    C = settings.C or norm(weights, settings.p)
-    weights /= max(C, norm(weights, settings.p))
-    return C, Solution(weights, None, found.objective, found.gap, found.n_iter), kernels
+    return np.exp(mean + root @ to_u @ best.x)
 
 
 def _exact_regression(
@@ -172,13 +216,13 @@ def _exact_regression(
     is_supervised: bool,
 ) -> _Regression:
     """Hold rows out with the ``crossed`` features, and predict with views that saw every label."""
-    labels, support = Labels.of(samples), Support.of(views, samples.X)
+    labels = Labels.of(samples)
     ridge = Ridge(_training_gram(kernels, views.per_term(crossed)), labels)
     held_out = ridge.without_each_row(), ridge.without_each_group()
     if is_supervised:
         del ridge
-        ridge = Ridge(_training_gram(kernels, views.per_term(support.features)), labels)
-    return _Regression(np.arange(len(samples.y)), support, ridge.alpha, ridge.intercept, *held_out)
+        ridge = Ridge(_training_gram(kernels, views.per_term(views.transform(samples.X))), labels)
+    return _Regression(np.arange(len(samples.y)), ridge.alpha, ridge.intercept, *held_out)
 
 
 def _training_gram(kernels: Sequence[ScaledKernel], features: Sequence[Floats]) -> Floats:
@@ -193,7 +237,7 @@ def _training_gram(kernels: Sequence[ScaledKernel], features: Sequence[Floats]) 
     joined = np.hstack([np.empty((n, 0)), *linear])
     K = joined @ joined.T
     for term, F in terms:
-        if type(term.kernel) is not Linear:
+        if term.factor and type(term.kernel) is not Linear:
             for rows in gen_batches(n, _BLOCK_ROWS):
                 K[rows] += term.factor * gram(term.kernel, Pairs(F[rows], F))
     return K
@@ -206,8 +250,7 @@ class _InducingRegression:
         self, views: Views, kernels: Sequence[ScaledKernel], samples: Samples, inducing: Ints
     ) -> None:
         self.X, self.labels = samples.X, Labels.of(samples)
-        self.support = Support.of(views, samples.X[inducing])
-        self.kernel = SummedKernel(self.support, kernels)
+        self.kernel = SummedKernel(Support.of(views, samples.X[inducing]), kernels)
         self.ridge = SparseRidge(self.kernel(samples.X[inducing]), self.labels.n_classes)
         self.add(np.arange(len(samples.y)))
 
@@ -256,4 +299,4 @@ def _sparse_regression(
         if n_groups >= constants.ENOUGH_VALIDATION_GROUPS:
             break
         regression.add(test)
-    return _Regression(inducing, regression.support, alpha, intercept, held_out, held_out)
+    return _Regression(inducing, alpha, intercept, held_out, held_out)

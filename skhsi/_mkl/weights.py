@@ -56,6 +56,23 @@ def equal_weights(n_kernels: int, p: float) -> Floats:
     return np.full(n_kernels, n_kernels ** (-1 / p))
 
 
+def with_prior(fit_at: Fitter, counts: Floats, offset: float) -> Fitter:
+    """Add Σ counts_m · log((1 + offset) / (θ_m + offset)) to J.
+
+    Like J, it is convex, positive and falling. It draws weight to the kernels with large counts.
+    Its slope at zero is finite, so a kernel can still get exactly no weight.
+    """
+
+    def fit_with_prior(theta: Floats) -> tuple[Tangent, Callable[[], Floats]]:
+        tangent, hessian = fit_at(theta)
+        value, slope = counts @ np.log((1 + offset) / (theta + offset)), counts / (theta + offset)
+        height = tangent.height + float(value + theta @ slope)
+        total = tangent._replace(height=height, slope=tangent.slope + slope)
+        return total, lambda: hessian() + np.diag(slope / (theta + offset))
+
+    return fit_with_prior
+
+
 def learn_weights(
     fit_at: Fitter,
     start: Floats,

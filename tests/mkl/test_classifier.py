@@ -87,6 +87,23 @@ def test_p_runs_from_sparse_weights_to_the_plain_sum():
     assert_array_equal(LpMKLClassifier(terms, p=np.inf).fit(table, y).weights_, [1, 1])
 
 
+@pytest.mark.parametrize("loss", ["squared", "hinge"])
+def test_p_and_c_mean_the_same_under_both_losses(loss, mixtures):
+    X, Y = mixtures(90, n_bands=120)
+    y, seen = pd.qcut(Y[:, 0], 3, labels=False), []
+    for p, C in [(1, 1), (1.3, 1), (2, 1), (np.inf, 1), (1.3, 0.01), (1.3, 1e5)]:
+        model = LpMKLClassifier(loss=loss, p=p, C=C).fit(X, y)
+        assert (model.loss_, model.C_) == (loss, C)
+        assert np.linalg.norm(model.weights_, p) == pytest.approx(1)
+        assert model.duality_gap_ <= model.tol
+        assert (p == np.inf) == (np.ptp(model.weights_) == 0)
+        assert len(model._model.kernels) == np.count_nonzero(model.weights_)
+        if p == 1 and loss == "squared":
+            assert np.mean(model.weights_ == 0) > 0.5
+        assert not any(np.allclose(model.decision_function(X), other) for other in seen)
+        seen.append(model.decision_function(X))
+
+
 def test_cvxpy_chooses_the_weights_by_default(monkeypatch):
     honest, calls = cp.Problem.solve, []
     monkeypatch.setattr(cp.Problem, "solve", lambda *a, **k: calls.append(honest(*a, **k)))

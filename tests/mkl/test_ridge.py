@@ -1,5 +1,6 @@
 """The solvers of the squared loss, against naive formulas, refits and finite differences."""
 
+import cvxpy as cp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -7,9 +8,10 @@ from scipy.optimize import approx_fprime, minimize
 from scipy.special import softmax
 from sklearn.metrics.pairwise import rbf_kernel
 
-from skhsi._mkl.held_out_weights import learn_weights
 from skhsi._mkl.probabilities import fit_discriminant
-from skhsi._mkl.ridge import HeldOutCriterion, Labels, Ridge, SparseRidge
+from skhsi._mkl.ridge import HeldOutCriterion, Labels, Ridge, SparseRidge, ridge_fitter
+from skhsi._mkl.squared import learn_variances
+from skhsi._mkl.weights import equal_weights, learn_weights, with_prior
 from skhsi._views.prior import TermPrior
 
 RNG = np.random.default_rng(0)
@@ -43,21 +45,36 @@ def test_the_criterion_has_the_gradient_that_it_gives():
     assert_allclose(criterion(x)[1], approx_fprime(x, lambda x: criterion(x)[0]), rtol=1e-3)
 
 
-def test_the_weights_are_the_optimum_that_scipy_finds():
+def test_the_variances_are_the_optimum_of_a_search_without_gradients():
     criterion = HeldOutCriterion(GRAMS, LABELS)
     mean, root = (part[:-1] - part[-1] for part in PRIOR)
     best = minimize(lambda u: criterion(mean + root @ u)[0] + u @ u / 2, np.zeros(4))
-    found = learn_weights(criterion, PRIOR, 1e7, 1.3, 1e-10, 100, lambda _: None)
-    assert_allclose(found.C * found.weights, np.exp(mean + root @ best.x), rtol=0.01)
-    assert found.weights[0] > 3 * found.weights[1:].max()
+    found = learn_variances(criterion, PRIOR, 1e7)
+    assert_allclose(np.log(found), mean + root @ best.x, atol=0.3)
+    assert found[0] > 3 * found[1:].max()
+    assert learn_variances(criterion, PRIOR, 0.05).sum() == pytest.approx(0.05, rel=0.1)
 
 
-@pytest.mark.parametrize("p", [1, 2, 100, np.inf])
-def test_the_weights_keep_within_the_ball_of_a_given_cost(p):
-    found = learn_weights(
-        HeldOutCriterion(GRAMS, LABELS), PRIOR, 0.005, p, 1e-8, 100, lambda _: None
-    )
-    assert np.linalg.norm(found.C * found.weights, p) == pytest.approx(0.005, rel=1e-3)
+@pytest.mark.parametrize("p", [1, 1.3, 2, 100])
+def test_the_weights_and_their_gap_agree_with_the_whole_primal_in_cvxpy(p):
+    C, counts, offset = 3.0, np.array([6.0, 0.1, 2.0]), 1 / 3
+    factors = [np.linalg.cholesky(G + 1e-9 * np.eye(36)) for G in GRAMS]
+    theta, b = cp.Variable(3, nonneg=True), cp.Variable((1, 3))
+    W = [cp.Variable((36, 3)) for _ in factors]
+    scores = sum(F @ w for F, w in zip(factors, W, strict=True)) + np.ones((36, 1)) @ b
+    whitening = np.linalg.inv(np.linalg.cholesky(LABELS.noise))
+    objective = sum(cp.quad_over_lin(w, t) for w, t in zip(W, theta, strict=True)) / 2
+    objective += C * cp.sum_squares(whitening @ (LABELS.indicators - scores)) / 2
+    objective += counts @ (np.log(1 + offset) - cp.log(theta + offset))
+    whole = cp.Problem(cp.Minimize(objective), [cp.pnorm(theta, p, approx=False) <= 1])
+    whole.solve(cp.CLARABEL)
+
+    fitter = with_prior(ridge_fitter(GRAMS, LABELS, C), counts, offset)
+    found, early = (learn_weights(fitter, equal_weights(3, p), p, 1e-7, n) for n in (30, 1))
+    assert found.gap <= 1e-7
+    assert_allclose(found.objective, whole.value, rtol=1e-5)
+    assert_allclose(found.weights, theta.value, atol=2e-3)
+    assert early.objective * (1 - early.gap) <= whole.value <= early.objective
 
 
 def test_with_every_row_inducing_the_normal_equations_are_exact_and_unlearn_exactly():
