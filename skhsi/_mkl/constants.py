@@ -14,6 +14,9 @@ N_FOLDS = 5
 #: The share of the noise that rows of one class in one group have in common. What sets one field or
 #: plant apart is then not learned as its class. Tuned.
 GROUP_CORRELATION = 0.3
+#: That share is at most this number over the count of those rows. A large field then still counts
+#: for a quarter of its pixels; at a fixed share it counted for three, and was not learned. Tuned.
+MAX_DESIGN_EFFECT = 3.0
 #: Turns leave-one-out scores, which lie near 0 and 1, into logits for their log loss. Tuned.
 INVERSE_TEMPERATURE = 6.0
 #: The weight of the marginal likelihood beside that log loss, for two classes. It is below 1

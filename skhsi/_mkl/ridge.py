@@ -29,6 +29,7 @@ class Labels(NamedTuple):
     y: Ints
     cost: Floats
     groups: Ints
+    cell_size: Ints
     n_classes: int
     regular: Bools
 
@@ -36,12 +37,12 @@ class Labels(NamedTuple):
     def of(cls, samples: Samples) -> "Labels":
         """The samples' labels, with costs whose mean is 1."""
         cost = samples.cost / samples.cost.mean()
-        return cls(samples.y, cost, samples.groups, len(samples.classes), samples.regular)
+        return cls(samples.y, cost, samples.groups, samples.cell_size, len(samples.classes), samples.regular)
 
     def at(self, rows: Ints) -> "Labels":
         """The labels of some rows."""
         return Labels(
-            self.y[rows], self.cost[rows], self.groups[rows], self.n_classes, self.regular[rows]
+            self.y[rows], self.cost[rows], self.groups[rows], self.cell_size[rows], self.n_classes, self.regular[rows]
         )
 
     @property
@@ -58,7 +59,8 @@ class Labels(NamedTuple):
     def noise(self) -> Floats:
         """Λ, of shape (n, n)."""
         class_in_group = self.groups * self.n_classes + self.y
-        noise = constants.GROUP_CORRELATION * (class_in_group[:, None] == class_in_group)
+        correlation = np.minimum(constants.GROUP_CORRELATION, constants.MAX_DESIGN_EFFECT / self.cell_size)
+        noise = correlation * (class_in_group[:, None] == class_in_group)
         np.fill_diagonal(noise, 1)
         noise *= self.cost**-0.5
         noise *= self.cost[:, None] ** -0.5
@@ -108,7 +110,7 @@ class Ridge:
 
     def without_each_group(self) -> Floats:
         """The scores with each row's group left out. NaN if the group holds all of some class."""
-        y, _, groups, n_classes, _ = self.labels
+        y, groups, n_classes = self.labels.y, self.labels.groups, self.labels.n_classes
         residuals, counts = np.full_like(self.alpha, np.nan), np.bincount(y, minlength=n_classes)
         order = np.argsort(groups, kind="stable")
         for rows in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):

@@ -34,6 +34,8 @@ class Samples(NamedTuple):
         That weight times its class's weight.
     groups : ndarray of shape (n,)
         Numbered from zero. If the caller gave none, each sample is a group.
+    cell_size : ndarray of shape (n,)
+        How many samples of its class its group holds. A subset keeps the counts of the whole.
     regular : ndarray of bool, of shape (n,)
         False for a strange scan, which trains but enters no statistic and is never validated on.
     """
@@ -45,6 +47,7 @@ class Samples(NamedTuple):
     weight: Floats
     cost: Floats
     groups: Ints
+    cell_size: Ints
     regular: Bools
 
     @property
@@ -88,9 +91,15 @@ class Samples(NamedTuple):
         factor = (np.bincount(self.y) / np.bincount(y))[y] * len(rows) / len(self.y)
         weight, cost = factor * self.weight[rows], factor * self.cost[rows]
         groups = np.unique(self.groups[rows], return_inverse=True)[1]
-        regular = self.regular[rows]
-        return Samples(
-            self.X[rows], y, self.classes, self.rows[rows], weight, cost, groups, regular
+        return self._replace(
+            X=self.X[rows],
+            y=y,
+            rows=self.rows[rows],
+            weight=weight,
+            cost=cost,
+            groups=groups,
+            cell_size=self.cell_size[rows],
+            regular=self.regular[rows],
         )
 
 
@@ -138,7 +147,9 @@ def distinct_samples(
         np.minimum.at(group_of, repeat_of, group_codes(groups, len(X))[kept])
         group_of = np.unique(group_of, return_inverse=True)[1]
     y, regular = dense_codes[first], np.ones(len(rows), dtype=bool)
-    return Samples(X[rows], y, classes[present], rows, merged, cost, group_of, regular)
+    cell = distinct_rows(group_of, y)[1]
+    cell_size = np.bincount(cell)[cell]
+    return Samples(X[rows], y, classes[present], rows, merged, cost, group_of, cell_size, regular)
 
 
 def _checked_weights(sample_weight: ArrayLike | None, n_samples: int) -> Floats:

@@ -19,7 +19,7 @@ Y = np.arange(36) % 3
 X = RNG.normal(size=(36, 3)) + np.outer(Y, [1.5, 0, 0])
 GRAMS = np.array([rbf_kernel(X[:, [j]], gamma=0.3) for j in range(3)])
 K = GRAMS.sum(axis=0)
-LABELS = Labels(Y, RNG.uniform(0.5, 2, 36), np.arange(36) // 4, 3, np.ones(36, bool))
+LABELS = Labels(Y, RNG.uniform(0.5, 2, 36), np.arange(36) // 4, np.full(36, 2), 3, np.ones(36, bool))
 PRIOR = TermPrior.of(np.full(3, -1.0), np.arange(3), np.full(3, np.nan))
 
 
@@ -92,7 +92,7 @@ def test_a_class_between_two_others_is_not_masked():
     scores = design @ np.linalg.lstsq(design, np.eye(3)[y])[0]
     assert np.mean(scores.argmax(axis=1)[y == 1] == 1) < 0.2
     W, b = fit_discriminant(
-        scores, scores, Labels(y, np.ones(3000), np.arange(3000), 3, np.ones(3000, bool))
+        scores, scores, Labels(y, np.ones(3000), np.arange(3000), np.ones(3000), 3, np.ones(3000, bool))
     )
     truth = softmax(-((x[:, None] - np.arange(3)) ** 2) / 0.32, axis=1)
     assert np.abs(softmax(scores @ W + b, axis=1) - truth).mean() < 0.03
