@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state, check_X_y
+from sklearn.utils import check_random_state, check_scalar, check_X_y
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
@@ -20,13 +20,14 @@ from skhsi._mkl.model import NORMALIZATIONS, RidgeModel
 from skhsi._mkl.plan import Settings
 from skhsi._mkl.samples import Samples, distinct_samples
 from skhsi._mkl.squared import fit_squared
+from skhsi._mkl.uncertainty import SetThresholds, most_informative, suspect_labels
 from skhsi._spectral.noise import noise_bands
 from skhsi._spectral.summary import TrainingSummary
 from skhsi._spectral.suspects import SuspectsMixin, screen_scans, suspect_scans
 from skhsi._utils.groups import class_strata
 from skhsi._utils.log import Progress
 from skhsi._utils.memory import check_budget
-from skhsi._utils.typing import Floats, Ints, Seed
+from skhsi._utils.typing import Bools, Floats, Ints, Seed
 from skhsi._views.covariates import Covariates
 from skhsi._views.defaults import classifier_terms
 from skhsi._views.terms import KernelsEstimator, Table, Term, parse_terms, resolve_terms
@@ -77,7 +78,8 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
         gives no weight to bands of noise that tell nothing of the classes. They still train.
         "keep" uses every value as it is.
     probability : bool, default=True
-        Offer ``predict_proba``. Under the hinge loss that takes up to five more SVM fits.
+        Offer ``predict_proba`` and ``predict_set``. Under the hinge loss that takes up to five more
+        SVM fits, without which ``suspects`` lists no label.
     normalization : {"multiplicative", "spherical", None}, default="multiplicative"
         Scale each kernel to unit variance in its feature space, or to a unit diagonal.
     width_grid : array-like of float, optional
@@ -149,6 +151,8 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
     array([1., 0.])
     """
 
+    _set_thresholds: SetThresholds | None = None
+
     def __init__(
         self,
         kernels: Sequence[Any] | None = None,
@@ -212,7 +216,6 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
         robust = self.outliers == "robust"
         if robust:
             samples = samples.flagging(scans.strange)
-        self._keep_suspects(suspect_scans(scans), X, robust)
         self.noise_bands_ = np.empty(0, dtype=np.intp)
         table = Table(samples.X[samples.regular], self._covariates, X)
         terms = resolve_terms(self.kernels, partial(self._default_terms, samples), table, seed)
@@ -234,6 +237,11 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
         self.C_, self.weights_, self.width_scores_ = fit.C, solution.weights, fit.width_scores
         self.objective_, self.duality_gap_ = solution.objective, solution.gap
         self.n_iter_ = solution.n_iter
+        suspects, self._set_thresholds = suspect_scans(scans), None
+        if fit.held_out is not None:
+            suspects += suspect_labels(fit.held_out, samples)
+            self._set_thresholds = SetThresholds.of(fit.held_out, samples.y)
+        self._keep_suspects(suspects, X, robust)
         self.training_summary_ = TrainingSummary.of(
             self._covariates.spectra(samples.X[:, :n_bands])
         )
@@ -263,6 +271,43 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
         """The class of highest score for each row."""
         scores = self.decision_function(X)
         return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(1)]
+
+    @available_if(lambda self: self.probability)
+    def predict_set(self, X: ArrayLike, coverage: float = 0.9) -> Bools:
+        """The smallest sets of classes that hold the true class at the rate ``coverage``.
+
+        The rate is an average over samples like the training ones, from new groups if ``groups``
+        were given. It is estimated on held-out rows. Every set holds the class of ``predict``, so
+        a model that is more accurate than ``coverage`` exceeds it.
+
+        Returns
+        -------
+        ndarray of bool, of shape (n_samples, n_classes)
+            The columns follow ``classes_``.
+        """
+        check_scalar(coverage, "coverage", Real, min_val=0, max_val=1, include_boundaries="neither")
+        if np.isnan(coverage):
+            raise ValueError("coverage must lie between 0 and 1; got nan.")
+        probabilities = self.predict_proba(X)
+        if self._set_thresholds is None:
+            raise ValueError("This model's file holds no thresholds for sets. Fit it again.")
+        return self._set_thresholds.sets(probabilities, coverage)
+
+    def suggest_samples(self, X: ArrayLike, n_samples: int = 1) -> Ints:
+        """Choose the samples whose labels should improve the model most.
+
+        They lie near the boundaries between classes, and are unlike each other. A repeat of a
+        support vector or of an earlier row is chosen only if nothing else is left.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Positions in ``X``, the most useful first.
+        """
+        check_is_fitted(self, "_model")
+        rows = self._spectra(X)
+        check_scalar(n_samples, "n_samples", Integral, min_val=1, max_val=len(rows))
+        return most_informative(self._model, rows, n_samples)
 
     def novelty_score(self, X: ArrayLike) -> Floats:
         """How far each spectrum lies outside the training set. Above 1 means unlike it.

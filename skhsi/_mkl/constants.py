@@ -25,7 +25,11 @@ LIKELIHOOD_WEIGHT = 0.35
 #: The most signal, as a multiple of the noise variance, that is learned for the default terms.
 #: Their views are whitened and need no more, and near copies of a row would drive it higher. Tuned.
 MAX_DEFAULT_SIGNAL = 80.0
-#: The same for other kernels. Beyond it, rounding in the kernels outweighs the noise. Set by hand.
+#: The least signal is this times the mean count of a class's rows in a group, up to the second
+#: number. The noise that large fields share can otherwise explain all their labels, and the kernels
+#: then learn next to nothing. Tuned.
+MIN_SIGNAL_PER_ROW, MAX_MIN_SIGNAL = 0.05, 4.0
+#: The most signal for other kernels. Beyond it, rounding outweighs the noise. Set by hand.
 MAX_SIGNAL = 1e7
 #: The kernel weights are learned from about this many rows, since each step costs their cube. Set
 #: by hand.
@@ -49,9 +53,30 @@ PRIOR_ROWS_PER_CLASS = 3.0
 MIN_SLOPE, MIN_SLOPE_SHARE = 0.05, 0.3
 #: Prior standard deviations of the logistic regression's changes to the weights and intercepts.
 WEIGHT_SD, INTERCEPT_SD = 0.7, 0.3
-#: Logits are shrunk by n / (n + this), because the kernel weights and the discriminant have seen
-#: the held-out scores of the n rows.
-SHRINKAGE_ROWS = 18
+#: With up to this many rows, held-out scores come from kernel weights that did not see the row.
+#: Otherwise six samples a class seemed eight points more accurate than they were.
+MAX_ROWS_FOR_NESTING = 200
+#: The confidence is fitted as if this many more rows had been guessed, which keeps it below 1 when
+#: no held-out row is wrong.
+GUESSED_ROWS = 0.5
+#: The precision of a normal prior on the logarithm of the inverse temperature.
+TEMPERATURE_PRECISION = 0.2
+#: Leaving a group out understates the accuracy on a new group, so a row's leave-one-out score also
+#: counts. Its share is the first number if the model does well on new groups, plus the second
+#: times the share of the row's class that its group holds.
+ROW_SHARE_BY_SKILL, ROW_SHARE_BY_SIZE = 0.37, 0.6
+#: Doing well means a Cohen's kappa of at least this, so that labels which only follow the groups
+#: gain no confidence.
+FULL_SKILL = 0.25
+
+# Wrong labels, and samples to label next.
+
+#: A label is doubted if the held-out evidence for it is this many robust standard deviations below
+#: the usual for its class. Tuned.
+LABEL_DEVIATIONS = 3.5
+#: Suggestions come from this many times as many samples of least margin. Set by hand; 4 to 30
+#: did equally well.
+SHORTLIST_PER_PICK = 10
 
 # The hinge loss. All are set by hand.
 

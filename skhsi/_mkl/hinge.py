@@ -25,7 +25,7 @@ from skhsi._mkl.model import (
     without_zero_terms,
 )
 from skhsi._mkl.plan import MemoryUse, Plan, Settings, make_plan
-from skhsi._mkl.probabilities import PairwiseCoupling, fit_coupling
+from skhsi._mkl.probabilities import HeldOut, PairwiseCoupling, fit_coupling
 from skhsi._mkl.samples import Samples, stratified_rows
 from skhsi._mkl.sparse_svm import SparseSVMs
 from skhsi._mkl.svm import SVMs, class_scores, fit_svms, kernel_margins, margins, weight_hessian
@@ -62,10 +62,11 @@ def fit_hinge(
     training = _Training(terms, views, supervised, subsample, settings, rng)
     C = settings.C or training.best_C()
     settings.report(f"C = {C:.3g}")
-    solution, coupling = training.learn_weights(C), None
+    solution, tested = training.learn_weights(C), None
     if settings.probability and not len(validation):
         settings.report("Calibrating the probabilities")
-        coupling = training.coupling(solution.weights, C)
+        own_rows, (held_margins,) = training.held_out_margins(solution.weights, np.array([C]))
+        tested = rows[own_rows], held_margins, subsample.cost[own_rows]
     svms, kernels = training.final_svms(solution, C)
     chosen, width_scores = training.chosen, training.width_scores
     del training  # Its Gram matrices make room for the sparse model.
@@ -82,14 +83,17 @@ def fit_hinge(
         sparse = SparseSVMs(columns, samples.y, settings.report)
         dual_weights, cost = np.zeros(len(samples.y)), C * samples.cost
         dual_weights[rows] = svms.alpha.sum(axis=1)
-        held_out = sparse.fit(dual_weights, cost, validation, plan.n_inducing, settings.tol, rng)
+        held_margins = sparse.fit(
+            dual_weights, cost, validation, plan.n_inducing, settings.tol, rng
+        )
         if settings.probability and len(validation):
-            coupling, _ = fit_coupling(held_out, samples.y[validation], samples.cost[validation])
+            tested = validation, held_margins, samples.cost[validation]
         if not sparse.converged:
             message = "An SVM on the inducing samples did not converge. Lower C or raise tol."
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         rows, svms = sparse.result()
 
+    coupling, held_out = (None, None) if tested is None else _calibrate(samples.y, *tested)
     support = rows[svms.support]
     model = SVMModel(
         Support.of(views, samples.X[support]),
@@ -100,7 +104,15 @@ def fit_hinge(
         coupling,
     )
     n_inducing = None if plan.n_inducing is None else len(rows)
-    return Fit(model, triples, support, n_inducing, C, solution, width_scores)
+    return Fit(model, triples, support, n_inducing, C, solution, width_scores, held_out)
+
+
+def _calibrate(
+    y: Ints, rows: Ints, held_margins: Floats, weight: Floats
+) -> tuple[PairwiseCoupling, HeldOut]:
+    """The coupling that fits the held-out rows, or the prior one if there are none."""
+    coupling = fit_coupling(held_margins, y[rows], weight)[0] if len(rows) else PairwiseCoupling()
+    return coupling, HeldOut(rows, coupling.probabilities(held_margins), weight)
 
 
 def _plan(n_terms: int, samples: Samples, settings: Settings) -> Plan:
@@ -201,7 +213,7 @@ class _Training:
         weights = equal_weights(len(self.grams), self.settings.p)
         variance = max(float(weights @ [feature_variance(K, regular) for K in self.grams]), 0.0)
         unit = 1 / ((variance or 1.0) * float(cost.mean()))
-        rows, by_C = self._held_out_margins(weights, unit * constants.C_GRID)
+        rows, by_C = self.held_out_margins(weights, unit * constants.C_GRID)
         if not len(rows):
             return unit * constants.USUAL_C
         losses = np.array([fit_coupling(held_out, y[rows], cost[rows])[1] for held_out in by_C])
@@ -217,13 +229,6 @@ class _Training:
             plain_sum = learn_weights(fitter, np.ones(len(equal)), np.inf, tol, max_iter)
             return plain_sum._replace(weights=equal)
         return learn_weights(fitter, equal, p, tol, max_iter, self.settings.report)
-
-    def coupling(self, weights: Floats, C: float) -> PairwiseCoupling:
-        """The coupling that fits the held-out rows, or the prior one if there are none."""
-        rows, (held_out,) = self._held_out_margins(weights, np.array([C]))
-        if not len(rows):
-            return PairwiseCoupling()
-        return fit_coupling(held_out, self.samples.y[rows], self.samples.cost[rows])[0]
 
     def final_svms(self, solution: Solution, C: float) -> tuple[SVMs, list[ScaledKernel]]:
         """The SVMs and weighted kernels that predict, on views that have seen every label."""
@@ -266,7 +271,7 @@ class _Training:
         tested = sum(samples.cost[fold.test].sum() for fold in folds)
         return kept, {name: float(right / tested) for name, (right, _) in merit.items()}
 
-    def _held_out_margins(self, weights: Floats, values_of_C: Floats) -> tuple[Ints, Floats]:
+    def held_out_margins(self, weights: Floats, values_of_C: Floats) -> tuple[Ints, Floats]:
         """The held-out rows, and their margins by [C, row, c, d]. The values of C must ascend."""
         y, n_classes = self.samples.y, len(self.samples.classes)
         rows = [np.empty(0, dtype=np.intp)]

@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.gaussian_process.kernels import Kernel
 from sklearn.utils import gen_batches
 
-from skhsi._mkl.probabilities import PairwiseCoupling
+from skhsi._mkl.probabilities import HeldOut, PairwiseCoupling
 from skhsi._mkl.svm import SVMs, class_scores, margins
 from skhsi._mkl.weights import Solution
 from skhsi._utils.memory import Cache
@@ -192,3 +192,4 @@ class Fit(NamedTuple):
     C: float
     solution: Solution
     width_scores: dict[str, float]
+    held_out: HeldOut | None  # None if no probabilities were calibrated.

@@ -2,15 +2,17 @@
 
 Under the squared loss, taking the largest score would mask a class that lies between others. Linear
 discriminant analysis of the scores does not (Hastie, Tibshirani and Buja 1994). A logistic
-regression then corrects it, because the scores are not Gaussian.
+regression then corrects it, because the scores are not Gaussian. One temperature, which moves no
+boundary between classes, makes the confidence hold for new groups.
 
 Under the hinge loss, the margins of the pairwise SVMs are coupled.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import minimize, minimize_scalar
 from scipy.special import log_softmax, softmax
 
 from skhsi._mkl import constants
@@ -19,22 +21,88 @@ from skhsi._mkl.svm import class_scores
 from skhsi._utils.typing import Floats, Ints
 
 
-def fit_discriminant(by_row: Floats, by_group: Floats, labels: Labels) -> tuple[Floats, Floats]:
-    """W and b such that the logits are scores · W + b.
+class HeldOut(NamedTuple):
+    """Probabilities that samples got from models that had not seen them.
 
-    The class boundaries come from the scores ``by_row``, for which each row was left out alone. The
-    confidence comes from ``by_group``, for which its whole group was. Both hold NaN for a row that
-    was not held out.
+    A sample may be listed twice, with its weight divided: first as it scored without its group, and
+    then as it scored without itself alone.
     """
+
+    rows: Ints  # Positions among the samples.
+    probabilities: Floats  # (n_rows, n_classes), in the samples' order of the classes.
+    weight: Floats
+
+    def each_once(self) -> "HeldOut":
+        """Only the first entry of each sample."""
+        first = np.unique(self.rows, return_index=True)[1]
+        return HeldOut(self.rows[first], self.probabilities[first], self.weight[first])
+
+
+class HeldOutScores(NamedTuple):
+    """A regression's scores with each row left out alone, and with its group. NaN if it was not."""
+
+    by_row: Floats
+    by_group: Floats
+
+
+def fit_discriminant(scores: Floats, labels: Labels) -> tuple[Floats, Floats]:
+    """W and b such that the logits are scores · W + b, from leave-one-out scores or NaN."""
     frequencies = np.bincount(labels.y, labels.cost) / labels.cost.sum()
-    rows = np.flatnonzero(~np.isnan(by_row[:, 0]) & labels.can_be_left_out)
-    tested = np.flatnonzero(~np.isnan(by_group[:, 0]) & labels.regular)
-    W = _linear_discriminant(by_row[rows] - frequencies, labels.y[rows], frequencies)
-    sd = np.append(np.full(labels.n_classes, constants.WEIGHT_SD), constants.INTERCEPT_SD)
-    W = _logistic_correction(W, by_row[rows] - frequencies, labels.at(rows), sd)
-    W = _logistic_correction(W, by_group[tested] - frequencies, labels.at(tested), 0 * sd)
-    W *= len(labels.y) / (len(labels.y) + constants.SHRINKAGE_ROWS)
+    rows = np.flatnonzero(~np.isnan(scores[:, 0]) & labels.can_be_left_out)
+    centred = scores[rows] - frequencies
+    W = _linear_discriminant(centred, labels.y[rows], frequencies)
+    W = _logistic_correction(W, centred, labels.at(rows))
     return W[:-1], W[-1] - frequencies @ W[:-1]
+
+
+def fit_confidence(logits: HeldOutScores, labels: Labels) -> tuple[float, HeldOut]:
+    """The factor on the logits at which the held-out confidence equals the held-out accuracy.
+
+    The factor of least log loss would be too small: a few confident errors, on classes of one or
+    two groups, would flatten the probabilities of all rows.
+    """
+    rows, Z, weight = _evidence(logits, labels)
+    total = weight.sum() + constants.GUESSED_ROWS
+    is_right = Z.argmax(axis=1) == labels.y[rows]
+    accuracy = (weight @ is_right + constants.GUESSED_ROWS / labels.n_classes) / total
+    variance = (accuracy * (1 - accuracy) + 1e-3) / total
+
+    def loss(log_factor: float) -> float:
+        confidence = softmax(np.exp(log_factor) * Z, axis=1).max(axis=1)
+        excess = weight @ (confidence - accuracy) / total
+        return excess**2 / variance + constants.TEMPERATURE_PRECISION * log_factor**2
+
+    with np.errstate(under="ignore"):
+        factor = float(np.exp(minimize_scalar(loss, bounds=(-6, 3)).x))
+        return factor, HeldOut(rows, softmax(factor * Z, axis=1), weight)
+
+
+def _evidence(logits: HeldOutScores, labels: Labels) -> tuple[Ints, Floats, Floats]:
+    """Rows, their held-out logits and weights, which together stand for samples of new groups.
+
+    Scores without the row's group are too pessimistic, as the model then lacks a part of that
+    class. Scores without the row alone are too optimistic. So both count, as in Efron's .632 rule.
+    """
+    y, counts = labels.y, np.bincount(labels.y)
+    by_row = labels.can_be_left_out & ~np.isnan(logits.by_row[:, 0])
+    by_group = by_row & ~np.isnan(logits.by_group[:, 0])
+    kappa = 0.0
+    if by_group.any():
+        chance = np.sum((counts / len(y)) ** 2)
+        accuracy = np.mean(logits.by_group[by_group].argmax(axis=1) == y[by_group])
+        kappa = (accuracy - chance) / (1 - chance)
+    row_share = constants.ROW_SHARE_BY_SKILL * np.clip(kappa / constants.FULL_SKILL, 0, 1)
+    row_share += constants.ROW_SHARE_BY_SIZE * np.minimum(labels.cell_size / counts[y], 0.5)
+
+    # A new group more often belongs to a class that has many groups.
+    groups_per_row = np.bincount(y, 1 / labels.cell_size) / counts
+    weight = labels.cost * np.sqrt(groups_per_row)[y]
+    weight /= weight.mean()
+    return (
+        np.concatenate([np.flatnonzero(by_group), np.flatnonzero(by_row)]),
+        np.vstack([logits.by_group[by_group], logits.by_row[by_row]]),
+        np.concatenate([(weight * (1 - row_share))[by_group], (weight * row_share)[by_row]]),
+    )
 
 
 def _linear_discriminant(scores: Floats, y: Ints, frequencies: Floats) -> Floats:
@@ -71,8 +139,9 @@ def _linear_discriminant(scores: Floats, y: Ints, frequencies: Floats) -> Floats
     return np.vstack([W, np.log(frequencies) - np.sum(means.T * W, axis=0) / 2])
 
 
-def _logistic_correction(W: Floats, scores: Floats, labels: Labels, sd: Floats) -> Floats:
-    """The most probable t W + Δ, where log t is standard normal and Δ's rows have this ``sd``."""
+def _logistic_correction(W: Floats, scores: Floats, labels: Labels) -> Floats:
+    """The most probable t W + Δ, under normal priors on log t and on Δ."""
+    sd = np.append(np.full(labels.n_classes, constants.WEIGHT_SD), constants.INTERCEPT_SD)
     design, Y = np.column_stack([scores, np.ones(len(scores))]), labels.indicators
 
     def corrected(x: Floats) -> Floats:

@@ -37,12 +37,24 @@ class Labels(NamedTuple):
     def of(cls, samples: Samples) -> "Labels":
         """The samples' labels, with costs whose mean is 1."""
         cost = samples.cost / samples.cost.mean()
-        return cls(samples.y, cost, samples.groups, samples.cell_size, len(samples.classes), samples.regular)
+        return cls(
+            samples.y,
+            cost,
+            samples.groups,
+            samples.cell_size,
+            len(samples.classes),
+            samples.regular,
+        )
 
     def at(self, rows: Ints) -> "Labels":
         """The labels of some rows."""
         return Labels(
-            self.y[rows], self.cost[rows], self.groups[rows], self.cell_size[rows], self.n_classes, self.regular[rows]
+            self.y[rows],
+            self.cost[rows],
+            self.groups[rows],
+            self.cell_size[rows],
+            self.n_classes,
+            self.regular[rows],
         )
 
     @property
@@ -59,7 +71,9 @@ class Labels(NamedTuple):
     def noise(self) -> Floats:
         """Λ, of shape (n, n)."""
         class_in_group = self.groups * self.n_classes + self.y
-        correlation = np.minimum(constants.GROUP_CORRELATION, constants.MAX_DESIGN_EFFECT / self.cell_size)
+        correlation = np.minimum(
+            constants.GROUP_CORRELATION, constants.MAX_DESIGN_EFFECT / self.cell_size
+        )
         noise = correlation * (class_in_group[:, None] == class_in_group)
         np.fill_diagonal(noise, 1)
         noise *= self.cost**-0.5

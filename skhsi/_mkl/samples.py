@@ -63,6 +63,13 @@ class Samples(NamedTuple):
         tested = (Fold(train, test[self.regular[test]]) for train, test in folds)
         return [fold for fold in tested if len(fold.test)]
 
+    def splitting_lone_groups(self) -> "Samples":
+        """The samples, with a group for each row of a class that lies in one group."""
+        n_groups = np.bincount(self.y[distinct_rows(self.y, self.groups)[0]])
+        is_lone = n_groups[self.y] == 1
+        groups = np.where(is_lone, -1 - np.arange(len(self.y)), self.groups)
+        return self._replace(groups=np.unique(groups, return_inverse=True)[1])
+
     def fit_views(self, terms: Sequence[Term]) -> tuple[Views, set[int]]:
         """Fit the views to the regular scans. Also returns the positions of those that used y."""
         return fit_views(terms, self.X[self.regular], self.labels[self.regular])

@@ -27,10 +27,10 @@ from skhsi._mkl.plan import (
     make_plan,
     smallest_subsample,
 )
-from skhsi._mkl.probabilities import fit_discriminant
+from skhsi._mkl.probabilities import HeldOutScores, fit_confidence, fit_discriminant
 from skhsi._mkl.ridge import HeldOutCriterion, Labels, Ridge, SparseRidge, ridge_fitter
 from skhsi._mkl.samples import Samples, stratified_rows
-from skhsi._mkl.weights import Solution, equal_weights, learn_weights, with_prior
+from skhsi._mkl.weights import Solution, equal_weights, learn_weights, norm, with_prior
 from skhsi._utils.pairs import Pairs
 from skhsi._utils.typing import Floats, Ints
 from skhsi._views.grams import gram, warn_if_useless
@@ -50,8 +50,7 @@ class _Regression(NamedTuple):
     rows: Ints  # The support's positions among the samples.
     alpha: Floats
     intercept: Floats
-    scores_by_row: Floats
-    scores_by_group: Floats
+    scores: HeldOutScores
 
 
 def fit_squared(
@@ -70,11 +69,15 @@ def fit_squared(
     # further rows would seem better than the others.
     for_weights = subsample.subset(stratified_rows(subsample.y, n_for_weights, rng))
     crossed, all_tested = _cross_fit(views, supervised, for_weights, rng)
-    C, solution, kernels = _weigh(terms, views.per_term(crossed), for_weights, settings, all_tested)
+    weighting = _Weighting(terms, views.per_term(crossed), for_weights, settings)
+    C, solution = weighting.solve() if all_tested else weighting.equal()
+    nests = for_weights is samples and len(samples.y) <= constants.MAX_ROWS_FOR_NESTING
+    nested_scores = weighting.nested_scores(rng) if nests else None
+    kernels = [k.times(C * w) for k, w in zip(weighting.kernels, solution.weights, strict=True)]
+    del weighting  # Its Gram matrices make room for the regression.
     settings.report(f"C = {C:.3g}")
     placed = zip(terms, views.index, strict=True)
     triples = [(term.name, views.transformers[view], term.kernel) for term, view in placed]
-    kernels = [kernel.times(C * w) for kernel, w in zip(kernels, solution.weights, strict=True)]
 
     if plan.n_inducing is None:
         if for_weights is not samples:
@@ -86,15 +89,17 @@ def fit_squared(
         regression = _sparse_regression(views, kernels, samples, plan.n_inducing, settings, rng)
 
     # The logits are linear in the scores, so the discriminant is folded into the coefficients.
-    held_out = regression.scores_by_row, regression.scores_by_group
-    W, b = fit_discriminant(*held_out, Labels.of(samples))
-    order = np.argsort(samples.classes)
-    coefficients, intercept = regression.alpha @ W, regression.intercept @ W + b
+    labels, order = Labels.of(samples), np.argsort(samples.classes)
+    W, b = fit_discriminant(regression.scores.by_row, labels)
+    logits = HeldOutScores(*(scores @ W + b for scores in nested_scores or regression.scores))
+    factor, held_out = fit_confidence(logits, labels)
+    coefficients = factor * regression.alpha @ W
+    intercept = factor * (regression.intercept @ W + b)
     views, kernels = without_zero_terms(views, kernels)
     support = Support.of(views, samples.X[regression.rows])
     model = RidgeModel(support, kernels, coefficients[:, order], intercept[order])
     n_inducing = None if plan.n_inducing is None else len(regression.rows)
-    return Fit(model, triples, regression.rows, n_inducing, C, solution, {})
+    return Fit(model, triples, regression.rows, n_inducing, C, solution, {}, held_out)
 
 
 def _plan(terms: Sequence[Term], samples: Samples, settings: Settings) -> tuple[Plan, int]:
@@ -130,50 +135,90 @@ def _cross_fit(
 
     Also returns False if there are supervised views but no row can be held out.
     """
-    features, folds = views.transform(samples.X), samples.folds(constants.N_FOLDS, rng)
+    # A class of one group could never be held out whole, so its rows are held out apart.
+    folds = samples.splitting_lone_groups().folds(constants.N_FOLDS, rng)
+    features = views.transform(samples.X)
     for view in supervised:
         by_fold = samples.fold_features(views.transformers[view], folds)
         features[view] = cross_fitted(features[view], by_fold, folds, samples.regular)
     return features, bool(folds or not supervised)
 
 
-def _weigh(
-    terms: Sequence[Term],
-    features: Sequence[Floats],
-    samples: Samples,
-    settings: Settings,
-    all_tested: bool,
-) -> tuple[float, Solution, list[ScaledKernel]]:
-    """C, the kernel weights and the normalised kernels, given each term's features.
+class _Weighting:
+    """The normalised Gram matrices of some samples, from which C and the weights are learned.
 
     Held-out scores first say how much variance each kernel deserves. Those variances set C, and a
-    prior in the convex problem for the weights. If supervised views could not be tested on held-out
-    rows, the weights stay equal.
+    prior in the convex problem for the weights.
     """
-    grams, kernels = np.empty((len(terms), len(samples.y), len(samples.y))), []
-    weight, method = samples.regular_weight, settings.normalization
-    for term, F, K in zip(terms, features, grams, strict=True):
-        kernels.append(normalized_gram(term.name, term.kernel, Pairs(F), weight, method, K))
-        if term.log_variance is None:
-            warn_if_useless(term.name, term.kernel, F)
-    all_default = all(term.log_variance is not None for term in terms)
-    max_signal = constants.MAX_DEFAULT_SIGNAL if all_default else constants.MAX_SIGNAL
-    labels, p = Labels.of(samples), settings.p
-    variances = learn_variances(HeldOutCriterion(grams, labels), term_prior(terms), max_signal)
 
-    # Start where the prior alone would put the weights.
-    relevance = (variances / variances.max()) ** constants.RELEVANCE_EXPONENT
-    relevance /= relevance.sum()
-    start = relevance ** (1 / p) if all_tested else equal_weights(len(terms), p)
-    C = settings.C or variances.sum() / start.sum()
-    fitter = ridge_fitter(grams, labels, C)
-    if not all_tested:
-        plain_sum = learn_weights(fitter, np.ones(len(terms)), np.inf, settings.tol, 1)
-        return C, plain_sum._replace(weights=start), kernels
-    strength = constants.PRIOR_STRENGTH * fitter(start)[0].objective
-    fitter = with_prior(fitter, strength * relevance, constants.PRIOR_OFFSET / len(terms))
-    solution = learn_weights(fitter, start, p, settings.tol, settings.max_iter, settings.report)
-    return C, solution, kernels
+    def __init__(
+        self,
+        terms: Sequence[Term],
+        features: Sequence[Floats],
+        samples: Samples,
+        settings: Settings,
+    ) -> None:
+        self.samples, self.labels, self.settings = samples, Labels.of(samples), settings
+        self.grams = np.empty((len(terms), len(samples.y), len(samples.y)))
+        self.kernels: list[ScaledKernel] = []
+        weight, method = samples.regular_weight, settings.normalization
+        for term, F, K in zip(terms, features, self.grams, strict=True):
+            self.kernels.append(
+                normalized_gram(term.name, term.kernel, Pairs(F), weight, method, K)
+            )
+            if term.log_variance is None:
+                warn_if_useless(term.name, term.kernel, F)
+        all_default = all(term.log_variance is not None for term in terms)
+        self.max_signal = constants.MAX_DEFAULT_SIGNAL if all_default else constants.MAX_SIGNAL
+        self.prior = term_prior(terms)
+
+    def solve(self) -> tuple[float, Solution]:
+        """C, and the weights that solve the convex problem."""
+        settings = self.settings
+        C, start = self._first_guess(self.grams, self.labels)
+        fitter = ridge_fitter(self.grams, self.labels, C)
+        relevance = start**settings.p if settings.p < np.inf else start / len(start)
+        counts = constants.PRIOR_STRENGTH * fitter(start)[0].objective * relevance
+        fitter = with_prior(fitter, counts, constants.PRIOR_OFFSET / len(start))
+        rules = settings.p, settings.tol, settings.max_iter
+        return C, learn_weights(fitter, start, *rules, settings.report)
+
+    def equal(self) -> tuple[float, Solution]:
+        """C and equal weights, for supervised views that no fold could test."""
+        C, start = self._first_guess(self.grams, self.labels)
+        equal = equal_weights(len(start), self.settings.p)
+        C = self.settings.C or C * start.sum() / equal.sum()
+        tangent, _ = ridge_fitter(self.grams, self.labels, C)(equal)
+        return C, Solution(equal, None, tangent.objective, 0.0, 1)
+
+    def nested_scores(self, rng: np.random.RandomState) -> HeldOutScores | None:
+        """Held-out scores under weights that did not see the row, or None if there is no fold.
+
+        Many weights can be fitted to few rows, whose plain held-out scores then look too good. The
+        first guess at the weights stands in for the solution, which it is close to.
+        """
+        folds = self.samples.folds(constants.N_FOLDS, rng)
+        if not folds:
+            return None
+        by_row, by_group = np.full((2, len(self.labels.y), self.labels.n_classes), np.nan)
+        for train, test in folds:
+            C, weights = self._first_guess(
+                self.grams[:, train[:, None], train], self.labels.at(train)
+            )
+            ridge = Ridge(np.tensordot(C * weights, self.grams, 1), self.labels)
+            by_row[test] = ridge.without_each_row()[test]
+            by_group[test] = ridge.without_each_group()[test]
+        return HeldOutScores(by_row, by_group)
+
+    def _first_guess(self, grams: Floats, labels: Labels) -> tuple[float, Floats]:
+        """C, and the weights of unit norm that the prior alone would give."""
+        variances = learn_variances(HeldOutCriterion(grams, labels), self.prior, self.max_signal)
+        weights = (variances / variances.max()) ** (constants.RELEVANCE_EXPONENT / self.settings.p)
+        weights /= norm(weights, self.settings.p)
+        least = min(
+            constants.MIN_SIGNAL_PER_ROW * labels.cell_size.mean(), constants.MAX_MIN_SIGNAL
+        )
+        return self.settings.C or max(variances.sum(), least) / weights.sum(), weights
 
 
 def learn_variances(criterion: HeldOutCriterion, prior: TermPrior, max_signal: float) -> Floats:
@@ -218,11 +263,11 @@ def _exact_regression(
     """Hold rows out with the ``crossed`` features, and predict with views that saw every label."""
     labels = Labels.of(samples)
     ridge = Ridge(_training_gram(kernels, views.per_term(crossed)), labels)
-    held_out = ridge.without_each_row(), ridge.without_each_group()
+    held_out = HeldOutScores(ridge.without_each_row(), ridge.without_each_group())
     if is_supervised:
         del ridge
         ridge = Ridge(_training_gram(kernels, views.per_term(views.transform(samples.X))), labels)
-    return _Regression(np.arange(len(samples.y)), ridge.alpha, ridge.intercept, *held_out)
+    return _Regression(np.arange(len(samples.y)), ridge.alpha, ridge.intercept, held_out)
 
 
 def _training_gram(kernels: Sequence[ScaledKernel], features: Sequence[Floats]) -> Floats:
@@ -299,4 +344,4 @@ def _sparse_regression(
         if n_groups >= constants.ENOUGH_VALIDATION_GROUPS:
             break
         regression.add(test)
-    return _Regression(inducing, alpha, intercept, held_out, held_out)
+    return _Regression(inducing, alpha, intercept, HeldOutScores(held_out, held_out))

@@ -16,6 +16,7 @@ from skhsi._bands.selector import BandGroupSelector
 from skhsi._bands.transformer import BandGroupTransformer
 from skhsi._gp.regressor import MultitaskGPRegressor
 from skhsi._mkl.classifier import LpMKLClassifier
+from skhsi._mkl.uncertainty import SetThresholds
 from skhsi._persistence.classifier import read_classifier, write_classifier
 from skhsi._persistence.regressor import read_regressor, write_regressor
 from skhsi._persistence.values import Spectra, State
@@ -232,6 +233,7 @@ LAYOUTS: dict[str, Layout] = {
         },
         (write_regressor, read_regressor),
     ),
+    "SetThresholds": _record(SetThresholds, quantiles="quantiles"),
     "LpMKLClassifier": _estimator(
         LpMKLClassifier,
         {
@@ -246,6 +248,7 @@ LAYOUTS: dict[str, Layout] = {
             "objective": "objective_",
             "duality_gap": "duality_gap_",
             "n_iter": "n_iter_",
+            "set_thresholds": "_set_thresholds",
         },
         (write_classifier, read_classifier),
     ),

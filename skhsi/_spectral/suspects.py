@@ -65,19 +65,20 @@ _MOST_NAMED = 10
 
 
 class Suspect(NamedTuple):
-    """A scan or a lab value that the rest of the training set makes doubtful.
+    """A scan, a lab value or a class label that the rest of the training set makes doubtful.
 
     Attributes
     ----------
     row : int
         Its position in the training data, from 0.
-    kind : {"scan", "value"}
+    kind : {"scan", "value", "label"}
     score : float
         How many standard deviations it lies from what is expected.
     left_out : bool
         Whether the fit went without it. Only a value is left out, never a scan.
     trait : str, int or None
-    value, expected : float or None
+    value, expected : float, class or None
+        What the sample was given, and what the other samples predict for it.
     gross : bool
         Whether it is bad enough for a warning: a scan that looks like a white panel, a dark scan or
         a saturated one, or a value that is left out or lies over 8 standard deviations off.
@@ -88,14 +89,18 @@ class Suspect(NamedTuple):
     score: float
     left_out: bool
     trait: str | int | None = None
-    value: float | None = None
-    expected: float | None = None
+    value: Any = None
+    expected: Any = None
     gross: bool = False
 
     def described(self, name: str) -> str:
         """What is wrong, and what the fit did about it. ``name`` identifies the sample."""
         if self.kind == "scan":
             return f"the scan of {name} is unlike the others, and was kept"
+        if self.kind == "label":
+            return (
+                f"{name} is labelled {self.value!r} but looks like {self.expected!r}, and was kept"
+            )
         fate = "left out" if self.left_out else "kept with less weight"
         return (
             f"trait {self.trait!r} of {name} is {self.value:g} where about {self.expected:.3g} is "

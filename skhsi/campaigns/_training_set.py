@@ -220,7 +220,7 @@ class TrainingSet:
         return model
 
     def suspects(self, model: Any) -> pd.DataFrame:
-        """The scans and lab values that a model of these samples finds suspect, by identifier.
+        """The scans, lab values and labels that a model of these samples doubts, by identifier.
 
         The columns are those of :attr:`names` and of :class:`~skhsi.Suspect`. The index holds the
         samples' positions. The spectra of a scene are listed only if they are gross suspects.
@@ -312,9 +312,10 @@ def _columns(frame: pd.DataFrame) -> dict[str, Any]:
 def suspect_table(suspects: Sequence[Suspect], names: pd.DataFrame) -> pd.DataFrame:
     """The suspects beside their rows of ``names``. The index holds the samples' positions."""
     table = pd.DataFrame(suspects, columns=list(Suspect._fields)).set_index("row")
-    numbers = dict.fromkeys(["value", "expected", "score"], float)
-    table = table.astype(numbers | {"gross": bool, "left_out": bool})
-    table = table[["kind", "trait", *numbers, "gross", "left_out"]]
+    table = table.astype({"score": float, "gross": bool, "left_out": bool})
+    if not (table["kind"] == "label").any():
+        table = table.astype({"value": float, "expected": float})
+    table = table[["kind", "trait", "value", "expected", "score", "gross", "left_out"]]
     identifiers = names.iloc[table.index].set_axis(table.index)
     return pd.concat([identifiers, table], axis=1).rename_axis("sample")
 
@@ -325,7 +326,7 @@ def suspects_text(suspects: pd.DataFrame) -> str:
     more = f"\nand {len(suspects) - len(shown):,} more" if len(suspects) > len(shown) else ""
     answers = {name: shown[name].map({True: "yes", False: "no"}) for name in ("gross", "left_out")}
     table = table_text(shown.assign(**answers))
-    return f"Suspect scans and lab values, scored in standard deviations:\n{table}{more}"
+    return f"Suspect scans, lab values and labels, scored in standard deviations:\n{table}{more}"
 
 
 def table_text(table: pd.DataFrame) -> str:

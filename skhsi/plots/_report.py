@@ -253,7 +253,7 @@ def _notes_section(evaluation: Any) -> Iterator[str]:
 def _suspects_section(suspects: Any) -> Iterator[str]:
     if suspects is None:
         return
-    yield "<h2>Suspect scans and lab values</h2>"
+    yield "<h2>Suspect scans, lab values and labels</h2>"
     if not len(suspects):
         yield "<p>Among the samples that were scored, no scan and no lab value stands out.</p>"
         return

@@ -111,11 +111,18 @@ def test_few_and_imbalanced_labels(counts):
     assert_allclose(model.predict_proba(X_test).sum(axis=1), 1)
 
 
-@pytest.mark.parametrize("loss", ["squared", "hinge"])
-def test_one_group_a_class_leaves_nothing_to_learn_weights_from(loss):
-    X, y = spectra([8, 8, 8])
+@pytest.mark.parametrize(("loss", "size"), [("squared", 1), ("hinge", 8)])
+def test_the_weights_stay_equal_if_nothing_can_be_held_out(loss, size):
+    X, y = spectra([size] * 3)
     model = LpMKLClassifier(loss=loss, p=2).fit(X, y, groups=y)
     assert_allclose(model.weights_, len(model.weights_) ** -0.5)
+    assert model.score(*spectra([20, 20, 20], seed=1)) > (0.9 if size > 1 else 0.5)
+
+
+def test_one_group_a_class_still_teaches_the_default_its_weights():
+    X, y = spectra([8, 8, 8])
+    model = LpMKLClassifier().fit(X, y, groups=y)
+    assert np.ptp(model.weights_) > 0.1
     assert model.score(*spectra([20, 20, 20], seed=1)) > 0.9
 
 

@@ -8,7 +8,7 @@ from scipy.optimize import approx_fprime, minimize
 from scipy.special import softmax
 from sklearn.metrics.pairwise import rbf_kernel
 
-from skhsi._mkl.probabilities import fit_discriminant
+from skhsi._mkl.probabilities import HeldOutScores, fit_confidence, fit_discriminant
 from skhsi._mkl.ridge import HeldOutCriterion, Labels, Ridge, SparseRidge, ridge_fitter
 from skhsi._mkl.squared import learn_variances
 from skhsi._mkl.weights import equal_weights, learn_weights, with_prior
@@ -19,7 +19,9 @@ Y = np.arange(36) % 3
 X = RNG.normal(size=(36, 3)) + np.outer(Y, [1.5, 0, 0])
 GRAMS = np.array([rbf_kernel(X[:, [j]], gamma=0.3) for j in range(3)])
 K = GRAMS.sum(axis=0)
-LABELS = Labels(Y, RNG.uniform(0.5, 2, 36), np.arange(36) // 4, np.full(36, 2), 3, np.ones(36, bool))
+LABELS = Labels(
+    Y, RNG.uniform(0.5, 2, 36), np.arange(36) // 4, np.full(36, 2), 3, np.ones(36, bool)
+)
 PRIOR = TermPrior.of(np.full(3, -1.0), np.arange(3), np.full(3, np.nan))
 
 
@@ -91,8 +93,9 @@ def test_a_class_between_two_others_is_not_masked():
     design = np.column_stack([x, np.ones(3000)])
     scores = design @ np.linalg.lstsq(design, np.eye(3)[y])[0]
     assert np.mean(scores.argmax(axis=1)[y == 1] == 1) < 0.2
-    W, b = fit_discriminant(
-        scores, scores, Labels(y, np.ones(3000), np.arange(3000), np.ones(3000), 3, np.ones(3000, bool))
-    )
+    labels = Labels(y, np.ones(3000), np.arange(3000), np.ones(3000), 3, np.ones(3000, bool))
+    W, b = fit_discriminant(scores, labels)
+    logits = scores @ W + b
+    factor, _ = fit_confidence(HeldOutScores(logits, logits), labels)
     truth = softmax(-((x[:, None] - np.arange(3)) ** 2) / 0.32, axis=1)
-    assert np.abs(softmax(scores @ W + b, axis=1) - truth).mean() < 0.03
+    assert np.abs(softmax(factor * logits, axis=1) - truth).mean() < 0.03

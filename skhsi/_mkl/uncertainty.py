@@ -1,0 +1,116 @@
+"""What follows from held-out probabilities: sets of classes, doubtful labels, samples to label."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skhsi._mkl import constants
+from skhsi._mkl.model import RidgeModel, SummedKernel, SVMModel
+from skhsi._mkl.probabilities import HeldOut
+from skhsi._mkl.samples import Samples
+from skhsi._spectral.suspects import Suspect
+from skhsi._utils.typing import Bools, Floats, Ints
+from skhsi._views.views import Support
+
+_LEVELS = np.linspace(0, 1, 501)
+_MAD_TO_SD = 1.4826
+_MAX_SHORTLIST = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class SetThresholds:
+    """Quantiles, at even steps from 0 to 1, of the true class's held-out probability.
+
+    The classes whose probability reaches the quantile at 1 − coverage form the smallest sets of
+    that coverage (Sadinle, Lei and Wasserman 2019).
+    """
+
+    quantiles: Floats
+
+    @classmethod
+    def of(cls, held_out: HeldOut, y: Ints) -> "SetThresholds":
+        """The thresholds for samples of the classes ``y``. With none held out, all are zero."""
+        own = held_out.probabilities[np.arange(len(held_out.rows)), y[held_out.rows]]
+        order, n = np.argsort(own), len(np.unique(held_out.rows))
+        weight = held_out.weight[order] / (held_out.weight.sum() or 1.0)
+        # As in conformal prediction, a new value is below the k-th of n with chance k / (n + 1).
+        levels = (n * (np.cumsum(weight) - weight / 2) + 0.5) / (n + 1)
+        return cls(np.interp(_LEVELS, np.append(0, levels), np.append(0, own[order])))
+
+    def sets(self, probabilities: Floats, coverage: float) -> Bools:
+        """Which classes each row's set holds. The most probable class is always among them."""
+        levels = np.linspace(0, 1, len(self.quantiles))
+        inside = probabilities >= np.interp(1 - coverage, levels, self.quantiles)
+        inside[np.arange(len(inside)), probabilities.argmax(axis=1)] = True
+        return inside
+
+
+def suspect_labels(held_out: HeldOut, samples: Samples) -> list[Suspect]:
+    """The samples that a model without them puts in another class, far more firmly than is usual.
+
+    The margin is the log odds of the given class against its best rival. It is compared with the
+    median margin of that class, so classes that overlap are not doubted for overlapping.
+    """
+    rows, probabilities, _ = held_out.each_once()
+    if not len(rows):
+        return []
+    y, log_p = samples.y[rows], np.log(np.maximum(probabilities, np.finfo(float).tiny))
+    is_own = y[:, None] == np.arange(log_p.shape[1])
+    rivals = np.where(is_own, -np.inf, log_p)
+    margin, rival = log_p[is_own] - rivals.max(axis=1), rivals.argmax(axis=1)
+    usual = np.zeros(len(samples.classes))
+    for label in np.unique(y):
+        usual[label] = np.median(margin[y == label])
+    shortfall = usual[y] - margin
+    scores = shortfall / (_MAD_TO_SD * np.median(np.abs(shortfall)) or np.inf)
+    names = samples.classes.tolist()
+    return [
+        Suspect(
+            int(samples.rows[rows[i]]),
+            "label",
+            float(scores[i]),
+            left_out=False,
+            value=names[y[i]],
+            expected=names[rival[i]],
+        )
+        for i in np.flatnonzero((margin < 0) & (scores > constants.LABEL_DEVIATIONS))
+    ]
+
+
+def most_informative(model: RidgeModel | SVMModel, X: Floats, count: int) -> Ints:
+    """Choose ``count`` rows that lie near a boundary between classes, and are unlike each other.
+
+    Among the rows of least margin, each pick minimises the rank of its margin plus its greatest
+    likeness, in the model's kernel, to an earlier pick (Brinker 2003).
+    """
+    scores = model.decide(X)
+    margin = np.abs(scores) if scores.ndim == 1 else np.ptp(np.sort(scores)[:, -2:], axis=1)
+    margin[_is_repeat(X, model.support.spectra)] = np.inf
+    size = max(min(constants.SHORTLIST_PER_PICK * count, _MAX_SHORTLIST), count)
+    shortlist = np.argsort(margin, kind="stable")[:size]
+    n_new = np.isfinite(margin[shortlist]).sum()
+    if n_new <= count:
+        return shortlist[:count]
+    shortlist = shortlist[:n_new]
+    candidates = np.asarray(X[shortlist], dtype=np.float64)
+    K = SummedKernel(Support.of(model.support.views, candidates), model.kernels)(candidates)
+    squares = K.diagonal()[:, None] + K.diagonal() - 2 * K
+    likeness = np.exp(-squares / (np.median(squares) or 1.0))
+    rank = np.arange(len(shortlist)) / len(shortlist)
+    picks, nearest = [], np.zeros(len(shortlist))
+    for _ in range(count):
+        picks.append(np.argmin(rank + nearest))
+        nearest = np.maximum(nearest, likeness[picks[-1]])
+        nearest[picks[-1]] = np.inf
+    return shortlist[picks]
+
+
+def _is_repeat(X: Floats, known: Floats | None) -> Bools:
+    """Which rows equal an earlier row, or one of the ``known`` ones."""
+    seen = set() if known is None else {hash(row.tobytes()) for row in known}
+    is_repeat = np.empty(len(X), dtype=bool)
+    for position, row in enumerate(X):
+        key = hash(row.astype(np.float64).tobytes())
+        is_repeat[position] = key in seen
+        seen.add(key)
+    return is_repeat

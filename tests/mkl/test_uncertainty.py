@@ -1,0 +1,124 @@
+"""What the classifier says about itself: confidence, sets, doubtful labels and suggestions."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import make_classification
+
+import skhsi
+from skhsi import LpMKLClassifier
+from skhsi._mkl.probabilities import HeldOut
+from skhsi._mkl.uncertainty import SetThresholds
+from skhsi.datasets import load_indian_pines
+
+MODELS = [{"loss": "squared"}, {"loss": "hinge"}, {"n_inducing": 100}]
+
+
+def plots(n_plots, size, seed, spread=1.0):
+    """Rows in plots of one class each. Classes have 40%, 30%, 20% and 10% of the plots."""
+    rng, plot = np.random.default_rng(seed), np.arange(n_plots * size) // size
+    y = np.array([0, 1, 2, 3, 0, 1, 2, 0, 1, 0])[plot % 10]
+    X = 2 * np.eye(8)[y] + spread * rng.normal(size=(n_plots, 8))[plot]
+    return X + 0.3 * rng.normal(size=X.shape), y, plot
+
+
+def excess_confidence(model, X, y):
+    return model.predict_proba(X).max(axis=1).mean() - model.score(X, y)
+
+
+def test_confidence_and_sets_hold_on_new_plots_beside_classes_of_one_plot():
+    new, truth, _ = plots(2000, 1, seed=9)
+    excess, covered = [], []
+    for seed in range(4):
+        X, y, plot = plots(50, 6, seed)
+        y = np.where(plot < 2, 4 + plot, y)
+        model = LpMKLClassifier().fit(X, y, groups=plot)
+        excess.append(excess_confidence(model, new, truth))
+        covered.append(model.predict_set(new)[np.arange(2000), truth].mean())
+    assert abs(np.mean(excess)) < 0.1
+    assert np.mean(covered) > 0.83
+
+
+def test_few_labels_that_mean_nothing_give_little_confidence():
+    rng, y = np.random.default_rng(0), np.arange(14) % 2
+    sets = rng.normal(size=(6, 214, 120)).cumsum(axis=2)
+    sure = [LpMKLClassifier().fit(X[:14], y).predict_proba(X[14:]).max(axis=1) for X in sets]
+    assert np.mean(sure) < 0.65
+
+
+def test_large_fields_as_groups_cost_no_accuracy():
+    scene = load_indian_pines()
+    rows, columns = np.nonzero(np.isin(scene.labels, [2, 3, 10, 11, 12]))
+    X, y = scene.cube[rows, columns], scene.labels[rows, columns]
+    plain = LpMKLClassifier().fit(X[::12], y[::12]).score(X, y)
+    for fields in (y, y * 2 + (columns > 60)):
+        grouped = LpMKLClassifier().fit(X[::12], y[::12], groups=fields[::12])
+        assert grouped.score(X, y) > plain - 0.02
+
+
+@pytest.mark.parametrize("options", MODELS)
+def test_sets_cover_at_their_rate_and_are_nested(options, tmp_path):
+    X, y = make_classification(3400, 8, n_informative=5, n_classes=5, class_sep=0.7, random_state=0)
+    y = np.array(list("ecadb"))[y]
+    model = LpMKLClassifier(**options).fit(X[:400], y[:400])
+    smaller = model.predict(X[400:])[:, None] == model.classes_
+    for coverage in (0.8, 0.9, 0.97):
+        sets = model.predict_set(X[400:], coverage)
+        assert sets[y[400:, None] == model.classes_].mean() == pytest.approx(coverage, abs=0.04)
+        assert (sets >= smaller).all()
+        smaller = sets
+    skhsi.save(model, tmp_path / "model.skhsi")
+    assert_array_equal(skhsi.load(tmp_path / "model.skhsi").predict_set(X[400:], 0.97), sets)
+
+
+def test_thresholds_are_conformal_quantiles():
+    own = np.random.default_rng(0).random(19)
+    held_out = HeldOut(np.arange(19), np.column_stack([own, 1 - own]), np.ones(19))
+    quantiles = SetThresholds.of(held_out, np.zeros(19, int)).quantiles
+    assert_allclose(quantiles[25:-1:25], np.sort(own))
+
+
+def test_sets_without_evidence_hold_every_class_and_bad_rates_are_refused():
+    model = LpMKLClassifier().fit(np.eye(3), list("abc"))
+    assert model.predict_set(np.eye(3)).all()
+    for coverage in (0, 1, 90, np.nan):
+        with pytest.raises(ValueError, match="coverage"):
+            model.predict_set(np.eye(3), coverage)
+    assert not hasattr(LpMKLClassifier(probability=False), "predict_set")
+
+
+@pytest.mark.parametrize("options", MODELS)
+def test_wrong_labels_are_listed_with_the_likely_class(options):
+    X, codes, _ = plots(200, 1, seed=0, spread=0.2)
+    y = np.array(list("dbca"))[codes]
+    assert not LpMKLClassifier(**options).fit(X, y).suspects()
+    y[[0, 11, 103]] = "a", "c", "b"
+    found = LpMKLClassifier(**options).fit(X, y).suspects()
+    assert len(found) <= 5
+    assert sorted((s.row, s.kind, s.value, s.expected) for s in found[:3]) == [
+        (0, "label", "a", "d"),
+        (11, "label", "c", "b"),
+        (103, "label", "b", "a"),
+    ]
+
+
+def test_classes_that_overlap_are_not_suspect():
+    X, y, _ = plots(300, 1, seed=0, spread=1.5)
+    model = LpMKLClassifier().fit(X, y)
+    assert model.score(*plots(1000, 1, seed=1, spread=1.5)[:2]) < 0.75
+    assert len(model.suspects()) <= 3
+
+
+@pytest.mark.parametrize("options", [{}, {"loss": "hinge", "probability": False}])
+def test_suggestions_are_doubtful_distinct_and_new(options):
+    X, y, _ = plots(40, 1, seed=0, spread=0.6)
+    pool, truth, _ = plots(600, 1, seed=1, spread=0.6)
+    model = LpMKLClassifier(**options).fit(X, y)
+    picks = model.suggest_samples(np.vstack([pool, pool, X[model.support_]]), 20)
+    assert len(set(picks)) == 20
+    assert picks.max() < 600
+    wrong = model.predict(pool) != truth
+    assert wrong[picks].mean() > 2 * wrong.mean()
+    assert sorted(model.suggest_samples(X[:3], 3)) == [0, 1, 2]
+    with pytest.raises(ValueError, match="n_samples"):
+        model.suggest_samples(X[:3], 4)
