@@ -18,7 +18,10 @@ GROUP_CORRELATION = 0.3
 #: for a quarter of its pixels; at a fixed share it counted for three, and was not learned. Tuned.
 MAX_DESIGN_EFFECT = 3.0
 #: Turns leave-one-out scores, which lie near 0 and 1, into logits for their log loss. Tuned.
-INVERSE_TEMPERATURE = 6.0
+INVERSE_TEMPERATURE = 4.5
+#: The prior on the variances is the regressor's, with its spread times a factor. That rises from
+#: the first to the second between these numbers of rows, as few labels are easily overfitted. Tuned.
+PRIOR_SPREADS, ROWS_FOR_SPREADS = (0.7, 1.0), (60, 250)
 #: The weight of the marginal likelihood beside that log loss, for two classes. It is below 1
 #: because class indicators are far from independent Gaussians. Tuned.
 LIKELIHOOD_WEIGHT = 0.35

@@ -170,7 +170,9 @@ class _Weighting:
                 warn_if_useless(term.name, term.kernel, F)
         all_default = all(term.log_variance is not None for term in terms)
         self.max_signal = constants.MAX_DEFAULT_SIGNAL if all_default else constants.MAX_SIGNAL
-        self.prior = term_prior(terms)
+        prior = term_prior(terms)
+        spread = np.interp(len(samples.y), constants.ROWS_FOR_SPREADS, constants.PRIOR_SPREADS)
+        self.prior = prior._replace(root=spread * prior.root)
 
     def solve(self) -> tuple[float, Solution]:
         """C, and the weights that solve the convex problem."""
