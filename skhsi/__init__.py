@@ -9,6 +9,7 @@ from skhsi._bands.transformer import BandGroupTransformer
 from skhsi._gp.regressor import MultitaskGPRegressor
 from skhsi._mkl.classifier import LpMKLClassifier
 from skhsi._persistence import load, save
+from skhsi._spectral.detector import SpectralNoveltyDetector
 from skhsi._spectral.suspects import Suspect, SuspectWarning
 from skhsi._spectral_model import SpectralModel
 from skhsi._utils.extras import needing
@@ -24,6 +25,7 @@ __all__ = [
     "LpMKLClassifier",
     "MultitaskGPRegressor",
     "SpectralModel",
+    "SpectralNoveltyDetector",
     "Suspect",
     "SuspectWarning",
     "load",

@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skhsi._gp.regressor import MultitaskGPRegressor
 from skhsi._mkl.classifier import LpMKLClassifier
+from skhsi._spectral.detector import SpectralNoveltyDetector
 from skhsi._spectral.fingerprints import Fingerprints, rounding_of
 from skhsi._spectral.summary import TrainingSummary, filled
 from skhsi._spectral.units import NM, Axis, axis_of, unit_of
@@ -141,6 +142,7 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
     predict: Callable[..., Any] = _delegate("predict")
     predict_proba = _delegate("predict_proba")
     predict_interval = _delegate("predict_interval")
+    predict_set = _delegate("predict_set")
     decision_function = _delegate("decision_function")
 
     def __init__(
@@ -207,8 +209,20 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
         return self.estimator_.score(spectra, y, **self._routed("score", options))
 
     def novelty_score(self, X: ArrayLike) -> Floats:
-        """How far each spectrum lies outside the training set. Above 1 means unlike it."""
-        return self.training_summary_.novelty_score(self._encoded_spectra(X))
+        """How far each spectrum lies outside the training set. Above 1 means unlike it.
+
+        An ``LpMKLClassifier`` measures that within its classes. If other steps come before it, the
+        score is the greater of its own and that of the raw spectra.
+        """
+        spectra = self._encoded_spectra(X)
+        steps, final, _ = unwrap(self.estimator_)
+        if not has_class_novelty(final):
+            return self.training_summary_.novelty_score(spectra)
+        features = self._checked_input(X)
+        for step in steps:
+            features = step.transform(features)
+        own = final.novelty_score(features)
+        return np.maximum(own, self.training_summary_.novelty_score(spectra)) if steps else own
 
     def is_shifted(self, X: ArrayLike) -> bool:
         """Whether a batch of ten or more spectra differs as a whole from the training set.
@@ -282,6 +296,12 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
         if self.wavelengths is None:
             return axis_in(band_names(self)[:n_bands], self.unit)
         return axis_of(self.wavelengths, self.unit)
+
+
+def has_class_novelty(estimator: Any) -> bool:
+    """Whether an estimator's ``novelty_score`` says more than its training summary does."""
+    is_own = isinstance(estimator, LpMKLClassifier | SpectralNoveltyDetector)
+    return is_own and estimator._class_novelty is not None
 
 
 class Unwrapped(NamedTuple):

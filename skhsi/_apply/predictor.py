@@ -27,6 +27,7 @@ from skhsi._spectral_model import (
     axis_in,
     band_steps,
     declared_spatial,
+    has_class_novelty,
     takes_float32,
     unwrap,
 )
@@ -285,10 +286,13 @@ class Predictor:
         training set. ``added_variance`` is added to the variance of each trait.
         """
         record, X, unlike = self.record, self.transform(features, covariates), None
-        if self._uses_own_novelty_score:
+        knows_classes = has_class_novelty(self.final)
+        if self._uses_own_novelty_score or (knows_classes and not self._steps):
             unlike = self.final.novelty_score(X) > 1
         elif record.summary is not None:
             unlike = record.summary.is_unlike(self._for_summary(features, observed))
+            if knows_classes:  # It sees only what the earlier steps have kept.
+                unlike |= self.final.novelty_score(X) > 1
         values = self._values(X)
         if unlike is not None and record.target_range is not None:
             unlike |= _far_outside(values[:, self.trait_columns], *record.target_range)

@@ -15,13 +15,15 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
+from skhsi._mkl import constants
 from skhsi._mkl.hinge import fit_hinge
 from skhsi._mkl.model import NORMALIZATIONS, RidgeModel
 from skhsi._mkl.plan import Settings
 from skhsi._mkl.samples import Samples, distinct_samples
 from skhsi._mkl.squared import fit_squared
-from skhsi._mkl.uncertainty import SetThresholds, most_informative, suspect_labels
+from skhsi._mkl.uncertainty import SetThresholds, class_novelty, most_informative, suspect_labels
 from skhsi._spectral.noise import noise_bands
+from skhsi._spectral.novelty import ClassNovelty
 from skhsi._spectral.summary import TrainingSummary
 from skhsi._spectral.suspects import SuspectsMixin, screen_scans, suspect_scans
 from skhsi._utils.groups import class_strata
@@ -130,7 +132,7 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
     n_iter_ : int
         The number of SVM or ridge fits that this problem took.
     training_summary_ : TrainingSummary
-        Statistics of the training spectra, by which maps check the scale and mark unlike ones.
+        Statistics of the training spectra, by which maps check the scale.
 
     References
     ----------
@@ -151,7 +153,9 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
     array([1., 0.])
     """
 
+    # Older model files hold neither.
     _set_thresholds: SetThresholds | None = None
+    _class_novelty: ClassNovelty | None = None
 
     def __init__(
         self,
@@ -242,9 +246,9 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
             suspects += suspect_labels(fit.held_out, samples)
             self._set_thresholds = SetThresholds.of(fit.held_out, samples.y)
         self._keep_suspects(suspects, X, robust)
-        self.training_summary_ = TrainingSummary.of(
-            self._covariates.spectra(samples.X[:, :n_bands])
-        )
+        spectra = self._covariates.spectra(samples.X[:, :n_bands])
+        self.training_summary_ = TrainingSummary.of(spectra)
+        self._class_novelty = class_novelty(spectra, samples, rng)
         return self
 
     @property
@@ -310,12 +314,16 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
         return most_informative(self._model, rows, n_samples)
 
     def novelty_score(self, X: ArrayLike) -> Floats:
-        """How far each spectrum lies outside the training set. Above 1 means unlike it.
+        """How far each spectrum lies outside the known classes. Above 1 means unlike them all.
 
-        About 1% of spectra like the training ones score above 1. Spatial features do not count.
+        About 2% of the spectra of known classes score above 1. Spatial features and covariates do
+        not count. With under ten samples, it is the distance from the training set as a whole.
         """
         check_is_fitted(self, "_model")
-        return self.training_summary_.novelty_score(self._covariates.spectra(self._spectra(X)))
+        spectra = self._covariates.spectra(self._spectra(X))
+        if self._class_novelty is None:
+            return self.training_summary_.novelty_score(spectra)
+        return self._class_novelty.surprise(spectra) / -np.log(constants.NOVELTY_RATE)
 
     def _spectra(self, X: ArrayLike) -> Floats:
         """The checked rows in their own dtype. The model converts them a block at a time."""

@@ -20,7 +20,7 @@ MAX_DESIGN_EFFECT = 3.0
 #: Turns leave-one-out scores, which lie near 0 and 1, into logits for their log loss. Tuned.
 INVERSE_TEMPERATURE = 4.5
 #: The prior on the variances is the regressor's, with its spread times a factor. That rises from
-#: the first to the second between these numbers of rows, as few labels are easily overfitted. Tuned.
+#: the first to the second between these numbers of rows, as few labels are soon overfitted. Tuned.
 PRIOR_SPREADS, ROWS_FOR_SPREADS = (0.7, 1.0), (60, 250)
 #: The weight of the marginal likelihood beside that log loss, for two classes. It is below 1
 #: because class indicators are far from independent Gaussians. Tuned.
@@ -80,6 +80,14 @@ LABEL_DEVIATIONS = 3.5
 #: Suggestions come from this many times as many samples of least margin. Set by hand; 4 to 30
 #: did equally well.
 SHORTLIST_PER_PICK = 10
+
+# Unknown classes.
+
+#: The share of held-out samples whose novelty score exceeds 1. Fewer new samples do, since the
+#: model of all rows is tighter than those of the folds. Set by hand.
+NOVELTY_RATE = 0.035
+#: With fewer held-out samples than this, the novelty score does without the classes. Set by hand.
+MIN_ROWS_FOR_NOVELTY = 10
 
 # The hinge loss. All are set by hand.
 

@@ -1,4 +1,4 @@
-"""What follows from held-out probabilities: sets of classes, doubtful labels, samples to label."""
+"""What the classifier does not know: sets of classes, doubtful labels, novelty, next samples."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,8 @@ import numpy as np
 from skhsi._mkl import constants
 from skhsi._mkl.model import RidgeModel, SummedKernel, SVMModel
 from skhsi._mkl.probabilities import HeldOut
-from skhsi._mkl.samples import Samples
+from skhsi._mkl.samples import Samples, stratified_rows
+from skhsi._spectral.novelty import ClassNovelty
 from skhsi._spectral.suspects import Suspect
 from skhsi._utils.typing import Bools, Floats, Ints
 from skhsi._views.views import Support
@@ -75,6 +76,19 @@ def suspect_labels(held_out: HeldOut, samples: Samples) -> list[Suspect]:
         )
         for i in np.flatnonzero((margin < 0) & (scores > constants.LABEL_DEVIATIONS))
     ]
+
+
+def class_novelty(
+    spectra: Floats, samples: Samples, rng: np.random.RandomState
+) -> ClassNovelty | None:
+    """The novelty within the classes of the samples' regular spectra, or None if too few."""
+    regular = np.flatnonzero(samples.regular)
+    rows = regular[stratified_rows(samples.y[regular], constants.MAX_SUBSAMPLE, rng)]
+    subset = samples.subset(rows)
+    folds = subset.splitting_lone_groups().folds(constants.N_FOLDS, rng)
+    if sum(len(fold.test) for fold in folds) < constants.MIN_ROWS_FOR_NOVELTY:
+        return None
+    return ClassNovelty.fit(spectra[rows], subset.y, folds)
 
 
 def most_informative(model: RidgeModel | SVMModel, X: Floats, count: int) -> Ints:

@@ -20,8 +20,9 @@ from skhsi._mkl.uncertainty import SetThresholds
 from skhsi._persistence.classifier import read_classifier, write_classifier
 from skhsi._persistence.regressor import read_regressor, write_regressor
 from skhsi._persistence.values import Spectra, State
+from skhsi._spectral.detector import SpectralNoveltyDetector
 from skhsi._spectral.fingerprints import Fingerprints
-from skhsi._spectral.novelty import Novelty
+from skhsi._spectral.novelty import ClassMetric, ClassNovelty, Novelty, Tail
 from skhsi._spectral.summary import Levels, TrainingSummary
 from skhsi._spectral_model import SpectralModel
 from skhsi._views import maps
@@ -233,6 +234,12 @@ LAYOUTS: dict[str, Layout] = {
         },
         (write_regressor, read_regressor),
     ),
+    "Tail": _record(Tail, values="values", surprises="surprises", scale="scale"),
+    "ClassMetric": _record(ClassMetric, centre="centre", whitening="whitening", means="means"),
+    "ClassNovelty": _record(ClassNovelty, bands="bands", metric="metric", tails="tails"),
+    "SpectralNoveltyDetector": _estimator(
+        SpectralNoveltyDetector, {"class_novelty": "_class_novelty", "offset": "offset_"}
+    ),
     "SetThresholds": _record(SetThresholds, quantiles="quantiles"),
     "LpMKLClassifier": _estimator(
         LpMKLClassifier,
@@ -248,6 +255,7 @@ LAYOUTS: dict[str, Layout] = {
             "objective": "objective_",
             "duality_gap": "duality_gap_",
             "n_iter": "n_iter_",
+            "class_novelty": "_class_novelty",
             "set_thresholds": "_set_thresholds",
         },
         (write_classifier, read_classifier),

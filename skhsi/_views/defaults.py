@@ -127,5 +127,6 @@ def classifier_terms(
     ]
     fine = spectral_terms(table, blocks[0]) if with_windows else []
     # Its other Matérn terms would add little here, and take most of a map's time.
-    fine = [t for t in fine if isinstance(t.kernel, Linear) or t.name in ("bands_smooth", "shape_slope_local")]
+    kept = ("bands_smooth", "shape_slope_local") if blocks.shape[1] >= _LEAST_BANDS else ()
+    fine = [t for t in fine if isinstance(t.kernel, Linear) or t.name in kept]
     return grouped + fine + terms

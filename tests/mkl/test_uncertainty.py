@@ -58,17 +58,18 @@ def test_large_fields_as_groups_cost_no_accuracy():
 
 @pytest.mark.parametrize("options", MODELS)
 def test_sets_cover_at_their_rate_and_are_nested(options, tmp_path):
-    X, y = make_classification(3400, 8, n_informative=5, n_classes=5, class_sep=0.7, random_state=0)
-    y = np.array(list("ecadb"))[y]
-    model = LpMKLClassifier(**options).fit(X[:400], y[:400])
-    smaller = model.predict(X[400:])[:, None] == model.classes_
-    for coverage in (0.8, 0.9, 0.97):
-        sets = model.predict_set(X[400:], coverage)
-        assert sets[y[400:, None] == model.classes_].mean() == pytest.approx(coverage, abs=0.04)
-        assert (sets >= smaller).all()
-        smaller = sets
+    rates, covered = (0.8, 0.9, 0.97), []
+    for seed in range(4):  # One training set's coverage has a standard deviation of about 0.02.
+        X, y = make_classification(2300, 8, n_informative=5, n_classes=5, random_state=seed)
+        y = np.array(list("ecadb"))[y]
+        model = LpMKLClassifier(**options).fit(X[:300], y[:300])
+        sets = np.array([model.predict_set(X[300:], rate) for rate in rates])
+        covered.append(sets[:, y[300:, None] == model.classes_].mean(axis=1))
+        assert (sets[1:] >= sets[:-1]).all()
+        assert sets[0, model.predict(X[300:])[:, None] == model.classes_].all()
+    assert_allclose(np.mean(covered, axis=0), rates, atol=0.03)
     skhsi.save(model, tmp_path / "model.skhsi")
-    assert_array_equal(skhsi.load(tmp_path / "model.skhsi").predict_set(X[400:], 0.97), sets)
+    assert_array_equal(skhsi.load(tmp_path / "model.skhsi").predict_set(X[300:], 0.97), sets[2])
 
 
 def test_thresholds_are_conformal_quantiles():

@@ -93,6 +93,7 @@ def models():
         "traits_of_tables": from_table([table[:9], table[9:]], list(traits), id="leaf").fit(),
         "traits_of_format_1": skhsi.load(Path(__file__).parent / "version_1" / "traits.skhsi"),
         "traits_of_format_2": skhsi.load(Path(__file__).parent / "version_2" / "traits_wide.skhsi"),
+        "detector": skhsi.SpectralNoveltyDetector(0.2).fit(X),
         "pls": prepared.fit(X, traits.fillna(1).to_numpy()),
         "svm": make_pipeline(StandardScaler(), PCA(3), SVC()).fit(X, classes),
     }
