@@ -125,7 +125,7 @@ class Grid:
         names, mark = self.top[header], self.options.decimal
         others = [i for i in range(len(names)) if i + 1 not in self.options.skip_columns]
         others = sorted(set(others) - set(numeric))
-        lines, numbers, text = list[Any](), bytearray(), list[str]()  # Bytes can grow in place.
+        lines, numbers, text = list[Any](), bytearray(), list[Any]()  # Bytes can grow in place.
 
         def where(i: int) -> str:
             row, column = divmod(i, len(numeric))
@@ -136,11 +136,13 @@ class Grid:
                 mark = mark or decimal_mark(self.path, values, self.separator)
                 values = parse_numbers(values, mark, where, remedy)
             numbers += values.tobytes()
-            text += (unescaped(cell.strip()) for cell in np.array(cells(others), object))
+            coded = pa.array(cells(others), pa.string()).dictionary_encode()  # Cells often recur.
+            distinct = [unescaped(cell.strip()) for cell in coded.dictionary.to_pylist()]
+            text.append(np.array(distinct, object)[coded.indices.to_numpy()])
             lines += own
         if not lines:
             raise ValueError(f"{self.path} has a header but no rows of data.")
-        table = np.array(text, np.object_).reshape(len(lines), -1)
+        table = np.concatenate(text).reshape(len(lines), -1)
         frame = pd.DataFrame(table, pd.Index(lines, name=self.place), others, object)
         filled = [i for i in others if names[i] or any(frame[i])]
         return Body(np.frombuffer(numbers).reshape(len(lines), -1), frame[filled], mark)

@@ -68,6 +68,7 @@ def parse_numbers(
     if mark != "," or not pc.any(pc.match_substring(cells, ".")).as_py():
         text = pc.replace_substring(cells, ",", ".") if mark == "," else cells
         with suppress(pa.ArrowInvalid):
+            text[:10_000].cast(pa.float64())  # A cast that fails is slow, so fail early.
             return np.array(text.cast(pa.float64()))
         text = pc.utf8_ltrim(pc.replace_substring(pc.utf8_trim_whitespace(text), "−", "-"), "+")
         missing = pc.is_in(pc.ascii_lower(text), pa.array(_MISSING))
