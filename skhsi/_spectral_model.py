@@ -298,6 +298,13 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
         return axis_of(self.wavelengths, self.unit)
 
 
+def gives_sets(model: Any) -> bool:
+    """Whether a model's last step can predict sets of classes. One from an older file cannot."""
+    final = unwrap(model).final
+    is_old = isinstance(final, LpMKLClassifier) and final._set_thresholds is None
+    return hasattr(final, "predict_set") and not is_old
+
+
 def has_class_novelty(estimator: Any) -> bool:
     """Whether an estimator's ``novelty_score`` says more than its training summary does."""
     is_own = isinstance(estimator, LpMKLClassifier | SpectralNoveltyDetector)

@@ -27,6 +27,7 @@ from skhsi._spectral_model import (
     axis_in,
     band_steps,
     declared_spatial,
+    gives_sets,
     has_class_novelty,
     takes_float32,
     unwrap,
@@ -401,6 +402,17 @@ class Predictor:
             return position[:, None].astype(np.float64)
         columns = [position, np.asarray(probabilities)[np.arange(len(position)), position]]
         return np.column_stack([*columns, probabilities] if self.probabilities else columns)
+
+
+def check_sets(predictor: Predictor, coverage: float) -> None:
+    """Refuse sets of classes at a rate that is none, or from a model that cannot give them."""
+    if isinstance(coverage, bool) or not 0 < coverage < 1:
+        raise ValueError(f"`sets` is a coverage between 0 and 1, such as 0.9; got {coverage!r}.")
+    if not gives_sets(predictor.final):
+        raise ValueError(
+            "`sets` needs an LpMKLClassifier with probabilities, fitted by this version of skhsi; "
+            f"got {predictor.description}."
+        )
 
 
 def note_negative(counts: Mapping[str, int], total: str) -> None:

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from skhsi._apply.matching import has_data, match_source, note_if_shifted
-from skhsi._apply.predictor import Prediction, Predictor, note_negative
+from skhsi._apply.predictor import Prediction, Predictor, check_sets, note_negative
 from skhsi._apply.scale import Source
 from skhsi._utils.log import how_many, listed, note
 from skhsi._utils.outputs import PathLike, check_output
 from skhsi._utils.sampling import subsampled
 from skhsi._utils.text import plain, spelled_as
-from skhsi._utils.typing import Floats, Ints
+from skhsi._utils.typing import Bools, Floats, Ints
 from skhsi.io import Sheet, SpectralTable, read_table, write_table
 from skhsi.io._tables.cells import row_labels
 from skhsi.io._tables.join import Join
@@ -35,6 +35,7 @@ def predict_table(
     traits_id: str | None = None,
     id_pattern: str | None = None,
     probabilities: bool = False,
+    sets: float | None = None,
     target_names: Sequence[str] | None = None,
     model_scale: float | None = None,
     max_gap: float | None = None,
@@ -59,6 +60,9 @@ def predict_table(
         Likewise a sheet that holds the model's covariates, if the table does not.
     probabilities : bool, default=False
         For classes, add a column such as ``probability_oak`` for each, from 0 to 1.
+    sets : float, optional
+        For classes, a coverage such as 0.9. It adds ``class_set``, the classes that cannot be ruled
+        out at that rate, as in ``oak | pine``, and their number, ``set_size``.
     target_names, model_scale, max_gap : optional
         As in :func:`predict_image`.
     **reading
@@ -75,6 +79,8 @@ def predict_table(
     predictor = Predictor(
         model, target_names=target_names, model_scale=model_scale, probabilities=probabilities
     )
+    if sets is not None:
+        check_sets(predictor, sets)
     if output is not None:
         check_output(output)
     if traits is not None and not predictor.covariates:
@@ -91,6 +97,10 @@ def predict_table(
     result = pd.DataFrame(values, samples.columns.index[rows], predictor.names(values.shape[1]))
     if predictor.classes is not None:
         result["class"] = predictor.class_labels[values[:, 0].astype(int)]
+    if sets is not None:
+        inside = matched.predict_set(rows, sets)
+        result["class_set"] = [" | ".join(map(str, predictor.class_labels[own])) for own in inside]
+        result["set_size"] = pd.array(inside.sum(axis=1), dtype="Int64")
     total = how_many(len(rows), "spectrum", "spectra")
     note_negative(predictor.count_negative(values), total)
     if unlike is not None:
@@ -204,8 +214,15 @@ class MatchedTable:
         all_unlike = np.concatenate(unlike) if self.predictor.marks_unlike else None
         return Prediction(np.concatenate(values), all_unlike)
 
+    def predict_set(self, rows: Ints, coverage: float) -> Bools:
+        """Which classes each sample's set holds."""
+        batches = np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1)
+        return np.vstack(
+            [self.predictor.final.predict_set(self.inputs(b), coverage) for b in batches]
+        )
+
     def is_shifted(self, rows: Ints) -> bool:
-        """Whether these samples as a complete differ from the training set, with a note if so."""
+        """Whether these samples as a whole differ from the training set, with a note if so."""
         remedy = (
             "Get reference values for five or more of these samples, and fit again with them as a "
             "further table."

@@ -22,6 +22,7 @@ from skhsi.campaigns._scores import (
     evaluation_of,
     scores_of,
     trait_predictions,
+    uncertainty_columns,
 )
 from skhsi.campaigns._training_set import TrainingSet, block_side
 from skhsi.model_selection import SpatialBlockKFold
@@ -146,8 +147,10 @@ def _predict_classes(train: TrainingSet, test: TrainingSet, fit: _Fit, seed: int
             "Without one of the folds, fewer than two classes are left to train on. Each class "
             f"needs more than one {train.grouped_by or 'sample or block'}, well apart."
         )
-    model = fit(train)
-    return class_predictions(test, model.predict(test.features), train.screened(model), seed)
+    model, X = fit(train), test.features
+    table = class_predictions(test, model.predict(X), train.screened(model), seed)
+    groups = {} if test.groups is None else {"group": test.groups}
+    return table.assign(**uncertainty_columns(model, X, test.y), **groups)
 
 
 def grouped_folds(training: TrainingSet, n_folds: int, seed: int) -> tuple[Folds, str]:

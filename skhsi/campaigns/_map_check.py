@@ -14,7 +14,7 @@ from skhsi._utils.log import listed, note, with_notes
 from skhsi._utils.outputs import PathLike
 from skhsi._utils.sampling import stratified_counts
 from skhsi._utils.text import as_list, plain
-from skhsi._utils.typing import Floats
+from skhsi._utils.typing import Floats, Ints
 from skhsi.campaigns._labels import PlacedPlots, census_of
 from skhsi.campaigns._maps import Maps, has_strata, is_sample_of
 from skhsi.campaigns._scenes import check_cover, check_no_join
@@ -136,14 +136,15 @@ def _classes_at_plots(
         _leave_out_trained(maps, placed, model)
     if not totals:
         placed.resolve_overlaps()
-    values = maps.at(placed.pixels)[:, 0]
-    plot, codes = placed.plot[~np.isnan(values)], values[~np.isnan(values)]
+    values = maps.at(placed.pixels)
+    is_mapped = ~np.isnan(values[:, 0])
+    plot = placed.plot[is_mapped]
     placed.leave_out(~placed.mask_of(plot), "have no mapped pixel of their own")
     if not len(plot):
         raise ValueError(f"No plot of {plots.path} has a pixel of its own in {maps.name}.")
     used, position = np.unique(plot, return_inverse=True)
     labels = np.array([str(label) for label in placed.targets.y(used)])[position]
-    result = _class_evaluation(maps, labels, codes, totals=totals)
+    result = _class_evaluation(maps, labels, values[is_mapped], position, totals=totals)
     ids = np.array([placed.name(number) for number in used], dtype=object)[position]
     result.predictions.insert(0, "id", ids)
     result.scores.insert(0, "plots", len(used))
@@ -185,7 +186,7 @@ def _against_image(
         codes, inverse = np.unique(labels.astype(int), return_inverse=True)
         named = np.array([image.class_names.get(code, str(code)) for code in codes.tolist()])
         weights = score_weights(labels, found.weights[kept])
-        result = _class_evaluation(maps, named[inverse], values[kept, 0], weights=weights)
+        result = _class_evaluation(maps, named[inverse], values[kept], found.fields[kept], weights)
         result.scores.insert(0, "model", "skhsi" if maps.legend else "map")
     else:
         result = _trait_evaluation(maps, pd.DataFrame({names[0]: labels}), values[kept])
@@ -229,21 +230,25 @@ def _trait_evaluation(maps: Maps, measured: pd.DataFrame, values: Floats) -> Eva
 def _class_evaluation(
     maps: Maps,
     labels: Any,
-    codes: Floats,
+    values: Floats,
+    groups: Ints,
     weights: Floats | None = None,
     totals: Mapping[int, int] | None = None,
 ) -> Evaluation:
-    """Score a map's ``codes`` against ``labels``, which are text.
+    """Score a map's pixels against ``labels``, which are text. ``groups`` are plots or fields.
 
     If ``totals`` gives each class's number of pixels, they are taken as a stratified sample.
     """
-    found, inverse = np.unique(codes.astype(int), return_inverse=True)
+    found, inverse = np.unique(values[:, 0].astype(int), return_inverse=True)
     predicted = np.array([maps.name_of(code) for code in found.tolist()])[inverse]
     measured = _as_in_legend(maps, labels)
     predictions = pd.DataFrame({"measured": measured, "predicted": predicted})
     if weights is not None:
         predictions["weight"] = weights
     if totals is None:
+        if "confidence" in maps.band_names:
+            predictions["confidence"] = values[:, maps.band_names.index("confidence")] / 100
+        predictions["group"] = groups
         report = accuracy_report(measured, predicted, sample_weight=weights)
     else:
         size = maps.pixel_hectares()
@@ -253,7 +258,7 @@ def _class_evaluation(
         report = accuracy_report(
             measured.repeat(repeats), predicted.repeat(repeats), mapped_area=areas
         )
-    return Evaluation(pd.DataFrame([class_scores(report, len(codes))]), predictions, report)
+    return Evaluation(pd.DataFrame([class_scores(report, predictions)]), predictions, report)
 
 
 def _as_in_legend(maps: Maps, labels: Any) -> Any:

@@ -23,6 +23,7 @@ from skhsi.campaigns._scores import (
     class_predictions,
     evaluation_of,
     trait_predictions,
+    uncertainty_columns,
 )
 from skhsi.campaigns._seen import samples_trained_on
 from skhsi.campaigns._training_set import TrainingSet, suspect_table
@@ -105,6 +106,9 @@ def check_model(
             samples = replace(
                 samples, class_names={str(c): n for c, n in samples.class_names.items()}
             )
+    if not samples.has_traits:
+        own = uncertainty_columns(predictor.final, matched.inputs(rows), samples.y)
+        predictions = predictions.assign(**own)
     if unlike is not None:
         predictions["unlike_training"] = unlike[predictions.index].astype(int)
     method = {

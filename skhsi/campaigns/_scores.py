@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from skhsi._spectral_model import gives_sets
 from skhsi._utils.typing import Bools, Floats
 from skhsi.campaigns._baselines import LDA, PLS, SVM, baseline_classes, baseline_trait
+from skhsi.campaigns._calibration import accuracy_interval, reliability, score_intervals
 from skhsi.campaigns._training_set import TrainingSet, suspects_text, table_text
 from skhsi.metrics import AccuracyReport, accuracy_report, validation_scores
 
@@ -28,6 +30,8 @@ class Evaluation:
         A row for each of those values, with its ``id``, ``measured`` and ``predicted``. Traits also
         have ``trait``, and ``lower`` and ``upper`` for the 90% interval. Where classes were
         sampled, ``weight`` is the number of labelled samples that a row stands for in the scores.
+        Classes may also have ``confidence``, ``in_set`` and ``set_size`` for the 90% set of
+        classes, and the ``group`` by which intervals allow for related samples.
     report : AccuracyReport or None
         For classes: the confusion matrix, and each class's accuracy. After a stratified sample of
         a map, also each class's area, and confidence intervals.
@@ -71,8 +75,21 @@ class Evaluation:
             wrong |= pairs.isin(list(zip(gross.index, gross["trait"], strict=True)))
         return wrong
 
+    @property
+    def intervals(self) -> pd.DataFrame | None:
+        """For classes: the model's further scores and its calibration, with 95% intervals."""
+        if self.report is None or self.report.mapped_area is not None:
+            return None
+        return score_intervals(self.predictions, COVERAGE)
+
+    @property
+    def calibration(self) -> pd.DataFrame | None:
+        """For a classifier with probabilities: the accuracy in each range of confidence."""
+        return reliability(self.predictions) if "confidence" in self.predictions else None
+
     def __str__(self) -> str:
-        parts = [table_text(table) for table in (self.scores, self.subsets) if table is not None]
+        tables = self.scores, self.subsets, self.intervals, self.calibration
+        parts = [table_text(table) for table in tables if table is not None]
         if self.report is not None:
             parts.append(str(self.report))
         if self.remark:
@@ -116,7 +133,10 @@ def scores_of(
     measured = predictions["measured"].tolist()
     score = partial(accuracy_report, class_names=names, sample_weight=predictions.get("weight"))
     reports = {model: score(measured, predictions[own].tolist()) for model, own in columns.items()}
-    rows = [{"model": model} | class_scores(own, len(measured)) for model, own in reports.items()]
+    rows = [
+        {"model": model} | class_scores(own, predictions, columns[model])
+        for model, own in reports.items()
+    ]
     return pd.DataFrame(rows), reports["skhsi"]
 
 
@@ -137,13 +157,16 @@ def trait_scores(predictions: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def class_scores(report: AccuracyReport, n_samples: int) -> dict[str, Any]:
-    """A report's figures, as a row of scores."""
-    limits = () if report.mapped_area is None else report.overall_interval
+def class_scores(
+    report: AccuracyReport, predictions: pd.DataFrame, column: str = "predicted"
+) -> dict[str, Any]:
+    """The figures of the report on a column of predictions, as a row of scores."""
+    is_stratified = report.mapped_area is not None
+    limits = report.overall_interval if is_stratified else accuracy_interval(predictions, column)
     return {
-        "n": n_samples,
+        "n": len(predictions),
         "overall accuracy": report.overall,
-        **dict(zip(("95% from", "to"), limits, strict=False)),
+        **dict(zip(("95% from", "to"), limits, strict=True)),
         "mean class accuracy": report.average,
         "kappa": report.kappa,
     }
@@ -175,3 +198,20 @@ def class_predictions(
     baselines = {} if train is None else baseline_classes(train, test, seed)
     weights = {} if test.weights is None else {"weight": test.weights}
     return pd.DataFrame({"measured": test.y, "predicted": predicted} | baselines | weights)
+
+
+def uncertainty_columns(model: Any, X: Any, measured: Any) -> dict[str, Any]:
+    """A classifier's confidence and its sets of classes for some rows, as far as it gives them."""
+    columns: dict[str, Any] = {}
+    if hasattr(model, "predict_proba"):
+        is_predicted = np.asarray(model.predict(X))[:, None] == model.classes_
+        columns["confidence"] = model.predict_proba(X)[is_predicted]
+    if gives_sets(model):
+        sets = model.predict_set(X, COVERAGE)
+        # As text, since a class that the model lacks may be text among numbers.
+        is_true = np.asarray(measured).astype(str)[:, None] == model.classes_.astype(str)
+        columns |= {
+            "in_set": (sets & is_true).any(axis=1).astype(int),
+            "set_size": sets.sum(axis=1),
+        }
+    return columns

@@ -298,6 +298,10 @@ def suggest(
 )  # fmt: skip
 @click.option("--probabilities", is_flag=True, help="Also write the probability of each class.")
 @click.option(
+    "--sets", type=float, metavar="COVERAGE",
+    help="Also write the classes that cannot be ruled out at this rate, such as 0.9.",
+)  # fmt: skip
+@click.option(
     "--min-ndvi", type=float, help="Leave out pixels of lower NDVI; 0.3 keeps vegetation."
 )
 @matching_options
@@ -330,7 +334,7 @@ def predict(model: Path, data: tuple[Path, ...], output: Path, **options: Any) -
     shared = reader_options(first, options)
     shared |= given(options, "model_scale", "max_gap", "overwrite", "probabilities")
     shared["target_names"] = options["targets"] or None
-    for_tables = join_arguments(options, data[0])
+    for_tables = join_arguments(options, data[0]) | given(options, "sets")
     for_images = given(options, "bbox", "mask", "min_ndvi", "window_size", "covariates")
     if options["mask"] and is_plots(options["mask"]):
         for_images["mask"] = read_plots(options["mask"], **given(options, "crs", "layer"))

@@ -60,6 +60,11 @@ _DEFINITIONS = {
     "the classes.",
     "kappa": "Cohen's kappa = (accuracy − chance accuracy) / (1 − chance accuracy). 1 is perfect, "
     "and 0 is no better than chance.",
+    "confidence minus accuracy": "Mean probability of the predicted class, minus the overall "
+    "accuracy. Ideally 0. It is positive if the model is too sure.",
+    "in 90% set": "Fraction of the samples whose true class is in their 90% set. Ideally "
+    "0.9, or the accuracy if that is higher.",
+    "classes in a set": "Mean size of those sets.",
     "producer's accuracy": "Fraction of the true members of a class that were predicted as that "
     "class (recall).",
     "user's accuracy": "Fraction of the predictions of a class that are correct (precision).",
@@ -223,6 +228,28 @@ def _scores_section(evaluation: Any) -> Iterator[str]:
     by_class = _by_class(report)
     yield _html_table(by_class)
     yield _definitions(by_class)
+    yield from _calibration_section(evaluation)
+
+
+def _calibration_section(evaluation: Any) -> Iterator[str]:
+    if (intervals := evaluation.intervals) is None:
+        return
+    yield "<h2>How sure the scores and the model are</h2>"
+    yield _html_table(intervals)
+    yield _definitions(intervals["figure"])
+    if (table := evaluation.calibration) is None:
+        return
+    figure = Figure((5.2, 4.4), layout="constrained")
+    ax = figure.add_subplot(xlabel="Mean confidence", ylabel="Accuracy")
+    ax.plot([0, 1], [0, 1], color="grey")
+    ax.vlines(table["mean confidence"], table["95% from"], table["to"])
+    ax.plot(table["mean confidence"], table["accuracy"], "o")
+    yield _html_figure(
+        figure,
+        "The accuracy in each range of confidence, with its 95% interval. Below the diagonal the "
+        "model is too sure, and above it too unsure.",
+    )
+    yield _html_table(table)
 
 
 def _by_class(report: Any) -> dict[str, Any]:
@@ -255,7 +282,7 @@ def _suspects_section(suspects: Any) -> Iterator[str]:
         return
     yield "<h2>Suspect scans, lab values and labels</h2>"
     if not len(suspects):
-        yield "<p>Among the samples that were scored, no scan and no lab value stands out.</p>"
+        yield "<p>Among the samples that were scored, no scan, lab value or label stands out.</p>"
         return
     shown = f" These are the first {_MAX_SUSPECTS}." if len(suspects) > _MAX_SUSPECTS else ""
     yield (

@@ -42,7 +42,9 @@ def test_a_report_holds_all_that_it_shows_and_text_stays_text(run, table, target
     run(f"evaluate t.csv -t {target} --folds 2 -o scores.csv --report report.html")
     page, scores = Page("report.html"), pd.read_csv("scores.csv").select_dtypes(float)
     assert not page.tags & {"script", "link", "iframe"}
-    assert [link[:22] for link in page.links] == ["data:image/png;base64,"] * 3
+    assert [link[:22] for link in page.links] == ["data:image/png;base64,"] * (
+        3 if target == MARKUP else 4
+    )
     assert {MARKUP, "t.csv", *(f"{score:.4g}" for score in scores.values.flat)} <= set(page.texts)
     assert (f"{MARKUP}35" in page.texts) == (target == MARKUP)
     assert any(text.startswith("skhsi evaluate t.csv -t") for text in page.texts)

@@ -33,7 +33,8 @@ _OWN_HEADER = re.compile(
     r"|(trait|model|plots),n,(R2,RMSE|overall accuracy),(.*,)?"
     r"(bias|RPIQ|in 90% interval|kappa|held out)"
     r"|(id,)?(source,)?(place,)?(trait,)?measured,predicted(,lower,upper)?"
-    r"(,PLS|,RBF SVM(,PCA-LDA)?)?(,weight)?(,fold)?"
+    r"(,PLS|,RBF SVM(,PCA-LDA)?)?(,weight)?"
+    r"(,confidence)?(,in_set,set_size)?(,group)?(,fold)?"
 )
 
 # Text that a spreadsheet would evaluate.
