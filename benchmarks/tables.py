@@ -14,11 +14,18 @@ from unittest.mock import patch
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from scipy.stats import chi2
+from sklearn.decomposition import PCA
 from sklearn.model_selection import KFold, StratifiedShuffleSplit, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import OneClassSVM
 from timing import run
 from trait_tables import DATA
 
 import skhsi
+from skhsi._views.prior import TermPrior
+from skhsi._views.terms import term_prior
 
 sys.path.append(str(DATA.parent / "yardstick"))
 import run as yardstick
@@ -32,7 +39,7 @@ def scored(job: Callable, trials: tuple[int, ...]) -> pd.DataFrame:
     rows = []
     for path in sorted((DATA / "tables").glob("*.npz")):
         name, table = path.stem, dict(np.load(path))
-        if ("labels" in table) == (job is yardstick.classes):
+        if ("labels" in table) == (job in (yardstick.classes, yardstick.unknown)):
             for trial in trials:
                 rng = np.random.default_rng([trial, zlib.crc32(name.encode())])
                 rows += [{"table": name, **row} for row in job(name, table, rng)]
@@ -94,6 +101,61 @@ def equal_weights() -> None:
             print(name, yardstick.summary(scored(yardstick.classes, trials)), flush=True)
 
 
+def prior_weights() -> None:
+    """The classifier with its kernels' variances held in the proportions of their prior"""
+
+    def proportions_only(terms: list) -> TermPrior:
+        mean, root = term_prior(terms)
+        common = np.tile(root[:-1].mean(axis=0), (len(terms), 1))
+        return TermPrior(mean, np.vstack([common, root[-1]]))
+
+    with patch("skhsi._mkl.squared.term_prior", proportions_only):
+        for name, trials in SPLITS.items():
+            print(name, yardstick.summary(scored(yardstick.classes, trials)), flush=True)
+
+
+def unknown() -> None:
+    """A class that was left out of training"""
+    reported(yardstick.unknown)
+
+
+def simca_distance(train: np.ndarray, X: np.ndarray, n_components: int) -> np.ndarray:
+    """Data-driven SIMCA (Pomerantsev and Rodionova 2014), over its limit for 5% false alarms."""
+    pca = PCA(n_components, whiten=True, svd_solver="full").fit(train)
+
+    def distances(rows: np.ndarray) -> np.ndarray:
+        scores = pca.transform(rows)
+        residuals = rows - pca.inverse_transform(scores)
+        return np.array([np.sum(scores**2, axis=1), np.sum(residuals**2, axis=1)])
+
+    mean, variance = distances(train).mean(axis=1), distances(train).var(axis=1)
+    freedom = np.maximum(np.round(2 * mean**2 / variance), 1)
+    return (freedom / mean) @ distances(X) / chi2.ppf(0.95, freedom.sum())
+
+
+def authenticity() -> None:
+    """Other purees caught after training on 150 strawberry purees, in 20 draws"""
+    table = np.load(DATA / "tables" / "strawberry.npz")
+    X, is_other, rows = table["X"].astype(float), table["labels"] != "Strawberry", []
+    for seed in range(20):
+        train = np.random.default_rng(seed).permutation(np.flatnonzero(~is_other))[:150]
+        test = np.delete(np.arange(len(X)), train)
+        detector = skhsi.SpectralNoveltyDetector().fit(X[train])
+        excess = {"skhsi": -detector.decision_function(X[test])}
+        for n in (5, 10, 20, 40):
+            excess[f"SIMCA, {n} components"] = simca_distance(X[train], X[test], n) - 1
+        for gamma in (0.1, 1, 10):
+            svm = make_pipeline(StandardScaler(), OneClassSVM(nu=0.05, gamma=gamma / X.shape[1]))
+            name = f"one-class SVM, gamma {gamma} / bands"
+            excess[name] = -svm.fit(X[train]).decision_function(X[test])
+        for name, own in excess.items():
+            others, authentic = own[is_other[test]], own[~is_other[test]]
+            at_5 = np.mean(others > np.quantile(authentic, 0.95))
+            rows.append((name, at_5, np.mean(others > 0), np.mean(authentic > 0)))
+    scores = pd.DataFrame(rows, columns=["model", "caught at 5%", "caught", "false alarms"])
+    print(scores.groupby("model", sort=False).agg(["mean", "median"]).round(3).to_string())
+
+
 def lidar() -> None:
     """Houston's pixels at 15 labels a class, without and with the lidar as covariates"""
     table = np.load(DATA / "tables" / "pixels_houston.npz")
@@ -144,4 +206,5 @@ def peers() -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    run(__doc__, traits, classes, shift, picture, equal_weights, lidar, peers)
+    for_classes = equal_weights, prior_weights, unknown, authenticity, lidar
+    run(__doc__, traits, classes, shift, picture, *for_classes, peers)

@@ -15,8 +15,8 @@ from skhsi._utils.groups import class_strata, distinct_rows, inner_folds, linked
 from skhsi._utils.typing import Floats, Ints
 from skhsi._utils.validation import group_codes, validated
 
-# Each fold's model has nine tenths of the rows, so its distances are near those of the final one.
-_N_FOLDS = 10
+# Each fold's model has nearly all rows, so its distances are near those of the final one.
+_N_FOLDS = 30
 _MIN_SAMPLES = 5
 
 

@@ -247,7 +247,22 @@ class TrainingSet:
             ]
         if self.grid is not None:  # Shade and water are unusual, but real, and cannot be rescanned.
             found = [suspect for suspect in found if suspect.gross or suspect.kind != "scan"]
+            found = self._one_for_each_plot(found)
         return found
+
+    def _one_for_each_plot(self, suspects: list[Suspect]) -> list[Suspect]:
+        """Doubt the label of a plot, once, if most of its pixels are suspect. Some always are."""
+        if self.has_traits or self.groups is None:
+            return suspects
+        plots = pd.factorize(
+            pd.MultiIndex.from_arrays([self.groups if self.ids is None else self.ids, self.y])
+        )[0]
+        labels = [suspect for suspect in suspects if suspect.kind == "label"]
+        counts = np.bincount(plots[[own.row for own in labels]], minlength=plots.max() + 1)
+        is_doubted = 2 * counts > np.bincount(plots)
+        # Suspects come by falling score, so this keeps the worst pixel of each plot.
+        worst = {plots[own.row]: own for own in reversed(labels) if is_doubted[plots[own.row]]}
+        return [own for own in suspects if own.kind != "label" or own in worst.values()]
 
     def _name_of(self, sample: int) -> str:
         row = self.names.iloc[sample]

@@ -57,6 +57,20 @@ def farm(geotiff):
     return plots_of(fields, crop=crops, N=N, site=np.repeat(list("abc"), 12))
 
 
+def test_a_wrongly_labelled_plot_is_listed_once_and_a_stray_pixel_not_at_all(geotiff):
+    rng, is_rye = np.random.default_rng(0), np.arange(36).reshape(6, 6) % 2
+    cube = (0.2 + 0.1 * is_rye[:, :, None] * np.arange(5)).repeat(4, 0).repeat(4, 1)
+    cube[9, 9] = cube[9, 13]
+    geotiff(cube + rng.normal(0, 0.02, cube.shape))
+    crops = np.array(["oat", "rye"])[is_rye.ravel()]
+    crops[7] = "oat"
+    fields = [cells(4 * row, 4 * column, 4, 4) for row, column in np.ndindex(6, 6)]
+    plots_of(fields, crop=crops, name=[f"F{n}" for n in range(36)]).to_file("p.gpkg")
+    training = from_scene("scene.tif", "p.gpkg", "crop", id="name")
+    found = training.suspects(training.fit())
+    assert found[["id", "value", "expected"]].to_numpy().tolist() == [["F7", "oat", "rye"]]
+
+
 @pytest.mark.parametrize("name", ["p.gpkg", "p.shp", "p.geojson"])
 def test_a_trait_takes_the_mean_of_a_plot_in_any_crs(name, cube, caplog):
     tiny = Point(PLACE @ (7.2, 9.2)).buffer(1)
