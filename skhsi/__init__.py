@@ -17,6 +17,7 @@ from skhsi._utils.extras import needing
 if TYPE_CHECKING:
     from skhsi._apply.cube import predict_cube
     from skhsi._apply.image import predict_image, predict_images
+    from skhsi._apply.objects import predict_plots
     from skhsi._apply.table import predict_table
 
 __all__ = [
@@ -32,6 +33,7 @@ __all__ = [
     "predict_cube",
     "predict_image",
     "predict_images",
+    "predict_plots",
     "predict_table",
     "save",
 ]
@@ -42,6 +44,7 @@ _LAZY = {
     "predict_cube": ("skhsi._apply.cube", "dask"),
     "predict_image": ("skhsi._apply.image", "files"),
     "predict_images": ("skhsi._apply.image", "files"),
+    "predict_plots": ("skhsi._apply.objects", "files"),
     "predict_table": ("skhsi._apply.table", "files"),
 }
 

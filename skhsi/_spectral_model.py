@@ -41,6 +41,7 @@ _OPTIONAL_ATTRIBUTES = (
     "training_places_",
     "training_samples_",
     "scene_summary_",
+    "walker_",
 )
 _ALLOW_NAN = {"ensure_all_finite": "allow-nan"}
 
@@ -116,6 +117,9 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
     scene_summary_ : TrainingSummary
         Only if skhsi took the samples from a scene: statistics of its spectra, whether labelled or
         not, for :meth:`is_shifted`.
+    walker_ : RandomWalker
+        Only if skhsi fitted it on a scene with spatial features, and smoothing helped. A map's
+        probabilities are smoothed with it. ``predict`` and ``predict_proba`` do not use it.
     training_samples_ : dict
         Only if skhsi took the samples from tables: salted digests of their scans and identifiers,
         and the mean spectrum of each table if there were several. If every sample is in the
@@ -261,6 +265,7 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
         samples: dict[str, Any] | None,
         places: dict[str, Any] | None,
         scene_spectra: Floats | None,
+        walker: Any,
     ) -> None:
         """Add what is known about the files that the samples came from. Call it after ``fit``."""
         if samples is not None:
@@ -269,6 +274,8 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
             self.training_places_ = places
         if scene_spectra is not None and len(scene_spectra):
             self.scene_summary_ = TrainingSummary.of(scene_spectra)
+        if walker is not None:
+            self.walker_ = walker
 
     def _encoded_spectra(self, X: ArrayLike, dtype: Any = np.float64) -> Floats:
         check_is_fitted(self, "estimator_")
@@ -417,6 +424,7 @@ class ModelRecord:
     training_samples: dict[str, Any] | None = None
     source_means: Floats | None = None
     scene_summary: TrainingSummary | None = None
+    walker: Any = None
 
     @classmethod
     def of(cls, model: Any) -> "ModelRecord":
@@ -451,6 +459,7 @@ class ModelRecord:
             training_samples=fitted.get("training_samples_"),
             source_means=fitted.get("training_samples_", {}).get("source_means"),
             scene_summary=fitted.get("scene_summary_"),
+            walker=fitted.get("walker_"),
         )
 
     @property

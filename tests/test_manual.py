@@ -109,6 +109,13 @@ def test_the_guide_to_a_calibration_predicts_each_new_sample(followed):
     assert "RPD" in (folder / "validation.html").read_text("utf-8")
 
 
+def test_the_guide_to_captures_names_each_seed(followed):
+    names, folder = followed(DOC / "cameras.md")
+    seeds = pd.read_csv(folder / "seeds.csv")
+    assert seeds["class"].tolist() == [1, 2, 3] * 3
+    assert seeds["pixels"].tolist() == [16] * names["count"]
+
+
 @pytest.mark.parametrize(
     "line",
     [

@@ -119,13 +119,15 @@ def predict_cube(
     region = Window(0, 0, width, height) if bbox is None else data.grid().window(bbox, NAME)
     if window_size is not None:
         check_window_size(window_size)
+    layers: Any
     if cube.chunks:
-        layers = _predict_lazily(job, data.stored.data, _wanted(mask, data), window_size)[
-            region.toslices()
-        ]
+        layers = _predict_lazily(job, data.stored.data, _wanted(mask, data), window_size)
+        layers = _smooth_lazily(job, layers)[region.toslices()]
     else:
         wanted = np.asarray(_wanted(mask, data))
-        layers = _predict_now(job, data.stored, wanted, region, window_size, workers, progress)
+        area, inner = with_halo(region, job.smoothing_halo, height, width)
+        layers = _predict_now(job, data.stored, wanted, area, window_size, workers, progress)
+        layers = job.smooth(layers)[inner]
     result = _dataset(layers, names, data, region)
     legend_attributes = {f"CLASS_{code}": name for code, name in legend.layout.class_names.items()}
     next(iter(result.data_vars.values())).attrs |= legend_attributes
@@ -149,9 +151,30 @@ class _BlockPredictor:
     bands: Bands
     encoding: Encoding
     legend: Legend
-    n_layers: int
+    n_final_layers: int
     min_ndvi: float | None
     max_gap: float | None
+
+    @property
+    def n_layers(self) -> int:
+        """The layers that :meth:`predict` gives. Before smoothing they are the walker's inputs."""
+        model = self.predictor
+        return self.n_final_layers if model.walker is None else model.n_walker_inputs + 1
+
+    @property
+    def smoothing_halo(self) -> int:
+        return 0 if self.predictor.walker is None else self.predictor.walker.halo
+
+    def smooth(self, layers: NDArray[np.float32]) -> NDArray[np.float32]:
+        """The final layers from those of :meth:`predict`. Both end with the unlike pixels."""
+        if self.predictor.walker is None:
+            return layers
+        result = np.full((*layers.shape[:2], self.n_final_layers), np.nan, np.float32)
+        mapped = ~np.isnan(layers[:, :, 0])
+        if mapped.any():
+            values = self.predictor.smoothed(layers[:, :, :-1])[mapped]
+            result[mapped] = np.column_stack([self.legend.encode(values), layers[mapped, -1]])
+        return result
 
     def conversion_for(self, patches: list[NDArray[Any]]) -> _Conversion | None:
         """Work out the conversion from some patches of the cube. None if they hold no data."""
@@ -198,7 +221,8 @@ class _BlockPredictor:
             wanted &= ndvi_filter(read(ndvi_filter.bands)[inner])
         if wanted.any():
             values, unlike = patch.predict(wanted, self.predictor, match)
-            layers[wanted, : values.shape[1]] = self.legend.encode(values)
+            is_final = self.predictor.walker is None
+            layers[wanted, : values.shape[1]] = self.legend.encode(values) if is_final else values
             if unlike is not None:
                 layers[wanted, -1] = unlike
         return layers
@@ -222,6 +246,21 @@ def _predict_lazily(
         new_axes={"v": job.n_layers}, adjust_chunks=dict(zip("yx", chunks, strict=True)),
         concatenate=True, align_arrays=False, meta=np.empty((0, 0, 0), np.float32),
     )  # fmt: skip
+
+
+def _smooth_lazily(job: _BlockPredictor, layers: da.Array) -> da.Array:
+    if job.predictor.walker is None:
+        return layers
+    side = job.predictor.walker._tile_side(job.n_layers)
+    rows, columns = (min(job.smoothing_halo, length) for length in layers.shape[:2])
+    depth = {0: rows, 1: columns, 2: 0}
+    padded = da.overlap.overlap(layers.rechunk((side, side, -1)), depth, "none")
+    smoothed = padded.map_blocks(
+        job.smooth,
+        chunks=(*padded.chunks[:2], (job.n_final_layers,)),
+        meta=np.empty((0, 0, 0), np.float32),
+    )
+    return da.overlap.trim_internal(smoothed, depth, "none")
 
 
 def _predict_now(

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from rasterio.windows import Window
 
 from skhsi._apply.map_files import (
     UNLIKE,
@@ -20,17 +19,17 @@ from skhsi._apply.map_files import (
     remove_stale,
     unlike_path_of,
 )
-from skhsi._apply.matching import note_if_shifted
 from skhsi._apply.predictor import Predictor, note_negative
 from skhsi._apply.scene_run import SceneOptions, SceneRun, WindowResult, split_options
-from skhsi._utils.log import how_many, listed, note
+from skhsi._apply.windows import relative_to
+from skhsi._utils.log import how_many, listed, note, notes_summarised
 from skhsi._utils.outputs import PathLike, replacing
+from skhsi.io import Scene
 from skhsi.io._rasters.formats import open_raster
 from skhsi.io._rasters.maps import MapLayout, map_writer
 from skhsi.io._rasters.raster import OutsideError
 
-_REMEDY_FOR_SHIFT = "Check the map at plots, or train on labels from this scene."
-_MAX_REASONS = 5  # An error about many scenes explains only so many of their failures.
+_MAX_REASONS = 3  # An error about many scenes explains only so many of their failures.
 
 
 @dataclass(frozen=True)
@@ -40,6 +39,7 @@ class MapReport:
     ``unlike_path`` and ``n_unlike`` are None for a model without a summary of its spectra.
     ``shifted`` says whether the mapped pixels as a whole differ from the training set.
     ``n_negative`` counts the negative pixels of each trait that was never negative in training.
+    ``class_counts`` has the number of pixels of each class, by its name.
     """
 
     path: Path
@@ -53,6 +53,7 @@ class MapReport:
     shifted: bool = False
     probabilities_path: Path | None = None
     n_negative: dict[str, int] = field(default_factory=dict)
+    class_counts: dict[str, int] = field(default_factory=dict)
 
     @property
     def unlike_share(self) -> float | None:
@@ -82,6 +83,8 @@ def predict_image(
     scale: float | None = None,
     nodata: float | None = None,
     byte_order: str | None = None,
+    white: PathLike | None = None,
+    dark: PathLike | None = None,
     window_size: int | None = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
@@ -124,6 +127,8 @@ def predict_image(
         Allow interpolation between good bands up to this many nm apart.
     wavelengths, unit, fwhm, bad_bands, scale, nodata, byte_order : optional
         In place of the scene's own metadata, as in :func:`skhsi.io.open_scene`.
+    white, dark : path, optional
+        A camera's references, which turn its counts into reflectance, as there.
     window_size : int, optional
         The side of the windows, in pixels. By default each holds about 32 MB.
     n_jobs : int, optional
@@ -155,21 +160,25 @@ def predict_image(
         scale=scale,
         nodata=nodata,
         byte_order=byte_order,
+        white=white,
+        dark=dark,
         window_size=window_size,
         n_jobs=n_jobs,
         progress=progress,
     )
-    report = _write_map(predictor, scene, Path(output), options.for_model(predictor), overwrite)
-    note_negative(report.n_negative, how_many(report.n_mapped, "pixel"))
+    options = options.for_model(predictor)
+    with options.opener([scene])(scene) as image:
+        report = _write_map(predictor, image, Path(output), options, overwrite)
+    _note_totals([report])
     return report
 
 
 def _write_map(
-    predictor: Predictor, scene: PathLike, output: Path, options: SceneOptions, overwrite: bool
+    predictor: Predictor, image: Scene, output: Path, options: SceneOptions, overwrite: bool
 ) -> MapReport:
     unlike_path, probabilities_path = unlike_path_of(output), probabilities_path_of(output)
-    tags = model_tags(predictor) | {"SKHSI_SCENE": Path(scene).name}
-    with options.open(scene) as image, ExitStack() as stack:
+    tags = model_tags(predictor) | {"SKHSI_SCENE": image.path.name}
+    with ExitStack() as stack:
         inputs = predictor.files + image.files + options.files()
         check_map_files(output, inputs, overwrite, predictor.probabilities)
         run = stack.enter_context(SceneRun(predictor, image, options))
@@ -188,15 +197,15 @@ def _write_map(
                 for path, layout in layouts.items()
             ]
             for result in writing.enter_context(closing(run.results())):
-                left, top, width, height = result.window.flatten()
-                in_map = Window(left - region.col_off, top - region.row_off, width, height)
+                in_map = relative_to(result.window, region)
                 planes = _planes(result, legend, list(layouts.values()))
                 for write, values in zip(writers, planes, strict=True):
                     write(in_map, values)
         run.check_some_pixels_mapped()
     remove_stale(output, layouts)
     counts = run.counts
-    report = MapReport(
+    class_names = legend.layout.class_names.values()
+    return MapReport(
         path=output,
         band_names=legend.layout.names,
         n_mapped=counts["mapped"],
@@ -205,18 +214,22 @@ def _write_map(
         n_not_green=counts["not green"],
         unlike_path=unlike_path if predictor.marks_unlike else None,
         n_unlike=counts["unlike"] if predictor.marks_unlike else None,
-        shifted=note_if_shifted(
-            run.predictor, run.match, run.sample.spectra, run.name, _REMEDY_FOR_SHIFT
-        ),
+        shifted=run.note_if_shifted(),
         probabilities_path=probabilities_path if legend.probabilities else None,
         n_negative=dict(run.n_negative),
+        class_counts=dict(zip(class_names, run.class_counts.tolist(), strict=True)),
     )
-    if report.unlike_share is not None:
-        note(
-            f"{report.unlike_share:.1%} of the mapped pixels are unlike the training set; "
-            f"{unlike_path} marks them."
-        )
-    return report
+
+
+def _note_totals(reports: list[MapReport]) -> None:
+    """Say how many pixels of all the maps together are negative, or unlike the training set."""
+    n_mapped = sum(report.n_mapped for report in reports)
+    n_negative = sum((Counter(report.n_negative) for report in reports), Counter[str]())
+    note_negative(n_negative, how_many(n_mapped, "pixel"))
+    if reports and reports[0].unlike_path:
+        share = sum(report.n_unlike or 0 for report in reports) / n_mapped
+        where = reports[0].unlike_path if len(reports) == 1 else "a file beside each map"
+        note(f"{share:.1%} of the mapped pixels are unlike the training set; {where} marks them.")
 
 
 def _planes(result: WindowResult, legend: Legend, layouts: list[MapLayout]) -> list[NDArray[Any]]:
@@ -249,7 +262,8 @@ def predict_images(
     folder : path
         It is made if it does not exist.
     **options
-        Those of :func:`predict_image`, for every scene.
+        Those of :func:`predict_image`, for every scene. ``white`` and ``dark`` may also be lists,
+        with a reference for each scene.
     """
     folder, outputs = Path(folder), _map_paths(scenes, Path(folder))
     if folder.suffix.lower() in (".tif", ".tiff"):
@@ -257,32 +271,36 @@ def predict_images(
     overwrite = options.pop("overwrite", False)
     predictor, scene_options = split_options(model, options)
     inputs = predictor.files + scene_options.files() + list(map(Path, scenes))
-    for scene in scenes:
-        # A scene that does not open is reported below, when its turn comes.
+    open_image = scene_options.opener(scenes)
+    references = np.hstack([scene_options.white, scene_options.dark], dtype=object).tolist()
+    for path in dict.fromkeys([*scenes, *filter(None, references)]):
+        # A file that does not open is reported below, when its scene's turn comes.
         order = scene_options.byte_order
-        with suppress(ValueError, OSError), closing(open_raster(scene, byte_order=order)) as raster:
+        with suppress(ValueError, OSError), closing(open_raster(path, byte_order=order)) as raster:
             inputs += raster.files
     folder.mkdir(exist_ok=True)
     for output in outputs.values():
         check_map_files(output, inputs, overwrite, predictor.probabilities)
 
-    reports, failures, skipped = [], {}, []
-    for scene, output in outputs.items():
-        try:
-            reports.append(_write_map(predictor, scene, output, scene_options, overwrite))
-        except OutsideError as error:
-            skipped.append(str(error))
-        except (ValueError, FileNotFoundError) as error:
-            failures[str(scene)] = f"{scene}: {str(error).removeprefix(f'{scene}: ')}"
-    n_negative = sum((Counter(report.n_negative) for report in reports), Counter[str]())
-    note_negative(n_negative, how_many(sum(report.n_mapped for report in reports), "pixel"))
+    reports, failures, skipped = [], {}, {}
+    with notes_summarised(list(map(str, outputs))):
+        for scene, output in outputs.items():
+            try:
+                with open_image(scene) as image:
+                    reports.append(_write_map(predictor, image, output, scene_options, overwrite))
+            except OutsideError as error:
+                skipped[str(scene)] = str(error)
+            except (ValueError, FileNotFoundError) as error:
+                failures[str(scene)] = f"{scene}: {str(error).removeprefix(f'{scene}: ')}"
+    _note_totals(reports)
     if failures or not reports:
-        reasons = " ".join(list(failures.values())[:_MAX_REASONS] or skipped[:1])
+        reasons = " ".join(list(failures.values())[:_MAX_REASONS] or list(skipped.values())[:1])
         if others := list(failures)[_MAX_REASONS:]:
-            reasons += f" These failed too: {listed(others, 50)}."
+            reasons += f" These failed too: {listed(others)}."
         raise ValueError(f"Mapped {len(reports)} of {len(outputs)} scenes. {reasons}")
-    for message in skipped:
-        note(message)
+    if skipped:
+        names = listed(skipped, 3)
+        note(f"Skipped {how_many(len(skipped), 'scene')} outside the box or the mask: {names}.")
     return reports
 
 

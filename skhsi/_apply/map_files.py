@@ -3,8 +3,7 @@
 Beside ``map.tif`` lie its companions, ``map_unlike.tif`` and ``map_probabilities.tif``.
 """
 
-import colorsys
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -13,9 +12,11 @@ import numpy as np
 import rasterio
 from numpy.typing import NDArray
 from rasterio.errors import RasterioError
+from scipy.spatial.distance import cdist
 
 from skhsi._apply.predictor import PROBABILITY, Predictor, checksum
 from skhsi._utils.outputs import check_not_input, check_output, check_replaceable
+from skhsi._utils.text import natural_key
 from skhsi._utils.typing import Floats
 from skhsi.io._rasters.maps import MapLayout
 from skhsi.io._rasters.raster import gdal, sidecars
@@ -27,6 +28,14 @@ UNLIKE = MapLayout(
     {0: "like the training spectra", 1: "unlike the training spectra"},
     {0: (230, 230, 230), 1: (213, 94, 0)},
 )
+
+#: A map has this tag if its codes are the class numbers that the model was trained on.
+OWN_NUMBERS_TAG = "SKHSI_TRAINING_NUMBERS"
+# Okabe and Ito's colours, which remain distinct to the colour-blind.
+_FIRST_COLOURS = [
+    (230, 159, 0), (86, 180, 233), (0, 158, 115), (240, 228, 66), (0, 114, 178), (213, 94, 0),
+    (204, 121, 167),
+]  # fmt: skip
 
 
 class Legend:
@@ -56,11 +65,8 @@ class Legend:
             units = dict.fromkeys(per_class, "percent")
             self.probabilities = MapLayout(per_class, "uint8", 255, units=units)
         self._codes = _class_codes(model.classes)
-        codes, given_colours = self._codes.tolist(), model.record.class_colours
-        colours = [
-            given_colours.get(label) or _colour(position)
-            for position, label in enumerate(model.classes.tolist())
-        ]
+        codes = self._codes.tolist()
+        colours = _class_colours(model.classes.tolist(), model.record.class_colours)
         dtype = "uint8" if max(codes) < 255 else "uint16"
         self.layout = MapLayout(
             names[:2],
@@ -86,22 +92,55 @@ def model_tags(predictor: Predictor) -> dict[str, str]:
         "SKHSI_VERSION": version("skhsi"),
         "SKHSI_MODEL": predictor.description,
     }
+    if predictor.classes is not None and _are_codes(predictor.classes):
+        tags[OWN_NUMBERS_TAG] = "yes"
     for path in predictor.files:
         tags |= {"SKHSI_MODEL_FILE": path.name, "SKHSI_MODEL_SHA256": checksum(path)}
     return tags
 
 
+def _are_codes(classes: NDArray[Any]) -> bool:
+    return classes.dtype.kind in "biuf" and bool(np.isin(classes, np.arange(2**16 - 1)).all())
+
+
 def _class_codes(classes: NDArray[Any]) -> NDArray[Any]:
-    """Classes that are whole numbers keep their values. Others are numbered from 1."""
-    if classes.dtype.kind in "biuf" and np.isin(classes, np.arange(2**16 - 1)).all():
+    """Classes that are whole numbers keep their values. Others are numbered from 1, in order."""
+    if _are_codes(classes):
         return classes.astype(int)
-    return np.arange(1, len(classes) + 1)
+    order = sorted(range(len(classes)), key=lambda position: natural_key(classes[position]))
+    return 1 + np.argsort(order)
 
 
-def _colour(position: int) -> tuple[int, ...]:
-    # Steps of the golden ratio keep any number of hues apart.
-    hue, value = position * 0.618034 % 1, (0.9, 0.65, 0.8)[position % 3]
-    return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.7, value))
+def _class_colours(classes: list[Any], given: Mapping[Any, tuple[int, ...]]) -> list[Any]:
+    """A colour for each class. It keeps its given colour, unless an earlier class has that too.
+
+    Past the first few, each is the colour that looks least like those before it (Glasbey's method).
+    """
+    colours: dict[Any, tuple[int, ...]] = {}
+    for label in classes:
+        if label in given and tuple(given[label]) not in colours.values():
+            colours[label] = tuple(given[label])
+    preferred = [] if colours else list(_FIRST_COLOURS)
+    candidates = np.indices((18, 18, 18)).reshape(3, -1).T * 15
+    appearance = _oklab(candidates)
+    # Stay away from white, which is the background, and from colours too dark to tell apart.
+    usable = (appearance[:, 0] > 0.35) & (appearance[:, 0] < 0.92)
+    candidates, appearance = candidates[usable], appearance[usable]
+    for label in (label for label in classes if label not in colours):
+        if preferred:
+            colours[label] = preferred.pop(0)
+            continue
+        distances = cdist(appearance, _oklab(np.array(list(colours.values()))[:, :3])).min(axis=1)
+        colours[label] = tuple(candidates[distances.argmax()].tolist())
+    return [colours[label] for label in classes]
+
+
+def _oklab(rgb: NDArray[Any]) -> Floats:
+    """sRGB from 0 to 255 in Ottosson's Oklab space, where distance follows what the eye sees."""
+    linear = np.where(rgb <= 10, rgb / 255 / 12.92, ((rgb / 255 + 0.055) / 1.055) ** 2.4)
+    to_cones = [[0.4122, 0.5363, 0.0514], [0.2119, 0.6807, 0.1074], [0.0883, 0.2817, 0.6300]]
+    to_lab = [[0.2105, 0.7936, -0.0041], [1.9780, -2.4286, 0.4506], [0.0259, 0.7828, -0.8087]]
+    return np.cbrt(linear @ np.transpose(to_cones)) @ np.transpose(to_lab)
 
 
 def unlike_path_of(output: Path) -> Path:

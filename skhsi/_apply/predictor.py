@@ -3,9 +3,10 @@
 import hashlib
 import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
+from functools import wraps
 from itertools import dropwhile
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -13,6 +14,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from sklearn import config_context, get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
@@ -61,6 +63,15 @@ class Prediction(NamedTuple):
     unlike: Bools | None
 
 
+def _with_callers_config(method: Callable[..., Any]) -> Any:
+    @wraps(method)
+    def configured(self: "Predictor", *args: Any) -> Any:
+        with config_context(**self._config):
+            return method(self, *args)
+
+    return configured
+
+
 class Predictor:
     """A fitted model, ready to be applied to a table or an image.
 
@@ -86,6 +97,8 @@ class Predictor:
         None for a regressor.
     ignores_scale : bool
         Whether the model divides each spectrum by its own size before learning from it.
+    walker : RandomWalker or None
+        If there is one, a prediction holds only its input, until :meth:`smoothed` has been applied.
     dtype : type
         The precision in which to read a scene.
     """
@@ -108,6 +121,8 @@ class Predictor:
         parts, record = unwrap(model), ModelRecord.of(model)
         self._steps, self.final, self.description = parts.steps, parts.final, parts.description
         self.gives_std = parts.gives_std
+        # scikit-learn's configuration belongs to one thread, so it must be carried to any worker.
+        self._config = get_config()
         self.dtype = np.float32 if takes_float32(parts.first) else np.float64
         nonlinear = dropwhile(lambda s: isinstance(s, BAND_STEPS | SavitzkyGolay), parts.steps)
         self.ignores_scale = isinstance(next(nonlinear, None), SNV | ContinuumRemoval)
@@ -144,7 +159,7 @@ class Predictor:
             raise ValueError(
                 f"`probabilities=True` needs a classifier that gives them; got {self.description}."
             )
-        self.probabilities = probabilities
+        self.probabilities, self.walker = probabilities, record.walker
 
     @property
     def covariates(self) -> dict[str, list[str] | None]:
@@ -274,6 +289,7 @@ class Predictor:
         pairs = zip(self.trait_names(values.shape[1]), counts.tolist(), strict=True)
         return Counter({trait: count for trait, count in pairs if count})
 
+    @_with_callers_config
     def __call__(
         self,
         features: Floats,
@@ -294,6 +310,9 @@ class Predictor:
             unlike = record.summary.is_unlike(self._for_summary(features, observed))
             if knows_classes:  # It sees only what the earlier steps have kept.
                 unlike |= self.final.novelty_score(X) > 1
+        if self.walker is not None:
+            inputs = [self.final.predict_proba(X), self.walker._guide(observed)]
+            return Prediction(np.hstack(inputs), unlike)
         values = self._values(X)
         if unlike is not None and record.target_range is not None:
             unlike |= _far_outside(values[:, self.trait_columns], *record.target_range)
@@ -303,6 +322,19 @@ class Predictor:
         if added_variance is not None:
             values[:, 1::2] = np.sqrt(values[:, 1::2] ** 2 + added_variance)
         return Prediction(values, unlike)
+
+    @property
+    def n_walker_inputs(self) -> int:
+        """The number of values in a prediction that has yet to be smoothed."""
+        return len(self.class_labels) + len(self.walker.components_)
+
+    def smoothed(self, inputs: NDArray[Any]) -> NDArray[Any]:
+        """Turn an image of the walker's inputs into one of predictions. NaN is no data."""
+        probabilities = self.walker._smooth(*np.split(inputs, [len(self.class_labels)], axis=2))
+        confidence = probabilities.max(axis=2)
+        position = np.where(np.isnan(confidence), np.nan, probabilities.argmax(axis=2))
+        layers = [position.astype(np.float32), confidence]
+        return np.dstack([*layers, probabilities] if self.probabilities else layers)
 
     def is_shifted(self, features: Floats, observed: Floats) -> bool:
         """Whether a batch differs as a whole from the training set."""
@@ -334,6 +366,7 @@ class Predictor:
         summary_is_unsuitable = self.ignores_scale or self.record.summary is None
         return summary_is_unsuitable and hasattr(self.final, "novelty_score")
 
+    @_with_callers_config
     def added_variance(self, spectra: Floats, errors: Floats) -> Floats | None:
         """How much these errors in the spectra add to each trait's variance.
 

@@ -8,15 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skhsi._spectral.summary import MOST_REFLECTANCE, TOLERANCE, Levels
+from skhsi._spectral.summary import MOST_REFLECTANCE, Levels
 from skhsi._utils.log import note
 from skhsi._utils.typing import Floats
 from skhsi.io import Bands, Scene, SpectralTable
 from skhsi.io._values import without_blank_bands
 
 # If both sides declare a plausible scale, their brightness may differ by up to this factor.
-_DECLARED_TOLERANCE = 20.0
+# A declared scale is believed if it gives a typical reflectance between this and MOST_REFLECTANCE.
+# Even clear water is brighter.
+_MIN_REFLECTANCE = 5e-4
+_NOTED_RATIO = 20.0  # If the brightness then differs by more than this factor, a note says so.
 # Percent and bytes are the one pair of usual scales whose ratio lies well within the tolerance.
+
 _BYTES_PER_PERCENT = 2.55
 _HIGH_PERCENT = 65.0  # Few typical spectra peak above this reflectance.
 
@@ -74,6 +78,12 @@ def conversion_factor(
             f"of {new}{applied}. Give the value that means 100% reflectance in {source.name} with "
             "`scale` (such as 1, 100, 255 or 10000), and in the training data with `model_scale`."
         )
+    if trained and not trained.compatible(new, scales[1] / scales[0], _NOTED_RATIO):
+        here, there = new.typical / scales[0], trained.typical / scales[1]
+        note(
+            f"On the stated scales, the typical reflectance is {here:.2%} in {source.name}, and "
+            f"{there:.2%} in the training set. If that is wrong, correct `scale` or `model_scale`."
+        )
     guessed = "as the training values suggest. If they are on another scale, give `model_scale`"
     return _noted_factor(*scales, source.name, "the model's scale" if trained_scale else guessed)
 
@@ -117,11 +127,7 @@ def _scales(
         assert trained_scale
         return _without_training_levels(trained_scale, new, source)
     if trained_scale and new_scale:
-        # A scale that leads to an impossible reflectance is doubtful: a gain may give percent.
-        brightest = max(new.typical / new_scale, trained.typical / trained_scale)
-        tolerance = _DECLARED_TOLERANCE if brightest <= MOST_REFLECTANCE else TOLERANCE
-        compatible = trained.compatible(new, trained_scale / new_scale, tolerance)
-        return (new_scale, trained_scale) if compatible else _DISAGREE
+        return _check_declared_scales(trained, trained_scale, new, source)
     if new_scale and new.typical / new_scale <= MOST_REFLECTANCE:
         return _infer_model_scale(trained, new, new_scale, new_scale * source.stored_scale)
     if trained.compatible(new, 1):
@@ -130,6 +136,28 @@ def _scales(
         bytes_fit_better = trained.prefers(new, trained_scale / 255, trained_scale / 100)
         return _AMBIGUOUS if bytes_fit_better or new.could_be_bytes else (100, trained_scale)
     return _DISAGREE
+
+
+def _check_declared_scales(
+    trained: Levels, trained_scale: float, new: Levels, source: Source
+) -> _Scales:
+    """The two declared scales, unless one gives an impossible reflectance and the values disagree.
+
+    A file's own scale can be wrong, as when a gain leads to percent and not to fractions. A scale
+    that the user stated is doubted only if it makes one side alone brighter than any surface. If it
+    makes both so, the data are not reflectance.
+    """
+    new_scale = source.bands.reflectance_scale
+    assert new_scale
+    reflectances = np.array([new.typical / new_scale, trained.typical / trained_scale])
+    too_bright, too_dark = reflectances > MOST_REFLECTANCE, reflectances < _MIN_REFLECTANCE
+    if source.bands.scale_by_user:
+        is_doubtful = too_bright.sum() == 1
+    else:
+        is_doubtful = too_bright.any() or too_dark.any()
+    if is_doubtful and not trained.compatible(new, trained_scale / new_scale):
+        return _DISAGREE
+    return new_scale, trained_scale
 
 
 def _without_training_levels(model_scale: float, new: Levels, source: Source) -> _Scales:

@@ -2,9 +2,10 @@
 
 import os
 from collections import Counter
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -13,7 +14,7 @@ import pandas as pd
 from rasterio.windows import Window, intersect
 
 from skhsi._apply.covariate_images import CovariateImages
-from skhsi._apply.matching import match_source
+from skhsi._apply.matching import match_source, note_if_shifted
 from skhsi._apply.predictor import Predictor
 from skhsi._apply.scale import Source
 from skhsi._apply.windows import (
@@ -27,14 +28,23 @@ from skhsi._apply.windows import (
     open_mask,
     progress_bar,
     read_patch,
+    relative_to,
+    with_halo,
 )
-from skhsi._utils.log import listed
+from skhsi._utils.log import listed, notes_summarised
 from skhsi._utils.outputs import PathLike
-from skhsi._utils.typing import Bools, Floats
-from skhsi.io import Layer, Plots, Scene, open_scene, read_plots
+from skhsi._utils.typing import Bools, Floats, Ints
+from skhsi.io import Layer, Plots, Scene, read_plots
+from skhsi.io._rasters.mosaic import Tiles, by_tile
+from skhsi.io._rasters.raster import OutsideError
+from skhsi.io._rasters.scene import NoDataError, scene_opener
 
 _MAX_WINDOW_VALUES = 2**28  # 2 GB as float64.
 _MODEL_OPTIONS = ("spatial", "target_names", "model_scale", "probabilities")
+
+_READER_OPTIONS = (
+    "wavelengths", "unit", "fwhm", "bad_bands", "scale", "nodata", "byte_order", "white", "dark",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -53,6 +63,8 @@ class SceneOptions:
     scale: float | None = None
     nodata: float | None = None
     byte_order: str | None = None
+    white: Any = None
+    dark: Any = None
     window_size: int | None = None
     n_jobs: int | None = None
     progress: bool | None = None
@@ -66,17 +78,9 @@ class SceneOptions:
         covariates = CovariateImages.of(self.covariates).named_as(predictor.covariates)
         return replace(self, mask=mask, covariates=covariates)
 
-    def open(self, scene: PathLike) -> Scene:
-        return open_scene(
-            scene,
-            wavelengths=self.wavelengths,
-            unit=self.unit,
-            fwhm=self.fwhm,
-            bad_bands=self.bad_bands,
-            scale=self.scale,
-            nodata=self.nodata,
-            byte_order=self.byte_order,
-        )
+    def opener(self, scenes: Sequence[PathLike]) -> Callable[[PathLike], Scene]:
+        """A function that opens any of these scenes."""
+        return scene_opener(scenes, **{name: getattr(self, name) for name in _READER_OPTIONS})
 
     def files(self) -> list[Path]:
         """The files that the options name, which no output may replace."""
@@ -131,6 +135,8 @@ class SceneRun(ExitStack):
     counts : Counter
         The pixels so far that were "mapped", "masked", "no data" or "not green". Of the mapped
         pixels, it also counts those that are "unlike" the training set.
+    class_counts : ndarray of shape (n_classes,)
+        The pixels so far of each class. It is empty for a regressor.
     n_negative : Counter
         As :meth:`Predictor.count_negative` gives it.
     sample : PixelSample
@@ -164,19 +170,50 @@ class SceneRun(ExitStack):
             self.push(opened.pop_all())
         self.sample = PixelSample(grid.width, len(self.match.bands))
         self.counts, self.n_negative = Counter[str](), Counter[str]()
+        self.class_counts = np.zeros(
+            0 if predictor.classes is None else len(predictor.classes), int
+        )
 
-    def results(self) -> Generator[WindowResult, None, None]:
-        """Predict every window of the region."""
-        region, options = self.region, self._options
-        jobs = map(self._read, self._windows())
-        results = in_order(self._predict, jobs, n_workers(options.n_jobs))
-        with progress_bar(region.height * region.width, options.progress) as bar, closing(results):
-            for result in results:
-                if result.unlike is not None:
-                    self.counts["unlike"] += int(result.unlike.sum())
-                self.n_negative += self.predictor.count_negative(result.values)
-                yield result
-                bar.update(result.mapped.size)
+    def results(
+        self, needed: Callable[[Window], Bools] | None = None
+    ) -> Generator[WindowResult, None, None]:
+        """Predict every window of the region. ``needed`` acts as a further mask."""
+        region, self._needed = self.region, needed
+        with progress_bar(region.height * region.width, self._options.progress) as bar:
+            if self.predictor.walker is None:
+                results = self._predictions(region, region, bar)
+            else:
+                results = self._smoothed_predictions(bar)
+            with closing(results):
+                for result in results:
+                    if result.unlike is not None:
+                        self.counts["unlike"] += int(result.unlike.sum())
+                    if n_classes := len(self.class_counts):
+                        positions = result.values[:, 0].astype(int)
+                        self.class_counts += np.bincount(positions, minlength=n_classes)
+                    self.n_negative += self.predictor.count_negative(result.values)
+                    yield result
+
+    def inputs_at(self, pixels: Ints) -> Any:
+        """The input of the model's last step at these rows and columns, which must have data."""
+        predictor, names = self.predictor, self._options.covariates.names
+        order, features, covariates = [], [], []
+        for _, window, members, in_window in by_tile(np.insert(pixels, 0, 0, axis=1)):
+            position = np.full((window.height, window.width), -1)
+            position[in_window] = members
+            wanted = position >= 0
+            patch = read_patch(self.scene, window, self.match.bands, predictor.halo)
+            order.append(position[wanted])
+            features.append(patch.features(wanted, self.match, predictor.spatial)[0])
+            covariates.append(self._read_covariates(window)[wanted])
+        as_given = np.argsort(np.concatenate(order))
+        frame = pd.DataFrame(np.vstack(covariates)[as_given], columns=names)
+        return predictor.transform(np.vstack(features)[as_given], frame)
+
+    def note_if_shifted(self) -> bool:
+        """Whether the mapped pixels differ as a whole from the training set. If so, say so."""
+        remedy = "Check the map at plots, or train on labels from this scene."
+        return note_if_shifted(self.predictor, self.match, self.sample.spectra, self.name, remedy)
 
     def check_some_pixels_mapped(self) -> None:
         counts = self.counts
@@ -186,7 +223,39 @@ class SceneRun(ExitStack):
                 f"{counts['no data']:,} have no data and {counts['not green']:,} too low an NDVI."
             )
 
-    def _windows(self) -> Iterator[Window]:
+    def _predictions(
+        self, area: Window, counted: Window, bar: Any
+    ) -> Generator[WindowResult, None, None]:
+        """Predict the windows of an area. Its pixels outside ``counted`` are only context."""
+        jobs = (self._read(window, counted) for window in self._windows(area))
+        with closing(in_order(self._predict, jobs, n_workers(self._options.n_jobs))) as results:
+            for result in results:
+                yield result
+                bar.update(int(_inside(result.window, counted).sum()))
+
+    def _smoothed_predictions(self, bar: Any) -> Generator[WindowResult, None, None]:
+        """Predict large tiles with the walker's halo around them, so that they leave no seams."""
+        predictor, grid, region = self.predictor, self.scene.grid, self.region
+        side = predictor.walker._tile_side(len(predictor.class_labels))
+        for top, left in product(*(range(s.start, s.stop, side) for s in region.toslices())):
+            tile = Window(left, top, side, side).intersection(region)
+            area, inner = with_halo(tile, predictor.walker.halo, grid.height, grid.width)
+            shape = (area.height, area.width)
+            inputs = np.full((*shape, predictor.n_walker_inputs), np.nan, np.float32)
+            unlike = np.zeros(shape, bool)
+            with closing(self._predictions(area, tile, bar)) as results:
+                for result in results:
+                    if result.mapped.any():
+                        part = relative_to(result.window, area).toslices()
+                        inputs[part][result.mapped] = result.values
+                        unlike[part][result.mapped] = result.unlike
+            mapped = ~np.isnan(inputs[inner][:, :, 0])
+            values = np.empty((0, self.n_columns))
+            if mapped.any():
+                values = predictor.smoothed(inputs)[inner][mapped]
+            yield WindowResult(tile, mapped, values, unlike[inner][mapped])
+
+    def _windows(self, area: Window) -> Iterator[Window]:
         predictor, grid, size = self.predictor, self.scene.grid, self._options.window_size
         depth = max(len(self.match.bands), predictor.n_bands or 0, 32) * predictor.n_blocks
         if size is not None:
@@ -197,17 +266,19 @@ class SceneRun(ExitStack):
                     f"A window of side {size} takes {n_values / 2**27:.1f} GB; the limit is 2 GB."
                 )
         windows = self.scene.windows(depth, size, predictor.halo)
-        return (w.intersection(self.region) for w in windows if intersect(w, self.region))
+        return (window.intersection(area) for window in windows if intersect(window, area))
 
-    def _read(self, window: Window) -> _Job:
+    def _read(self, window: Window, counted: Window) -> _Job:
         """Read a window, and count each pixel that is left out under the first reason for that."""
-        wanted = np.ones((window.height, window.width), bool)
+        wanted, is_counted = np.ones((window.height, window.width), bool), _inside(window, counted)
 
         def leave_out(reason: str, kept: Bools) -> None:
-            self.counts[reason] += int((wanted & ~kept).sum())
+            self.counts[reason] += int((wanted & ~kept & is_counted).sum())
             wanted[~kept] = False
 
-        if self._mask:
+        if self._needed:
+            leave_out("masked", self._needed(window))
+        if self._mask and wanted.any():
             leave_out("masked", self._mask(window))
         if self.scene.is_gap(window):
             leave_out("no data", np.zeros_like(wanted))
@@ -225,8 +296,8 @@ class SceneRun(ExitStack):
             leave_out("not green", self._ndvi_filter(red_and_infrared))
         if not wanted.any():
             return _Job(window, wanted)
-        self.counts["mapped"] += int(wanted.sum())
-        self.sample.add(window, wanted, patch.cube[patch.inner])
+        self.counts["mapped"] += int((wanted & is_counted).sum())
+        self.sample.add(window, wanted & is_counted, patch.cube[patch.inner])
         names = self._options.covariates.names
         return _Job(window, wanted, patch, pd.DataFrame(covariates[wanted], columns=names))
 
@@ -236,3 +307,49 @@ class SceneRun(ExitStack):
             return WindowResult(job.window, job.wanted, np.empty((0, self.n_columns)), unlike)
         prediction = job.patch.predict(job.wanted, self.predictor, self.match, job.covariates)
         return WindowResult(job.window, job.wanted, *prediction)
+
+
+class SceneSet(Tiles):
+    """One or more scenes that count as one image, for results that may span several of them."""
+
+    def __init__(self, scenes: PathLike | Sequence[PathLike], options: SceneOptions) -> None:
+        paths = [scenes] if isinstance(scenes, str | os.PathLike) else list(scenes)
+        self._options = options
+        super().__init__(paths, options.opener(paths))
+
+    def read(self, tile: int, window: Window) -> Floats:
+        """Only the middle good band, which is enough to tell where a tile has data."""
+        good = np.flatnonzero(self[tile].bands.good)
+        return self[tile].read(window, good)[:, :, len(good) // 2, None]
+
+    def runs(
+        self, predictor: Predictor, tiles: Iterable[int]
+    ) -> Generator[tuple[int, SceneRun], None, None]:
+        """A run for each of these tiles, unless it is empty or lies outside the box or the mask."""
+        with notes_summarised(self.names):
+            for tile in tiles:
+                # Opened anew, because looking into its neighbours may close the shared one.
+                with self._options.opener(self.names)(self.names[tile]) as scene:
+                    try:
+                        run = SceneRun(predictor, scene, self._options)
+                    except (OutsideError, NoDataError):
+                        if len(self) == 1:
+                            raise
+                        continue
+                    with run:
+                        yield tile, run
+
+    def own_pixels(self, tile: int, window: Window, wanted: Bools) -> Bools:
+        """Which of the wanted pixels count in this tile, and not in another that overlaps it."""
+        own = wanted.copy()
+        if own.any():
+            centres = np.argwhere(wanted) + np.array([window.row_off, window.col_off]) + 0.5
+            own[wanted] = self.counted(tile, centres)
+        return own
+
+
+def _inside(window: Window, other: Window) -> Bools:
+    """Which pixels of a window lie in another window."""
+    rows, columns = np.ogrid[: window.height, : window.width]
+    rows, columns = rows + window.row_off - other.row_off, columns + window.col_off - other.col_off
+    return (rows >= 0) & (rows < other.height) & (columns >= 0) & (columns < other.width)

@@ -23,7 +23,7 @@ from skhsi._utils.typing import Bools, Floats, Ints
 from skhsi.io import Bands, Layer, Plots, Scene, read_plots
 from skhsi.io._kinds import is_plots
 from skhsi.io._rasters.raster import Grid, OutsideError
-from skhsi.io._vectors import drawn, in_pixels, near
+from skhsi.io._vectors import drawn, near
 
 # For NDVI, in nm: the centre of each band, and how far the nearest good band may be from it.
 _RED, _NEAR_INFRARED = (670.0, 30.0), (800.0, 70.0)
@@ -76,6 +76,12 @@ def with_halo(
     bottom, right = min(rows.stop + halo, height), min(columns.stop + halo, width)
     inner = np.s_[rows.start - top : rows.stop - top, columns.start - left : columns.stop - left]
     return Window(left, top, right - left, bottom - top), inner
+
+
+def relative_to(window: Window, outer: Window) -> Window:
+    """A window's place within another one that holds it."""
+    left, top, width, height = window.flatten()
+    return Window(left - outer.col_off, top - outer.row_off, width, height)
 
 
 def read_patch(scene: Scene, window: Window, bands: Ints, halo: int, dtype: Any = float) -> Patch:
@@ -133,7 +139,7 @@ def open_mask(mask: Any, grid: Grid, name: str) -> Iterator[Callable[[Window], B
             yield lambda window: layer.read(window) != 0
         return
     plots = mask if isinstance(mask, Plots) else read_plots(mask)
-    shapes = in_pixels(plots.geometry, grid, str(plots.path), name)
+    shapes = plots.on(grid, name)
     bounds = shapes.bounds.to_numpy()
     if not near(bounds, Window(0, 0, grid.width, grid.height)).any():
         raise OutsideError(f"{plots.path} lies outside {name}. Check its CRS and position.")
@@ -153,13 +159,18 @@ class PixelSample:
     def add(self, window: Window, wanted: Bools, cube: Floats) -> None:
         rows, columns = np.nonzero(wanted)
         positions = (rows + window.row_off) * self._width + columns + window.col_off
-        hashes = positions.astype(np.uint64) * _GOLDEN_HASH
+        hashes = position_hashes(positions)
         is_full = len(self._hashes) == _SAMPLE_SIZE
         candidates = hashes < self._hashes[-1] if is_full else slice(None)
         hashes = np.concatenate([self._hashes, hashes[candidates]])
         spectra = np.concatenate([self.spectra, cube[rows[candidates], columns[candidates]]])
         smallest = np.argsort(hashes)[:_SAMPLE_SIZE]
         self._hashes, self.spectra = hashes[smallest], spectra[smallest]
+
+
+def position_hashes(positions: Any) -> Any:
+    """A number below 2⁶⁴ for each position. The positions with the smallest are spread evenly."""
+    return positions.astype(np.uint64) * _GOLDEN_HASH
 
 
 def check_window_size(size: Any) -> None:
@@ -176,7 +187,9 @@ def in_order(work: Callable[[Any], Any], jobs: Iterable[Any], workers: int) -> A
     if workers == 1:
         yield from map(work, jobs)
         return
-    with threadpool_limits(1), ThreadPoolExecutor(workers) as pool:
+    # The limit for BLAS holds for the whole process, but that for OpenMP only for one thread.
+    pool = ThreadPoolExecutor(workers, initializer=threadpool_limits, initargs=(1, "openmp"))
+    with threadpool_limits(1), pool:
         pending: deque[Future[Any]] = deque()
         for job in jobs:
             pending.append(pool.submit(work, job))

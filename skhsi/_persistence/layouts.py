@@ -30,7 +30,7 @@ from skhsi._views.covariates import Covariates
 from skhsi._views.steps import Chain, Whiten
 from skhsi.preprocessing import SNV, ContinuumRemoval, SavitzkyGolay
 from skhsi.resampling import SpectralResampler, WaterBandRemover
-from skhsi.spatial import LocalMeans
+from skhsi.spatial import LocalMeans, RandomWalker
 
 
 @dataclass(frozen=True)
@@ -164,6 +164,7 @@ LAYOUTS: dict[str, Layout] = {
     ),
     "Fingerprints": _record(Fingerprints, salt="salt", step="step", bits="bits"),
     "LocalMeans": _estimator(LocalMeans),
+    "RandomWalker": _estimator(RandomWalker, {"components": "components_"}),
     "SNV": _estimator(SNV),
     "SavitzkyGolay": _estimator(SavitzkyGolay),
     "ContinuumRemoval": _estimator(ContinuumRemoval),
@@ -215,6 +216,7 @@ LAYOUTS: dict[str, Layout] = {
             "training_samples": "training_samples_",
             "fingerprints": "fingerprints_",
             "scene_summary": "scene_summary_",
+            "walker": "walker_",
             "covariate_range": "covariate_range_",
         },
     ),

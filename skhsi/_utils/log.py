@@ -1,8 +1,9 @@
 """What a run tells its user: notes, and the progress of a slow fit."""
 
 import logging
+import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import wraps
@@ -14,6 +15,8 @@ _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result", bound=Any)
 
 note = _LOGGER.warning
+
+_N_EXAMPLES = 3
 
 
 @contextmanager
@@ -39,6 +42,36 @@ def kept_notes() -> Iterator[list[str]]:
         yield notes
 
 
+@contextmanager
+def notes_summarised(names: Sequence[str]) -> Iterator[None]:
+    """Hold back the notes of a run over many files, and then give each kind of note once.
+
+    Notes are of one kind if they differ only in their numbers, and in which of the files they name.
+    """
+    by_length = sorted(names, key=len, reverse=True)
+    any_name = re.compile("|".join(map(re.escape, by_length)))
+    kinds: dict[str, list[str]] = {}
+
+    def hold(record: logging.LogRecord) -> bool:
+        message = record.getMessage()
+        kinds.setdefault(re.sub(r"\d[\d.,]*", "#", any_name.sub("", message)), []).append(message)
+        return False
+
+    _LOGGER.filters.insert(0, hold)  # First, so that no watcher sees a note twice.
+    try:
+        yield
+    finally:
+        _LOGGER.removeFilter(hold)
+        for messages in kinds.values():
+            first, *others = dict.fromkeys(messages)
+            files = dict.fromkeys(match[0] for text in others if (match := any_name.search(text)))
+            if len(files) < len(others):  # They differ in more than the file.
+                for message in (first, *others):
+                    note(message)
+            else:
+                note(f"{first} Likewise for {listed(files, _N_EXAMPLES)}." if files else first)
+
+
 def with_notes(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
     """Put the notes of a call in ``notes`` of the dataclass that it returns."""
 
@@ -52,10 +85,12 @@ def with_notes(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, 
 
 
 def listed(names: Iterable[str], most: int = 10) -> str:
-    """The first few names, and how many more there are."""
+    """The names or, if there are more than ``most``, three of them and how many more there are."""
     names = list(names)
-    shown = ", ".join(names[:most])
-    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
+    if len(names) <= most:
+        return ", ".join(names)
+    shown = names[: min(most, _N_EXAMPLES)]
+    return f"{', '.join(shown)} and {len(names) - len(shown):,} more"
 
 
 def how_many(count: int, noun: str, plural: str | None = None) -> str:

@@ -1,5 +1,6 @@
 """Text as people mean it."""
 
+import re
 import unicodedata
 from collections.abc import Iterable
 from typing import Any
@@ -22,3 +23,12 @@ def spelled_as(name: Any, known: Iterable[str]) -> Any:
 def as_list(names: str | Iterable[str]) -> list[str]:
     """One name or several, as a list."""
     return [names] if isinstance(names, str) else list(names)
+
+
+def natural_key(text: Any) -> tuple[Any, ...]:
+    """A key that sorts numbers as numbers, even within text: plot2 comes before plot10."""
+    text = str(text)
+    if re.fullmatch(r"-?\d+(\.\d+)?", text):
+        return "", float(text)
+    parts = re.split(r"(\d+)", text)  # Text and digits take turns, starting with text.
+    return tuple(int(part) if position % 2 else part for position, part in enumerate(parts))

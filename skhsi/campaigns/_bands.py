@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from skhsi._apply.matching import Match
 from skhsi._spectral.noise import excess_noise
 from skhsi._spectral.resampling import spacing
 from skhsi._spectral.units import check_optical
@@ -86,7 +87,10 @@ def _at_bands_of(training: TrainingSet, like: Bands, name: str) -> TrainingSet:
     weights = weights[np.flatnonzero(good)][:, np.flatnonzero(own.good)]
     X = (training.X.reshape(-1, own.good.sum()) @ weights.T).reshape(len(training.X), -1)
     bands = Bands(good, like.wavelengths, fwhm, own.reflectance_scale, unit=like.unit)
-    return replace(training, X=X, bands=bands, scene_sample=None)
+    resample = Match(np.arange(own.good.sum()), weights).observed
+    patches = training.surroundings
+    patches = patches and [patch._replace(cube=resample(patch.cube)) for patch in patches]
+    return replace(training, X=X, bands=bands, scene_sample=None, surroundings=patches)
 
 
 def _with_noise_of(training: TrainingSet, sample: Floats, name: str, seed: int) -> TrainingSet:

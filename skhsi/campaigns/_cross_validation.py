@@ -66,6 +66,7 @@ def evaluate(
     """
     if not 2 <= n_folds <= len(training.X):
         raise ValueError(f"{len(training.X)} samples cannot be split into {n_folds} folds.")
+    training = replace(training, surroundings=None)
     order = _canonical_order(training)
     ordered = training.take(order)
     if ordered.groups is not None:
@@ -100,7 +101,12 @@ def evaluate(
             f"The {len(training.X):,} samples are weighted by class, so that the scores describe "
             f"all {training.weights.sum():,.0f} labelled ones."
         )
-    return replace(result, scores=scores, model=model, method=method, remark=remark)
+    if training.spatial is not None:
+        remark += (
+            " These scores are with the local means, and before any smoothing. A fit says how much "
+            "its further choices add on held-out labels."
+        )
+    return replace(result, scores=scores, model=model, method=method, remark=remark.strip())
 
 
 def _canonical_order(training: TrainingSet) -> Ints:

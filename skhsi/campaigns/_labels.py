@@ -18,7 +18,7 @@ from skhsi.io import Layer, Plots
 from skhsi.io._rasters.mosaic import Tiles, by_tile
 from skhsi.io._rasters.raster import OutsideError
 from skhsi.io._tables.join import Join
-from skhsi.io._vectors import footprints, in_pixels, near
+from skhsi.io._vectors import footprints
 
 # Pixels are counted in squares of this side, so that the sample does not depend on a file's blocks.
 _SIDE = 128
@@ -110,10 +110,22 @@ class Census:
         return labels, labels if self._are_classes else labels * 0, n_mixed
 
 
-def census_of(tiles: Tiles, image: Layer, are_classes: bool, min_cover: float) -> Census:
-    """The census of a label image. Each pixel of the scene has its majority class or mean value."""
+def census_of(tiles: Tiles, images: Sequence[Layer], are_classes: bool, min_cover: float) -> Census:
+    """The census of one label image for all tiles, or of one for each.
+
+    Each pixel of the scene has its majority class or its mean value.
+    """
+    image = images[0]
+    if tiles.are_separate and len(images) == 1:
+        raise ValueError(
+            f"The images have no CRS and position, so {image.path} cannot label them all. Give "
+            "`labels` once for each image, in the same order."
+        )
     layers, aligned = {}, image
     for tile, (grid, name) in enumerate(zip(tiles.grids, tiles.names, strict=True)):
+        if len(images) > 1:
+            layers[tile] = images[tile].on(grid, name)
+            continue
         try:
             layers[tile] = aligned = aligned.on(grid, name)
         except OutsideError:
@@ -215,7 +227,7 @@ class PlacedPlots:
         min_cover: float,
     ) -> None:
         self.path, self._plots, self._ids = plots.path, plots, join.ids
-        self._owner, self._crs = join.owner, tiles.frame.crs
+        self._owner, self._crs = join.owner, tiles.frame.crs if tiles.frame.is_placed else None
         self.first = np.unique(join.owner, return_index=True)[1]
         self.targets = targets = join.targets(names, classes)
         feature, pixels = _pixels_under(plots, tiles, min_cover)
@@ -285,7 +297,9 @@ class PlacedPlots:
         return known or self._plots.place(self.first[plot])
 
     def outlines(self, plots: Ints) -> Any:
-        """The features of each of these plots, as WKT in the image's CRS."""
+        """The features of each of these plots, as WKT in the image's CRS if it has one."""
+        if self._crs is None:
+            return np.full(len(plots), None)
         shapes = self._plots.geometry.to_crs(self._crs.to_wkt())
         placed = np.isfinite(shapes.bounds.to_numpy()).all(axis=1)
         features = shapes[placed].force_2d().to_wkt(rounding_precision=-1)
@@ -311,7 +325,7 @@ class PlacedPlots:
         return found, np.array([sums[number] / counts[number] for number in found])
 
     def _names(self, which: Bools) -> str:
-        return listed(map(self.name, np.flatnonzero(which)), 20)
+        return listed(map(self.name, np.flatnonzero(which)))
 
     def _repeats_previous_pixel(self) -> Bools:
         """The pairs whose pixel is that of the pair before."""
@@ -323,12 +337,8 @@ class PlacedPlots:
 
 def _pixels_under(plots: Plots, tiles: Tiles, min_cover: float) -> tuple[Ints, Ints]:
     """Every pair of a feature and one of its pixels, as two arrays."""
-    source, shapes = str(plots.path), plots.geometry
-    framed = in_pixels(shapes, tiles.frame, source, tiles.name)
-    bounds, area, parts = framed.bounds.to_numpy(), 0.0, []
-    for tile, (grid, name) in enumerate(zip(tiles.grids, tiles.names, strict=True)):
-        own = near(bounds, tiles.window_of(tile))
-        placed = framed[own] if grid is tiles.frame else in_pixels(shapes[own], grid, source, name)
+    source, area, parts = plots.path, 0.0, []
+    for tile, (grid, placed) in enumerate(zip(tiles.grids, plots.on_tiles(tiles), strict=True)):
         boxes = np.clip(placed.bounds.to_numpy(), 0, [grid.width, grid.height] * 2)
         area += np.minimum(placed.area, (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)).sum()
         if area > _MAX_PLOT_PIXELS:
@@ -341,8 +351,10 @@ def _pixels_under(plots: Plots, tiles: Tiles, min_cover: float) -> tuple[Ints, I
         parts.append((feature[kept], np.insert(positions[kept].astype(np.intp), 0, tile, axis=1)))
     feature, pixels = map(np.concatenate, zip(*parts, strict=True))
     if not len(feature):
+        crs = plots.geometry.crs
+        position = "their pixel coordinates" if crs is None else f"their CRS ({crs.name})"
         raise ValueError(
-            f"No plot of {source} lies in {tiles.name}. Check their CRS ({shapes.crs.name}), and "
-            "that x and y are not swapped."
+            f"No plot of {source} lies in {tiles.name}. Check {position}, and that x and y are not "
+            "swapped."
         )
     return feature, pixels

@@ -13,7 +13,7 @@ from scipy.stats import norm
 from skhsi._utils.log import listed, note, with_notes
 from skhsi._utils.outputs import PathLike
 from skhsi._utils.sampling import stratified_counts
-from skhsi._utils.text import as_list, plain
+from skhsi._utils.text import as_list, natural_key, plain
 from skhsi._utils.typing import Floats, Ints
 from skhsi.campaigns._labels import PlacedPlots, census_of
 from skhsi.campaigns._maps import Maps, has_strata, is_sample_of
@@ -163,7 +163,7 @@ def _against_image(
         raise ValueError("`targets` does not apply to a reference image of classes.")
     if not classes and len(names := names or list(_trait_bands(maps))) != 1:
         raise ValueError(f"Name the one trait that {image.path} holds with `targets`.")
-    census = census_of(maps, image, classes, min_cover)
+    census = census_of(maps, [image], classes, min_cover)
     if len(census.totals) > MAX_CLASSES:
         raise ValueError(f"{image.path} has over {MAX_CLASSES} classes, the limit.")
     sizes = stratified_counts(np.array(list(census.totals.values())), _MAX_PIXELS)
@@ -262,20 +262,32 @@ def _class_evaluation(
 
 
 def _as_in_legend(maps: Maps, labels: Any) -> Any:
-    """The labels as the map's legend spells them. A label may be a class's name or its number."""
+    """The labels as the map's legend spells them.
+
+    A label is a class's name. It may also be its number, if that number is the user's own: one from
+    the label image that the model was trained on, or from a map that another program made.
+    """
     given, inverse = np.unique(labels, return_inverse=True)
     given, legend = given.tolist(), maps.legend
-    named = {plain(name): name for name in legend.values()}
-    meaning = {str(code): name for code, name in legend.items()} | named
-    if not legend and not all(label.lstrip("-").isdecimal() for label in given):
+    are_numbers = all(label.lstrip("-").isdecimal() for label in given)
+    if not legend and not are_numbers:
         raise ValueError(f"{maps.names[0]} does not name its classes, so give them by number.")
+    by_name = {plain(name): name for name in legend.values()}
+    by_number = {} if maps.codes_are_arbitrary else {str(c): name for c, name in legend.items()}
+    meaning = by_number | by_name
     if legend and (unknown := [label for label in given if plain(label) not in meaning]):
         message = f"{maps.names[0]} has no class {listed(unknown)}, only "
         message += f"{listed(legend.values(), 30)}."
-        if unknown == given:
+        if unknown != given:
+            note(f"{message} Those pixels count as wrong.")
+        elif are_numbers and maps.codes_are_arbitrary:
+            raise ValueError(
+                f"{message} Nothing says which number means which class. Give the classes by name "
+                "or, for a reference image, give it a legend, such as ENVI's class names."
+            )
+        else:
             raise ValueError(message)
-        note(f"{message} Those pixels count as wrong.")
-    if numbered := [label for label in given if label in meaning and label not in named]:
-        pairs = listed((f"{label} = {meaning[label]}" for label in numbered), 30)
+    if numbered := [label for label in given if label in by_number and label not in by_name]:
+        pairs = listed((f"{n} = {meaning[n]}" for n in sorted(numbered, key=natural_key)), 30)
         note(f"The known classes are numbers, which are taken as the map's own: {pairs}.")
     return np.array([meaning.get(plain(label), label) for label in given])[inverse]

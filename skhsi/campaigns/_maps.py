@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from rasterio.windows import Window
 
-from skhsi._apply.map_files import is_companion
+from skhsi._apply.map_files import OWN_NUMBERS_TAG, is_companion
 from skhsi._apply.predictor import Predictor, checksum
 from skhsi._utils.log import note
 from skhsi._utils.outputs import PathLike
@@ -61,6 +61,8 @@ class Maps(Tiles):
     legend : dict
         The name of each class, as far as the maps give them.
     holds_integers : bool
+    codes_are_arbitrary : bool
+        Whether skhsi numbered the classes itself, so that no other file can mean the same numbers.
     """
 
     kind = "maps"
@@ -129,6 +131,12 @@ class Maps(Tiles):
                 f"{model} is not the model that made {self.name}, so its training plots say "
                 "nothing here. Name that model, or map again with this one."
             )
+        if not self.frame.is_placed:
+            note(
+                f"{self.name} has no CRS and position, so make sure that its model was not trained "
+                "on these labels."
+            )
+            return None
         return predictor.record.training_places
 
     def _inspect(self, tile: int) -> None:
@@ -137,6 +145,8 @@ class Maps(Tiles):
         own = raster.class_names, names, raster.metadata.get("skhsi model sha256")
         if not tile:
             self.legend, self.band_names, self._digest = own
+            has_own_numbers = OWN_NUMBERS_TAG.lower().replace("_", " ") in raster.metadata
+            self.codes_are_arbitrary = "skhsi version" in raster.metadata and not has_own_numbers
             stored = raster.read(Window(0, 0, 1, 1), np.arange(1))[0]
             self.holds_integers = bool(self.legend) or stored.dtype.kind in "iu"
         elif own != (self.legend, self.band_names, self._digest):

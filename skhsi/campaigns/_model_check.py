@@ -85,7 +85,7 @@ def check_model(
             "accuracy. Use other samples, or skhsi evaluate."
         )
     if seen.any():
-        known = listed(samples.names["id"][seen], 20)
+        known = listed(samples.names["id"][seen])
         note(
             f"Left out {seen.sum()} of {len(seen)} samples that the model was trained on: {known}."
         )

@@ -11,9 +11,9 @@ import pandas as pd
 
 from skhsi._apply.covariate_images import CovariateImages
 from skhsi._utils.groups import distinct_rows, linked
-from skhsi._utils.log import note, with_notes
+from skhsi._utils.log import note, notes_summarised, with_notes
 from skhsi._utils.outputs import PathLike
-from skhsi._utils.text import as_list
+from skhsi._utils.text import as_list, plain
 from skhsi.campaigns._bands import resampled_like
 from skhsi.campaigns._labels import Census, PlacedPlots, census_of
 from skhsi.campaigns._tiles import FeatureReader, Features, SceneTiles
@@ -31,7 +31,10 @@ from skhsi.campaigns._training_set import (
 from skhsi.io import Bands, Layer, Plots, Sheet, read_plots
 from skhsi.io._kinds import is_plots
 from skhsi.io._rasters.layers import MIN_COVER, FractionsError
+from skhsi.io._rasters.scene import one_for_each
 from skhsi.io._tables.join import Join
+from skhsi.io._vectors import plots_of_each
+from skhsi.spatial import LocalMeans
 
 # An image with more distinct whole numbers than this, and no legend, may hold a quantity.
 _USUAL_CLASSES = 30
@@ -50,6 +53,8 @@ def from_scene(
     group: str | None = None,
     classes: bool | None = None,
     covariates: Any = None,
+    white: Any = None,
+    dark: Any = None,
     min_cover: float = MIN_COVER,
     spatial: Any = None,
     like: Any = None,
@@ -65,10 +70,13 @@ def from_scene(
     Parameters
     ----------
     scene : path, or the result of :func:`skhsi.io.open_scene`, or a list of them
-        Where tiles or flight lines overlap, the last that has data counts.
+        Where tiles or flight lines overlap, the last that has data counts. Images without a CRS,
+        such as a camera's captures, never overlap.
     labels : path, GeoDataFrame, or the result of ``read_plots`` or ``open_layer``
         Points or polygons in any CRS, or an image of classes or values. In an image, no-data marks
         a pixel without a label. For classes 0 does too, unless another no-data value is declared.
+        For several images, this may be a list with the labels of each. On an image without a CRS,
+        plots are in pixel coordinates.
     targets : str or sequence of str
         For plots: attributes that hold traits, or one that holds classes. For an image of values:
         the trait's name, which by default is the file's.
@@ -80,17 +88,23 @@ def from_scene(
     covariates : path, list of path, or dict of path by name, optional
         Images, or folders of their tiles, whose bands the model is to take covariate_images the
         spectrum. Each is named after its file, and is averaged where it is finer than the scene.
+    white, dark : path or list of path, optional
+        A camera's references, as in :func:`skhsi.io.open_scene`: for all images, or for each.
     min_cover : float, default=0.5
         The share of a pixel that a polygon, or a class of a finer label image, must cover. A
         polygon that covers that much of no pixel takes the pixel that it lies in.
-    spatial : LocalMeans, optional
-        For classes: add the features of each pixel's surroundings.
+    spatial : LocalMeans or True, optional
+        For classes: add the features of each pixel's surroundings. A fit then also learns how much
+        to smooth a map. True means ``LocalMeans()``, which the default classifier leaves out again
+        if they do not help on held-out labels.
     like, drop_water_bands, max_samples, random_state : optional
         As in :func:`from_table`. For classes or an image of values, 3,000 pixels are taken by
         default.
     """
     names, seed = as_list(targets), random_state
     check_cover(min_cover)
+    means_are_optional = spatial is True
+    spatial = LocalMeans() if means_are_optional else spatial or None
     covariate_images = CovariateImages.of(covariates)
     if covariate_images.names and spatial is not None:
         raise ValueError("A model takes `spatial` or `covariates`, but not both.")
@@ -98,33 +112,68 @@ def from_scene(
         tiles = scene
         if not isinstance(scene, SceneTiles):
             given = scene if isinstance(scene, list | tuple) else [scene]
-            tiles = stack.enter_context(SceneTiles(given))
+            tiles = stack.enter_context(SceneTiles(given, white=white, dark=dark))
+        stack.enter_context(notes_summarised(tiles.names))
         bands = tiles.settle(drop_water_bands and like is None)
         reader = stack.enter_context(FeatureReader(tiles, covariate_images, spatial))
-        if isinstance(labels, str | os.PathLike) and not is_plots(labels):
-            labels = stack.enter_context(Layer(labels))
-        if isinstance(labels, Layer):
+        labels = _open_labels(labels, tiles, stack)
+        if not isinstance(labels, Plots):
             check_no_join(traits=traits, id=id, group=group)
             census, are_classes = _census(tiles, labels, names, classes, min_cover)
             if are_classes:
                 training = _from_class_image(reader, bands, labels, census, max_samples, seed)
             else:
-                training = _from_value_image(
-                    reader, bands, labels, census, names, max_samples, seed
-                )
-            files = labels.files
+                image = labels[0]
+                training = _from_value_image(reader, bands, image, census, names, max_samples, seed)
+            label_files = [file for image in labels for file in image.files]
         else:
-            plots = labels if isinstance(labels, Plots) else read_plots(labels)
+            plots = labels
             join = Join(plots, traits, id, traits_id, id_pattern)
             placed = PlacedPlots(plots, join, names, classes, tiles, min_cover)
             training = _from_plots(reader, bands, placed, join, group, max_samples, seed)
-            files = plots.files + join.files
-    training = replace(training, files=tiles.files + files + covariate_images.files)
+            label_files = plots.files + join.files
+    files = tiles.files + label_files + covariate_images.files
+    training = replace(training, files=files, means_are_optional=means_are_optional)
     if training.has_traits:
         if spatial is not None:
             raise ValueError("`spatial` applies to classes, and not to a trait.")
-        training = within_limits(training, max_samples, seed, files[0])
+        training = within_limits(training, max_samples, seed, label_files[0])
     return training if like is None else resampled_like(training, like, drop_water_bands, seed)
+
+
+def _open_labels(labels: Any, tiles: SceneTiles, stack: ExitStack) -> Plots | list[Layer]:
+    """One set of plots, or else the label images: one for all the tiles, or one for each."""
+    one_for_each(labels, len(tiles), "labels")
+    opened: list[Any] = []
+    for item in labels if isinstance(labels, list | tuple) else [labels]:
+        if isinstance(item, str | os.PathLike) and not is_plots(item):
+            item = stack.enter_context(Layer(item))
+        opened.append(item if isinstance(item, Layer | Plots) else read_plots(item))
+    if all(isinstance(item, Layer) for item in opened):
+        return opened
+    if len(opened) == 1:
+        return opened[0]
+    if not all(isinstance(item, Plots) for item in opened):
+        raise ValueError("`labels` must be all plots, or all label images.")
+    return plots_of_each(opened, tiles.names)
+
+
+def _shared_legend(
+    images: list[Layer], classes: list[int]
+) -> tuple[dict[int, str], dict[int, Any]]:
+    """The names and colours of these classes. The images must not name a number differently."""
+    names: dict[int, str] = {}
+    colours: dict[int, Any] = {}
+    for image in images:
+        for code in set(classes) & set(image.class_names):
+            name = image.class_names[code]
+            if plain(names.setdefault(code, name)) != plain(name):
+                raise ValueError(
+                    f"Class {code} is {name} in {image.path}, but {names[code]} in an earlier "
+                    "label image. Number the classes alike."
+                )
+        colours = {c: image.class_colours[c] for c in classes if c in image.class_colours} | colours
+    return dict(sorted(names.items())), colours
 
 
 def check_cover(min_cover: float) -> None:
@@ -164,7 +213,7 @@ def _from_plots(
     used, position = np.unique(plot, return_inverse=True)
     groupings = [placed.overlaps[used]] + ([join.groups(group, used)] if group else [])
     return replace(
-        _samples(reader, bands, features, placed.targets.y(plot)),
+        _samples(reader, bands, features, placed.targets.y(plot), seed),
         groups=linked(linked(*groupings)[position]),
         grouped_by=group or "plot",
         ids=np.array([placed.name(number) for number in used], dtype=object)[position],
@@ -174,12 +223,13 @@ def _from_plots(
 
 
 def _census(
-    tiles: SceneTiles, image: Layer, names: list[str], classes: bool | None, min_cover: float
+    tiles: SceneTiles, images: list[Layer], names: list[str], classes: bool | None, min_cover: float
 ) -> tuple[Census, bool]:
     """Count the labelled pixels, and say whether they hold classes."""
+    image = images[0]
     if classes is not False:
         try:
-            census = census_of(tiles, image, True, min_cover)
+            census = census_of(tiles, images, True, min_cover)
         except FractionsError:
             if classes:
                 raise
@@ -195,25 +245,26 @@ def _census(
             return census, True
     if len(names) > 1:
         raise ValueError(f"{image.path} holds one trait, but `targets` names {len(names)}.")
-    return census_of(tiles, image, False, min_cover), False
+    return census_of(tiles, images, False, min_cover), False
 
 
 def _from_class_image(
     reader: FeatureReader,
     bands: Bands,
-    image: Layer,
+    images: list[Layer],
     census: Census,
     max_samples: int | None,
     seed: int,
 ) -> TrainingSet:
-    found = census.draw(class_sizes(census.totals, max_samples, image.path), seed)
+    found = census.draw(class_sizes(census.totals, max_samples, images[0].path), seed)
     kept, features = reader.at(found.pixels)
-    y, present = found.labels[kept].astype(int), sorted(census.totals)
+    y = found.labels[kept].astype(int)
+    class_names, class_colours = _shared_legend(images, sorted(census.totals))
     return replace(
-        _samples(reader, bands, features, y),
+        _samples(reader, bands, features, y, seed),
         groups=linked(found.fields[kept]),
-        class_names={c: image.class_names[c] for c in present if c in image.class_names},
-        class_colours={c: image.class_colours[c] for c in present if c in image.class_colours},
+        class_names=class_names,
+        class_colours=class_colours,
         weights=score_weights(y, found.weights[kept]),
     )
 
@@ -237,13 +288,15 @@ def _from_value_image(
             "marks no label, open it with `unlabelled=0`."
         )
     y = pd.DataFrame({names[0] if names else image.path.stem: found.labels[kept]})
-    training = _samples(reader, bands, features, y)
+    training = _samples(reader, bands, features, y, seed)
     places = training.coordinates
     assert places is not None
     return replace(training, groups=linked(distinct_rows(places // block_side(places))[1]))
 
 
-def _samples(reader: FeatureReader, bands: Bands, features: Features, y: Any) -> TrainingSet:
+def _samples(
+    reader: FeatureReader, bands: Bands, features: Features, y: Any, seed: int
+) -> TrainingSet:
     tiles = reader.tiles
     centres = tiles.centres(features.pixels)
     return TrainingSet(
@@ -257,4 +310,5 @@ def _samples(reader: FeatureReader, bands: Bands, features: Features, y: Any) ->
         places=tiles.places(features.pixels),
         centres=centres,
         scene_sample=tiles.sample,
+        surroundings=reader.surroundings(features.pixels, seed),
     )

@@ -63,6 +63,26 @@ class Evaluation:
     notes: tuple[str, ...] = ()
 
     @property
+    def areas(self) -> pd.DataFrame | None:
+        """After a stratified sample of a map, a row for each class. Otherwise None.
+
+        It has the class's mapped and estimated area in hectares, and its two accuracies. The
+        columns that end in "from" and "to" are the ends of 95% confidence intervals.
+        """
+        report = self.report
+        if report is None or report.mapped_area is None:
+            return None
+        columns = {"class": report.names, "mapped area (ha)": report.mapped_area}
+        for name, estimates, limits in (
+            ("area (ha)", report.areas, report.area_intervals),
+            ("producer's accuracy", report.producers, report.producers_intervals),
+            ("user's accuracy", report.users, report.users_intervals),
+        ):
+            short = name.split()[0]
+            columns |= {name: estimates, f"{short} from": limits[:, 0], f"{short} to": limits[:, 1]}
+        return pd.DataFrame(columns)
+
+    @property
     def gross(self) -> Bools:
         """Which rows of ``predictions`` are those of gross suspects."""
         samples = self.predictions.index

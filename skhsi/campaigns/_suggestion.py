@@ -1,20 +1,35 @@
-"""Which scanned samples to send to the lab next."""
+"""What to measure next: which scanned samples to send to the lab, or where to label a scene."""
 
-from typing import Any
+from collections.abc import Sequence
+from contextlib import closing
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from skhsi._apply.predictor import Predictor
+from skhsi._apply.scene_run import SceneRun, SceneSet, split_options
 from skhsi._apply.table import MatchedTable, with_predictions
+from skhsi._apply.windows import position_hashes
 from skhsi._gp.regressor import MultitaskGPRegressor
+from skhsi._mkl.classifier import LpMKLClassifier
 from skhsi._utils.log import how_many, listed, note
 from skhsi._utils.outputs import PathLike
 from skhsi._utils.text import plain
-from skhsi._utils.typing import Floats
+from skhsi._utils.typing import Floats, Ints
+from skhsi.campaigns._seen import pixels_trained_on
 from skhsi.io import Sheet, SpectralTable
 from skhsi.io._reader import as_table
 from skhsi.io._tables.join import Join
+from skhsi.io._vectors import check_features_output, check_points_output, write_points
+
+# A classifier chooses among this many of the least certain pixels for each point that is wanted.
+# Each is the least certain of its square, which keeps them apart. Both are tuned on Indian Pines.
+_CANDIDATES_PER_POINT, _SQUARE = 5, 4
+_MIN_TRAIT_CANDIDATES = 2000  # A regressor chooses among a random sample of the pixels.
+_MAX_POINTS = 2000
+
+_ANY_IMAGE = (2**15, 2**24, 2**24 - 3)  # Bounds on the tile, row and column, to number the pixels.
 
 
 def suggest(
@@ -90,6 +105,167 @@ def suggest(
     return result.iloc[:, [rank, place, *own, mean_column, std_column]]
 
 
+def suggest_points(
+    model: Any,
+    scenes: PathLike | Sequence[PathLike],
+    n_points: int = 10,
+    output: PathLike | None = None,
+    *,
+    target: str | None = None,
+    overwrite: bool = False,
+    **options: Any,
+) -> Any:
+    """Choose the pixels of a scene whose labels should improve a model most.
+
+    For classes, they lie where the map hesitates between two classes, and are unlike each other.
+    For a trait, they are those whose values should most reduce its variance over the scene. A pixel
+    that the model was trained on, or that lies in a training plot, is never chosen.
+
+    Parameters
+    ----------
+    model : estimator or path
+        A fitted ``LpMKLClassifier`` or ``MultitaskGPRegressor``, as ``skhsi fit`` gives.
+    scenes : path or sequence of path
+    n_points : int, default=10
+    output : path, optional
+        A ``.gpkg``, ``.geojson``, ``.csv`` or ``.xlsx`` file to write the points to.
+    target : str, optional
+        The trait, if the model has several.
+    overwrite : bool, default=False
+        Replace that file. An earlier one may hold field work, so it is not replaced otherwise.
+    **options
+        Those of :func:`skhsi.predict_image`. ``mask`` keeps the points where you can reach them.
+
+    Returns
+    -------
+    GeoDataFrame
+        The pixels' centres, the most useful first: ``rank``, the ``image`` if there are several,
+        the ``row`` and ``column`` in it, the prediction, and an empty column ``reference`` for the
+        label.
+    """
+    import geopandas
+
+    if not 1 <= n_points <= _MAX_POINTS:
+        raise ValueError(f"The number of points must be from 1 to {_MAX_POINTS:,}; got {n_points}.")
+    predictor, scene_options = split_options(model, options)
+    final, task = predictor.final, {}
+    if isinstance(final, MultitaskGPRegressor):
+        traits = predictor.trait_names(2 * len(final.task_correlations_))
+        task["task"] = position = _task(traits, target)
+        shown = {traits[position]: 2 * position, f"{traits[position]}_std": 2 * position + 1}
+        n_candidates = max(_MIN_TRAIT_CANDIDATES, 2 * n_points)
+    elif isinstance(final, LpMKLClassifier) and predictor.gives_probabilities:
+        if target is not None:
+            raise ValueError("`target` names a trait, and this model predicts classes.")
+        predictor.probabilities, shown = True, {"class": 0, "confidence": 1}
+        n_candidates = _CANDIDATES_PER_POINT * n_points
+    else:
+        raise ValueError(
+            "Suggestions need a MultitaskGPRegressor, or an LpMKLClassifier with probabilities; "
+            f"got {predictor.description}."
+        )
+    with SceneSet(scenes, scene_options) as tiles:
+        if output is not None:
+            inputs = predictor.files + tiles.files + scene_options.files()
+            check_features_output(output, inputs, True, tiles.frame.is_placed)
+            check_points_output(output, inputs, overwrite)
+        candidates = _candidates(predictor, tiles, n_candidates)
+    if len(candidates.pixels) < n_points:
+        note(f"Only {how_many(len(candidates.pixels), 'pixel')} can be suggested.")
+    X = candidates.inputs if hasattr(final, "feature_names_in_") else candidates.inputs.to_numpy()
+    picks = final.suggest_samples(X, min(n_points, len(X)), **task)
+
+    pixels, values = candidates.pixels[picks], candidates.values[picks]
+    table = pd.DataFrame({"rank": np.arange(1, len(picks) + 1)})
+    if len(tiles) > 1:
+        table["image"] = np.array(tiles.names)[pixels[:, 0]]
+    table[["row", "column"]] = pixels[:, 1:]
+    predictions = pd.DataFrame({name: values[:, column] for name, column in shown.items()})
+    if predictor.classes is not None:
+        predictions["class"] = predictor.class_labels[values[:, 0].astype(int)].tolist()
+    table = with_predictions(table, predictions).assign(reference="")
+    frame, crs = tiles.frame, None
+    x, y = pixels[:, 2] + 0.5, pixels[:, 1] + 0.5
+    if frame.is_placed:
+        (x, y), crs = frame.transform @ tuple(tiles.centres(pixels).T[::-1]), frame.crs.to_wkt()
+    points = geopandas.GeoDataFrame(table, geometry=geopandas.points_from_xy(x, y), crs=crs)
+    if output is not None:
+        write_points(points, output, overwrite)
+    return points
+
+
+class _Candidates(NamedTuple):
+    """Pixels that may be suggested, with their predictions and the inputs of the model's last step.
+
+    Those of lowest ``priority`` are kept.
+    """
+
+    pixels: Ints
+    priority: Floats
+    values: Floats
+    inputs: Any = None
+
+    def take(self, rows: Any) -> "_Candidates":
+        inputs = None if self.inputs is None else self.inputs.iloc[rows]
+        return _Candidates(self.pixels[rows], self.priority[rows], self.values[rows], inputs)
+
+    def joined(self, other: "_Candidates | None") -> "_Candidates":
+        """The candidates of both, in the order of their priority."""
+        both = self
+        if other is not None:
+            arrays = (np.concatenate(pair) for pair in zip(other[:3], self[:3], strict=True))
+            inputs = None if self.inputs is None else pd.concat([other.inputs, self.inputs])
+            both = _Candidates(*arrays)._replace(inputs=inputs)
+        return both.take(np.lexsort((_scattered(both.pixels), both.priority)))
+
+
+def _candidates(predictor: Predictor, tiles: SceneSet, count: int) -> _Candidates:
+    """The best ``count`` candidates of all the tiles."""
+    best = None
+    with closing(tiles.runs(predictor, range(len(tiles)))) as runs:
+        for tile, run in runs:
+            if (found := _candidates_in(run, tiles, tile, count)) is not None:
+                inputs = pd.DataFrame(run.inputs_at(found.pixels[:, 1:]))
+                best = found._replace(inputs=inputs).joined(best).take(slice(count))
+    if best is None:
+        raise ValueError(f"No pixel of {tiles.name} is left to suggest.")
+    return best
+
+
+def _candidates_in(run: SceneRun, tiles: SceneSet, tile: int, count: int) -> _Candidates | None:
+    """The best candidates of one tile.
+
+    Their priority runs from 0 to 1. For a trait it is random. For classes it rises with the odds of
+    the likeliest class against the second.
+    """
+    best, places = None, run.predictor.record.training_places
+    for window, mapped, values, _ in run.results():
+        own = tiles.own_pixels(tile, window, mapped)
+        pixels = np.insert(
+            np.argwhere(own) + np.array([window.row_off, window.col_off]), 0, tile, 1
+        )
+        values = values[own[mapped]]
+        if places is not None and tiles.frame.is_placed and len(pixels):
+            is_new = ~pixels_trained_on(places, tiles, pixels)
+            pixels, values = pixels[is_new], values[is_new]
+        if not len(pixels):
+            continue
+        if run.predictor.classes is None:
+            priority = _scattered(pixels)
+        else:
+            second, first = np.sort(values[:, 2:])[:, -2:].T.astype(float)
+            log_odds = np.log(first / np.maximum(second, 1e-300))
+            priority = log_odds / (1 + log_odds)
+        best = _Candidates(pixels, priority, values).joined(best)
+        if run.predictor.classes is not None:
+            # Move all but the first pixel of each square to the end, where they are a last resort.
+            squares = np.ravel_multi_index((best.pixels // [1, _SQUARE, _SQUARE]).T, _ANY_IMAGE)
+            repeats = pd.Series(squares).duplicated().to_numpy() & (best.priority <= 1)
+            best = best._replace(priority=best.priority + 2 * repeats).joined(None)
+        best = best.take(slice(count))
+    return best
+
+
 def _task(names: list[str], target: str | None) -> int:
     """The position of the target among the model's traits."""
     if target in names:
@@ -106,3 +282,8 @@ def _known(join: Join, names: list[str]) -> Floats:
     if given := join.measured(names):
         known[given] = join.targets(given, classes=False).values
     return known.to_numpy()
+
+
+def _scattered(pixels: Ints) -> Floats:
+    """A number from 0 to 1 for each pixel, which looks random but depends only on its place."""
+    return position_hashes(np.ravel_multi_index(pixels.T, _ANY_IMAGE)) / 2.0**64

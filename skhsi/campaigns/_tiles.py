@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,9 +19,10 @@ from skhsi._utils.sampling import subsampled
 from skhsi._utils.typing import Bools, Floats, Ints
 from skhsi.campaigns._bands import trained_bands
 from skhsi.campaigns._labels import PlacedPlots
-from skhsi.io import Bands, open_scene
+from skhsi.io import Bands
 from skhsi.io._rasters.mosaic import Tiles, by_tile
-from skhsi.io._rasters.scene import NoDataError
+from skhsi.io._rasters.scene import NoDataError, scene_opener
+from skhsi.spatial._classifier import LabelledPatch, read_patches
 
 # The number of spectra that are sampled from all tiles together, and at least from each.
 _SAMPLE_SIZE, _MIN_SAMPLE_PER_TILE = 700, 30
@@ -34,7 +34,8 @@ _MAX_BRIGHTNESS_RATIO = 30
 class SceneTiles(Tiles):
     """Images of spectra that count as one scene. Call :meth:`settle` before reading.
 
-    ``options`` are those of :func:`open_scene`, and apply to every tile.
+    ``options`` are those of :func:`open_scene`, and apply to every tile. ``white`` and
+    ``dark`` may also be lists, with a reference for each tile.
 
     Attributes
     ----------
@@ -48,7 +49,7 @@ class SceneTiles(Tiles):
         self._with_data: dict[int, Source] = {}  # The bands and a sample of each tile with data.
         self._n_blank_bands = 0
         self.matches: dict[int, Match] = {}
-        super().__init__(sources, partial(open_scene, **options))
+        super().__init__(sources, scene_opener(sources, **options))
 
     def settle(self, drop_water_bands: bool) -> Bands:
         """Work out :attr:`matches` and :attr:`sample`, and return the common bands.
@@ -156,6 +157,18 @@ class FeatureReader(ExitStack):
         rows, columns = self.tiles.centres(pixels[kept]).round(2).T
         order = np.lexsort((columns, rows))
         return kept[order], self._features(pixels[kept[order]], values[order])
+
+    def surroundings(self, pixels: Ints, seed: int) -> list[LabelledPatch] | None:
+        """Patches of the scene around these pixels, if the model is to use spatial features."""
+        if self.spatial is None:
+            return None
+
+        def read(tile: int, rows: slice, columns: slice) -> Floats:
+            return self.tiles.read(tile, Window.from_slices(rows, columns))
+
+        shapes = [(grid.height, grid.width) for grid in self.tiles.grids]
+        n_bands = self.tiles.sample.shape[1]
+        return read_patches(read, pixels, shapes, n_bands, np.random.RandomState(seed))
 
     def means(self, placed: PlacedPlots) -> tuple[Ints, Features]:
         """The plots that have data, and each one's mean features at its middle pixel."""

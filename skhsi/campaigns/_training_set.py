@@ -24,6 +24,7 @@ from skhsi._utils.validation import label_text
 from skhsi._views.covariates import Covariates
 from skhsi.io import Bands
 from skhsi.io._rasters.raster import Grid
+from skhsi.spatial._classifier import LabelledPatch, learn_from_surroundings
 
 # The fields of a training set that have an entry for each sample.
 _PER_SAMPLE_FIELDS = [
@@ -70,6 +71,11 @@ class TrainingSet:
         If only some samples of each class were taken, how many each one stands for in a score.
     scene_sample : ndarray of shape (m, n_good_bands) or None
         Spectra from all over the scene, whether labelled or not.
+    surroundings : list or None
+        With spatial features, patches of the scene around the samples. From those, :meth:`fit`
+        learns how much to smooth a map. :meth:`take` drops them.
+    means_are_optional : bool
+        Whether the default classifier may go without the local means in ``X``, if they do not help.
     outlines : ndarray of shape (n,) or None
         The shape of each sample's plot, as WKT in the scene's CRS.
     covariates : DataFrame or None
@@ -107,6 +113,8 @@ class TrainingSet:
     centres: Floats | None = None
     weights: Floats | None = None
     scene_sample: Floats | None = None
+    surroundings: list[LabelledPatch] | None = None
+    means_are_optional: bool = False
     notes: tuple[str, ...] = ()
 
     @property
@@ -156,7 +164,7 @@ class TrainingSet:
 
     def take(self, rows: Ints) -> "TrainingSet":
         """The samples at these positions."""
-        taken = {}
+        taken: dict[str, Any] = {"surroundings": None}
         for name in _PER_SAMPLE_FIELDS:
             values = getattr(self, name)
             if isinstance(values, pd.DataFrame):
@@ -179,6 +187,9 @@ class TrainingSet:
         By default it is a ``MultitaskGPRegressor`` or an ``LpMKLClassifier``, with this
         ``bounds``, ``outliers``, ``random_state`` and ``verbose``. An estimator whose ``fit`` takes
         ``groups`` is given them. With one trait, the model predicts a vector.
+
+        With spatial features, a classifier that gives probabilities also learns from the unlabelled
+        pixels, as :class:`~skhsi.spatial.SpatialClassifier` describes.
         """
         if estimator is not None and outliers != "robust":
             raise ValueError("`outliers` applies only to the default models. Set it on your own.")
@@ -187,6 +198,7 @@ class TrainingSet:
             "random_state": random_state,
             "verbose": verbose,
         }
+        is_default = estimator is None
         if estimator is None and self.has_traits:
             if isinstance(bounds, Mapping):
                 bounds = {spelled_as(key, self.y): pair for key, pair in bounds.items()}
@@ -195,6 +207,7 @@ class TrainingSet:
             raise ValueError("`bounds` applies only to traits, with the default regressor.")
         elif estimator is None:
             estimator = LpMKLClassifier(spatial=self.spatial, **settings)
+        training, estimator, walker = self._with_surroundings(estimator, is_default, random_state)
         bands, good = self.bands, self.bands.good
         model = SpectralModel(
             estimator,
@@ -203,20 +216,22 @@ class TrainingSet:
             fwhm=None if bands.fwhm is None else bands.fwhm[good],
             reflectance_scale=bands.reflectance_scale,
             band_mask=good if bands.wavelengths is None else None,
-            spatial=self.spatial,
+            spatial=training.spatial,
             class_names=self.class_names or None,
             class_colours=self.class_colours or None,
         )
-        y = self.y.iloc[:, 0] if self.has_traits and self.y.shape[1] == 1 else self.y
+        y = training.y.iloc[:, 0] if self.has_traits and self.y.shape[1] == 1 else training.y
         grouped = self.groups is not None and has_fit_parameter(estimator, "groups")
         with warnings.catch_warnings():
             # The estimator's own warning gives row numbers. The one below gives identifiers.
             if hasattr(unwrap(estimator).final, "suspects"):
                 warnings.simplefilter("ignore", SuspectWarning)
-            model.fit(self.features, y, **({"groups": self.groups} if grouped else {}))
+            model.fit(training.features, y, **({"groups": training.groups} if grouped else {}))
         if getattr(unwrap(model).final, "outliers", None) != "keep":
             warn_of_gross(self._suspects(model), self._name_of)
-        model._remember_origin(self._sample_record(model), self._places(), self.scene_sample)
+        model._remember_origin(
+            self._sample_record(model), self._places(), self.scene_sample, walker
+        )
         return model
 
     def suspects(self, model: Any) -> pd.DataFrame:
@@ -238,8 +253,46 @@ class TrainingSet:
         strange = suspects.index[suspects["gross"] & (suspects["kind"] == "scan")].tolist()
         return replace(self, y=y).take(np.delete(np.arange(len(y)), strange))
 
+    def _with_surroundings(
+        self, estimator: Any, is_default: bool, seed: int
+    ) -> tuple["TrainingSet", Any, Any]:
+        """The samples, the estimator and the walker that do best on held-out labels."""
+        if self.surroundings is None or not hasattr(estimator, "predict_proba"):
+            return self, estimator, None
+        learned = learn_from_surroundings(
+            estimator,
+            self.spatial,
+            self.X,
+            self.y,
+            np.arange(len(self.X)) if self.groups is None else self.groups,
+            self.surroundings,
+            np.random.RandomState(seed),
+            weights=self.weights,
+            means_are_optional=self.means_are_optional and is_default,
+        )
+        (before, after), walker, changes = learned.accuracies, learned.walker, []
+        if learned.spatial is None:
+            changes.append("the local means are left out")
+        if walker is not None:
+            changes.append(f"maps will be smoothed with a strength of {walker.strength:g}")
+        if n_added := len(learned.X) - len(self.X):
+            changes.append(f"{how_many(n_added, 'pixel')} beside the labels will train too")
+        if changes:
+            note(
+                f"The accuracy on held-out labels goes from {before:.1%} to {after:.1%} with these "
+                f"choices: {'; '.join(changes)}."
+            )
+        if walker is None:
+            untested = "No label can be held out to test smoothing"
+            reason = untested if np.isnan(before) else "Smoothing does not help on held-out labels"
+            note(f"{reason}, so maps will not be smoothed.")
+        training = replace(self.take(learned.rows), X=learned.X, spatial=learned.spatial)
+        return training, learned.estimator, walker
+
     def _suspects(self, model: Any) -> list[Suspect]:
         found: list[Suspect] = getattr(unwrap(model).final, "suspects", list)()
+        # Any further rows are unlabelled pixels that the fit added.
+        found = [suspect for suspect in found if suspect.row < len(self.X)]
         if self.has_traits:  # Inside a pipeline, the estimator may know only their positions.
             named: dict[Any, str] = dict(enumerate(self.y))
             found = [

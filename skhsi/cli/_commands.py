@@ -9,23 +9,32 @@ import click
 
 from skhsi import campaigns
 from skhsi._apply.image import predict_image, predict_images
+from skhsi._apply.objects import predict_plots
 from skhsi._apply.table import predict_table
 from skhsi._persistence import save
 from skhsi._persistence.archive import is_model_file
 from skhsi._utils.log import how_many, kept_notes
 from skhsi._utils.outputs import check_output, check_replaceable
+from skhsi._utils.text import natural_key
 from skhsi.campaigns import Evaluation
 from skhsi.campaigns._maps import Maps, model_of
 from skhsi.campaigns._training_set import suspects_text
-from skhsi.cli._inputs import join_arguments, one_table, read_given_plots, read_labels, training_set
+from skhsi.cli._inputs import (
+    join_arguments,
+    one_table,
+    read_given_plots,
+    read_labels,
+    scene_arguments,
+    training_set,
+)
 from skhsi.cli._options import (
     DATA,
     FILE,
     METADATA,
     OUTPUT,
+    REFERENCES,
     TABLE_ONLY,
     TEXT_OPTIONS,
-    covariate_images,
     given,
     input_options,
     join_options,
@@ -37,19 +46,20 @@ from skhsi.cli._options import (
     reader_options,
     refuse,
     result_options,
+    scene_options,
     seed_option,
     training_options,
 )
 from skhsi.cli._outputs import (
     check_results,
     file_facts,
-    maps_summary,
     model_facts,
     plot_facts,
     result_paths,
+    write_maps_summary,
     write_results,
 )
-from skhsi.io import is_table, read_plots, read_table, write_table
+from skhsi.io import is_table, read_table, write_table
 from skhsi.io._kinds import is_plots
 from skhsi.io._reader import table_sources
 from skhsi.io._tables.writer import check_table_output
@@ -197,10 +207,13 @@ def _check_model(model: Path, scans: tuple[Path, ...], options: dict[str, Any]) 
 
 def _check_maps(maps: list[Path], options: dict[str, Any]) -> Evaluation:
     of_spectra = [name for name in (*TABLE_ONLY, *METADATA) if name not in TEXT_OPTIONS]
-    refuse("a map", given(options, "model_scale", "max_gap", *of_spectra))
+    refuse("a map", given(options, "model_scale", "max_gap", *of_spectra, *REFERENCES))
+    if len(options["labels"]) > 1:
+        raise click.UsageError("Check maps against one file of --labels at a time.")
     paths = result_paths(options)
     with Maps(maps) as opened:
-        known, model = read_labels(options), options["model"] or model_of(Path(opened.names[0]))
+        known = read_labels(options["labels"][0], options)
+        model = options["model"] or model_of(Path(opened.names[0]))
     inputs = [*opened.files, *known.files, *filter(None, [model, options["traits"]])]
     check_results(paths, inputs, options["overwrite"])
     arguments = join_arguments(options, known.path) | given(options, "stratified", "min_cover")
@@ -229,6 +242,7 @@ def sample(maps: tuple[Path, ...], count: int, output: Path, overwrite: bool, se
     """
     points = campaigns.sample_map(maps, count, output, overwrite=overwrite, random_state=seed)
     strata = points.groupby("stratum")["stratum_px"].agg(pixels="first", points="size")
+    strata = strata.loc[sorted(strata.index, key=natural_key)]
     click.echo(strata.reset_index().to_string(index=False))
     crs = " --crs EPSG:4326" if output.suffix.lower() in TABLE_ENDINGS else ""
     click.echo(
@@ -239,39 +253,54 @@ def sample(maps: tuple[Path, ...], count: int, output: Path, overwrite: bool, se
 
 @skhsi.command()
 @click.argument("model", type=FILE)
-@click.argument("scans", type=DATA, nargs=-1, required=True)
+@click.argument("data", type=DATA, nargs=-1, required=True)
 @click.option("--target", "-t", metavar="TRAIT", help="The trait, if the model has several.")
 @click.option(
     "--count", "-n", type=click.IntRange(1), default=10, metavar="N",
-    help="How many samples to list.  [default: 10]",
+    help="How many samples or points to list.  [default: 10]",
 )  # fmt: skip
-@click.option("--output", "-o", type=OUTPUT, help="Also write the list to a CSV or xlsx file.")
+@click.option(
+    "--output", "-o", type=OUTPUT,
+    help="Also write the list to a .csv or .xlsx file or, for a scene, a .gpkg or .geojson file.",
+)  # fmt: skip
 @overwrite_option
+@scene_options
+@matching_options
 @join_options
 @input_options
 def suggest(
-    model: Path, scans: tuple[Path, ...], output: Path | None, overwrite: bool, **options: Any
+    model: Path, data: tuple[Path, ...], output: Path | None, overwrite: bool, **options: Any
 ) -> None:
-    """List the scanned samples to send to the lab next, the most useful first.
+    """List the scans to send to the lab next, or the places to label, the most useful first.
 
     \b
       skhsi suggest traits.skhsi scans.csv --id sample --traits lab.xlsx --target N -n 20
+      skhsi suggest crops.skhsi scene.hdr --count 40 --output visit.gpkg
     """
-    source = one_table(scans)
-    table = read_table(source, **reader_options(source, options))
+    count, target = options["count"], options["target"]
+    for_images = scene_arguments(options) | given(options, "model_scale", "max_gap")
     if output:
-        inputs = [model, *table.files, *filter(None, [options["traits"]]), *option_files()]
-        check_table_output(output, inputs, overwrite)
-    rows = campaigns.suggest(
-        model,
-        table,
-        options["count"],
-        target=options["target"],
-        **join_arguments(options, table.path),
-    )
+        check_output(output, option_files())
+    if any(map(is_table, data)):
+        refuse("a table", for_images)
+        source = one_table(data)
+        table = read_table(source, **reader_options(source, options))
+        if output:
+            inputs = [model, *table.files, *filter(None, [options["traits"]])]
+            check_table_output(output, inputs, overwrite)
+        joined = join_arguments(options, table.path)
+        rows = campaigns.suggest(model, table, count, target=target, **joined)
+        if output:
+            write_table(rows, output, overwrite=overwrite)
+    else:
+        refuse("an image", join_arguments(options, data[0]))
+        for_images |= reader_options(data[0], options)
+        for_images |= {"n_jobs": options["jobs"], "progress": options["progress"]}
+        points = campaigns.suggest_points(
+            model, data, count, output, target=target, overwrite=overwrite, **for_images
+        )
+        rows = points.drop(columns=["geometry", "reference"])
     click.echo(rows.to_string(index=False, float_format="{:.4g}".format))
-    if output:
-        write_table(rows, output, overwrite=overwrite)
 
 
 @skhsi.command()
@@ -279,42 +308,30 @@ def suggest(
 @click.argument("data", type=DATA, nargs=-1, required=True)
 @click.option(
     "--output", "-o", type=click.Path(path_type=Path), required=True,
-    help="For a table .csv or .xlsx; for an image .tif; for several images a folder.",
+    help="For a table .csv or .xlsx; for an image .tif; for several images a folder. With --plots "
+    ".csv, .xlsx, .gpkg or .geojson.",
 )  # fmt: skip
 @overwrite_option
 @click.option(
-    "--bbox", type=float, nargs=4, metavar="XMIN YMIN XMAX YMAX",
-    help="Map only this box, in the image's CRS. skhsi info shows the image's own.",
+    "--plots", type=FILE, multiple=True,
+    help="Write a row for each of these polygons or points, or for each object in an image of "
+    "object numbers. For several captures, repeat it for each.",
 )  # fmt: skip
-@click.option(
-    "--mask", type=FILE, help="Map only inside these polygons, or where a one-band image is not 0."
-)
-@click.option("--crs", help="The CRS of those polygons, if their file lacks it.")
-@click.option("--layer", help="Their layer, if their file has several.")
-@click.option(
-    "--with", "covariates", multiple=True, metavar="IMAGE",
-    help="An image, or a folder of its tiles, that the model takes beside the spectrum, as PATH or "
-    "NAME=PATH. Repeat it for more.",
-)  # fmt: skip
+@click.option("--report", type=OUTPUT, help="Also write an .html page that shows the maps.")
 @click.option("--probabilities", is_flag=True, help="Also write the probability of each class.")
 @click.option(
     "--sets", type=float, metavar="COVERAGE",
     help="Also write the classes that cannot be ruled out at this rate, such as 0.9.",
 )  # fmt: skip
-@click.option(
-    "--min-ndvi", type=float, help="Leave out pixels of lower NDVI; 0.3 keeps vegetation."
-)
+@scene_options
 @matching_options
 @click.option(
     "--target", "-t", "targets", multiple=True, help="Name the traits of a model that has no names."
 )
-@click.option("--window-size", type=int, help="A window's side in pixels.  [default: about 32 MB]")
-@click.option("--jobs", "-j", type=int, help="Windows to predict at once; -1 for all cores.")
-@click.option("--progress/--no-progress", default=None, help="Show or hide the progress bar.")
 @join_options
 @input_options
 def predict(model: Path, data: tuple[Path, ...], output: Path, **options: Any) -> None:
-    """Predict for each row of a table, or map images.
+    """Predict for each row of a table, for each pixel of images, or for each object in them.
 
     Each trait comes with its standard deviation (N, N_std), and each class with its confidence.
     A spectrum or a prediction that is unlike the training set is marked: in the column
@@ -323,37 +340,38 @@ def predict(model: Path, data: tuple[Path, ...], output: Path, **options: Any) -
     \b
       skhsi predict traits.skhsi new_leaves.csv --output predictions.csv
       skhsi predict traits.skhsi scene.hdr --min-ndvi 0.3 --output map.tif
-      skhsi predict traits.skhsi line1.hdr line2.hdr --output maps
+      skhsi predict traits.skhsi line1.hdr line2.hdr --output maps --report maps.html
+      skhsi predict traits.skhsi tiles/*.tif --plots plots.gpkg --output per_plot.gpkg
     """
     first, *others = table_sources(data)
     several = bool(others) or output.is_dir()
     if several and any(map(is_table, data)):
         raise click.UsageError("Give one table and a file as the output, or images and a folder.")
-    if not several:
+    if options["plots"] or not several:
         check_output(output, option_files())
     shared = reader_options(first, options)
     shared |= given(options, "model_scale", "max_gap", "overwrite", "probabilities")
     shared["target_names"] = options["targets"] or None
     for_tables = join_arguments(options, data[0]) | given(options, "sets")
-    for_images = given(options, "bbox", "mask", "min_ndvi", "window_size", "covariates")
-    if options["mask"] and is_plots(options["mask"]):
-        for_images["mask"] = read_plots(options["mask"], **given(options, "crs", "layer"))
-    else:
-        refuse("a run without polygons as its --mask", given(options, "crs", "layer"))
+    for_images = scene_arguments(options)
     if is_table(data[0]):
-        refuse("a table", for_images)
+        refuse("a table", for_images | given(options, "report"))
         rows = predict_table(model, first, output, **for_tables, **shared)
         click.echo(f"Wrote {how_many(len(rows), 'row')} to {output}.")
         return
     refuse("an image", for_tables)
     shared |= for_images | {"n_jobs": options["jobs"], "progress": options["progress"]}
-    shared["covariates"] = covariate_images(options)
+    if options["plots"]:
+        refuse("a run with --plots, which makes no map", given(options, "report"))
+        rows = predict_plots(model, data, output=output, **shared)
+        click.echo(f"Wrote {how_many(len(rows), 'row')} to {output}.")
+        return
+    check_results(given(options, "report"), [model, *data], options["overwrite"])
     if several:
         reports = predict_images(model, data, output, **shared)
     else:
         reports = [predict_image(model, first, output, **shared)]
-    if reports:
-        click.echo(maps_summary(reports))
+    write_maps_summary(reports, options)
 
 
 @skhsi.command()
@@ -363,7 +381,7 @@ def predict(model: Path, data: tuple[Path, ...], output: Path, **options: Any) -
 def info(file: Path, **options: Any) -> None:
     """Show what skhsi reads in a table, instrument files, an image, plots or a model file."""
     if is_plots(file) and (not is_table(file) or options["crs"]):
-        _print(plot_facts(read_given_plots(options | {"labels": file})))
+        _print(plot_facts(read_given_plots(file, options)))
     else:
         refuse("spectra or a model", given(options, "crs", "layer", "xy"))
         _print(file_facts(file, reader_options(file, options)))

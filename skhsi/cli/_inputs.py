@@ -10,6 +10,7 @@ from skhsi.campaigns import TrainingSet, from_scene, from_table
 from skhsi.campaigns._tiles import SceneTiles
 from skhsi.cli._options import (
     METADATA,
+    REFERENCES,
     TEXT_OPTIONS,
     covariate_images,
     given,
@@ -17,10 +18,10 @@ from skhsi.cli._options import (
     reader_options,
     refuse,
 )
-from skhsi.io import Layer, Plots, is_table, open_scene, read_plots, read_sheet, read_table
+from skhsi.io import Layer, Plots, is_table, read_plots, read_sheet, read_table
 from skhsi.io._kinds import TABLE_KINDS, WORKBOOKS, is_plots
+from skhsi.io._rasters.scene import scene_opener
 from skhsi.io._reader import table_sources
-from skhsi.spatial import LocalMeans
 
 # With --like, these options describe its file and not the training data.
 _OPTIONS_OF_LIKE = [name for name in METADATA if name != "unit"]
@@ -32,15 +33,15 @@ def training_set(options: dict[str, Any]) -> TrainingSet:
     if not (like := options["like"]):
         refuse("a fit without --like", given(options, "like_unit"))
         return _samples(options)
-    described = reader_options(
-        like, given(options, *_OPTIONS_OF_LIKE) | {"unit": options["like_unit"]}
-    )
+    # The references describe the training images if there are any, and otherwise this scene.
+    of_like = _OPTIONS_OF_LIKE + ([] if options["labels"] else list(REFERENCES))
+    described = reader_options(like, given(options, *of_like) | {"unit": options["like_unit"]})
     if like not in options["data"]:
         click.get_current_context().with_resource(naming_own_flags(like, "like", ["unit"]))
-    options = options | dict.fromkeys(_OPTIONS_OF_LIKE)
+    options = options | dict.fromkeys(of_like)
     if is_table(like):
         return _samples(options | {"like": read_table(like, **described)})
-    with open_scene(like, **described) as scene:
+    with scene_opener([like], **described)(like) as scene:
         return _samples(options | {"like": scene})
 
 
@@ -74,18 +75,36 @@ def join_arguments(options: dict[str, Any], scans: Path) -> dict[str, Any]:
     return arguments | {"traits": lab}
 
 
-def read_given_plots(options: dict[str, Any]) -> Plots:
-    """The plots of --labels. The options for text tables, such as --sheet, apply to them."""
-    return read_plots(options["labels"], **given(options, *_PLOT_OPTIONS, *TEXT_OPTIONS))
+def scene_arguments(options: dict[str, Any]) -> dict[str, Any]:
+    """The given options that apply only to images, as arguments. Any polygons are read."""
+    arguments = given(options, "bbox", "mask", "min_ndvi", "window_size")
+    if options["covariates"]:
+        arguments["covariates"] = covariate_images(options)
+    vectors = [
+        path for path in (options["mask"], *options.get("plots", ())) if path and is_plots(path)
+    ]
+    if not vectors:
+        refuse("a run without polygons as its --mask or --plots", given(options, *_PLOT_OPTIONS))
+    read = {path: read_plots(path, **given(options, *_PLOT_OPTIONS)) for path in vectors}
+    if options["mask"] in read:
+        arguments["mask"] = read[options["mask"]]
+    if options.get("plots"):
+        arguments["plots"] = [read.get(path, path) for path in options["plots"]]
+    return arguments
 
 
-def read_labels(options: dict[str, Any]) -> Plots | Layer:
-    """The plots or the image of ``--labels``, which is open until the command ends."""
-    if is_plots(options["labels"]):
+def read_given_plots(path: Path, options: dict[str, Any]) -> Plots:
+    """A file of plots. The options for text tables, such as --sheet, apply to it."""
+    return read_plots(path, **given(options, *_PLOT_OPTIONS, *TEXT_OPTIONS))
+
+
+def read_labels(path: Path, options: dict[str, Any]) -> Plots | Layer:
+    """A file of plots, or a label image, which stays open until the command ends."""
+    if is_plots(path):
         refuse("plots", given(options, "unlabelled"))
-        return read_given_plots(options)
+        return read_given_plots(path, options)
     refuse("a label image", given(options, *_PLOT_OPTIONS, "sheet", "decimal"))
-    layer = Layer(options["labels"], **given(options, "unlabelled", "encoding"))
+    layer = Layer(path, **given(options, "unlabelled", "encoding"))
     return click.get_current_context().with_resource(layer)
 
 
@@ -111,14 +130,12 @@ def _samples(options: dict[str, Any]) -> TrainingSet:
             f"{image} is no table. Give only tables, or only images and --labels. {TABLE_KINDS}"
         )
     if not options["labels"]:
-        open_scene(
-            data, **reader_options(data, options)
-        ).close()  # If it is no image either, say that first.
+        # If it is not an image either, say that first.
+        scene_opener([data], **reader_options(data, options))(data).close()
         raise click.UsageError("To train on an image, give plots or a label image with --labels.")
-    shared |= join_arguments(options, options["labels"]) | given(options, "min_cover")
-    shared["spatial"] = LocalMeans() if options["spatial"] else None
+    shared |= join_arguments(options, options["labels"][0]) | given(options, "min_cover")
+    shared["spatial"] = options["spatial"]
     described = reader_options(data, options | dict.fromkeys(TEXT_OPTIONS))
     with SceneTiles(options["data"], **described) as tiles:
-        return from_scene(
-            tiles, read_labels(options), covariates=covariate_images(options), **shared
-        )
+        labels = [read_labels(path, options) for path in options["labels"]]
+        return from_scene(tiles, labels, covariates=covariate_images(options), **shared)

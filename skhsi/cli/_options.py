@@ -25,6 +25,8 @@ OUTPUT = click.Path(dir_okay=False, path_type=Path)
 TEXT_OPTIONS = ("sheet", "decimal", "encoding")
 TABLE_ONLY = (*TEXT_OPTIONS, "bands_in", "band_columns", "header_row", "skip_rows", "skip_columns")
 METADATA = ("wavelengths", "unit", "fwhm", "bad_bands", "scale", "nodata", "byte_order")
+
+REFERENCES = ("white", "dark")
 _MAX_LISTED_NUMBER = 10**7
 _KEYWORD = re.compile(r"`([a-z_]+)(?:=([^`]+))?`")
 _IRREGULAR_FLAGS = {
@@ -159,6 +161,14 @@ input_options = _together(
     click.option(
         "--byte-order", type=click.Choice(["little", "big"]), help="For an ENVI header without one."
     ),
+    click.option(
+        "--white",
+        type=FILE,
+        multiple=True,
+        help="A camera's white reference, which turns counts into reflectance. Give one for all "
+        "images, or repeat it for each.",
+    ),
+    click.option("--dark", type=FILE, multiple=True, help="Its dark reference, in the same way."),
     text_options,
     click.option(
         "--bands-in",
@@ -229,8 +239,9 @@ label_options = _together(
     click.option(
         "--labels",
         type=FILE,
+        multiple=True,
         help="Points or polygons (GeoPackage, shapefile, GeoJSON, CSV), or an image of classes or "
-        "values.",
+        "values (GeoTIFF, ENVI, PNG). To train on several captures, repeat it for each.",
     ),
     click.option(
         "--unlabelled",
@@ -285,6 +296,29 @@ matching_options = _together(
     ),
 )
 
+scene_options = _together(
+    click.option(
+        "--bbox", type=float, nargs=4, metavar="XMIN YMIN XMAX YMAX",
+        help="Use only this box, in the image's CRS. skhsi info shows the image's own.",
+    ),
+    click.option(
+        "--mask", type=FILE,
+        help="Use only the pixels inside these polygons, or where a one-band image is not 0.",
+    ),
+    plot_options,
+    click.option(
+        "--min-ndvi", type=float, help="Leave out pixels of lower NDVI; 0.3 keeps vegetation."
+    ),
+    click.option(
+        "--with", "covariates", multiple=True, metavar="IMAGE",
+        help="An image, or a folder of its tiles, that the model takes beside the spectrum, as "
+        "PATH or NAME=PATH. Repeat it for more.",
+    ),
+    click.option("--window-size", type=int, help="A window's side in pixels.  [default: 32 MB]"),
+    click.option("--jobs", "-j", type=int, help="Windows to predict at once; -1 for all cores."),
+    click.option("--progress/--no-progress", default=None, help="Show or hide the progress bar."),
+)  # fmt: skip
+
 training_options = _together(
     click.argument("data", type=DATA, nargs=-1, required=True),
     click.option(
@@ -322,7 +356,11 @@ training_options = _together(
         help="A column, such as site, to hold out by; 'source' holds out each of several tables.",
     ),
     label_options,
-    click.option("--spatial", is_flag=True, help="For an image: use the surroundings too."),
+    click.option(
+        "--spatial", is_flag=True,
+        help="For classes in an image: use each pixel's surroundings, and smooth maps along the "
+        "scene's edges as far as that helps on held-out labels.",
+    ),
     click.option(
         "--like",
         type=DATA,
@@ -353,9 +391,11 @@ def given(options: dict[str, Any], *names: str) -> dict[str, Any]:
 def reader_options(path: Path | list[Path], options: dict[str, Any]) -> dict[str, Any]:
     """The given options that the reader of ``path`` takes. A list stands for instrument files."""
     if isinstance(path, list) or is_table(path):
+        refuse("a table", given(options, *REFERENCES))
         return given(options, *TABLE_ONLY, *METADATA)
     refuse("an image", given(options, *TABLE_ONLY))
-    return given(options, *METADATA)
+    references = given(options, *REFERENCES).items()
+    return given(options, *METADATA) | {k: v[0] if len(v) == 1 else v for k, v in references}
 
 
 def refuse(kind: str, options: dict[str, Any]) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 import numpy as np
+import pandas as pd
 
 from skhsi._apply.image import MapReport
 from skhsi._apply.predictor import Predictor
@@ -15,12 +16,14 @@ from skhsi._spectral.units import amount, describe, in_unit
 from skhsi._spectral_model import unwrap
 from skhsi._utils.log import how_many
 from skhsi._utils.outputs import check_output
+from skhsi._utils.text import natural_key
 from skhsi._utils.typing import Floats
 from skhsi.campaigns import Evaluation
 from skhsi.cli._options import given, option_files
-from skhsi.io import Bands, Plots, Sheet, is_table, open_scene, read_table, write_table
+from skhsi.io import Bands, Plots, Sheet, is_table, read_table, write_table
 from skhsi.io._rasters import enmap
 from skhsi.io._rasters.envi import header_of
+from skhsi.io._rasters.scene import scene_opener
 from skhsi.io._tables.writer import check_table_output
 
 
@@ -47,7 +50,7 @@ def file_facts(path: Path, options: dict[str, Any]) -> dict[str, Any]:
         return model_facts(load(path)) | {
             "format": f"version {manifest['format_version']}; {written}"
         }
-    with open_scene(path, **options) as scene:
+    with scene_opener([path], **options)(path) as scene:
         grid = scene.grid
         placed = ", ".join(f"{value:.10g}" for value in tuple(grid.transform)[:6])
         otherwise = f"{len(grid.gcps)} control points" if grid.gcps else "RPCs" if grid.rpcs else ""
@@ -66,7 +69,7 @@ def plot_facts(found: Plots) -> dict[str, Any]:
     kinds = found.geometry.geom_type.value_counts().items()
     return {
         "plots": ", ".join(f"{kind} ({count:,})" for kind, count in kinds),
-        "CRS": found.geometry.crs.name,
+        "CRS": found.geometry.crs.name if found.geometry.crs else "none",
         "extent": " ".join(f"{value:.10g}" for value in found.geometry.total_bounds),
         "columns": _filled(found) or "none",
     }
@@ -80,7 +83,8 @@ def model_facts(model: Any) -> dict[str, Any]:
     predictor = Predictor(model)
     record = predictor.record
     if predictor.classes is not None:
-        facts["classes"] = ", ".join(map(str, predictor.class_labels))
+        labels = dict(zip(predictor.classes.tolist(), predictor.class_labels, strict=True))
+        facts["classes"] = ", ".join(str(labels[c]) for c in sorted(labels, key=natural_key))
     elif record.target_names is not None:
         facts["traits"] = ", ".join(record.target_names)
     if record.covariate_names:
@@ -92,12 +96,26 @@ def model_facts(model: Any) -> dict[str, Any]:
     facts["bands"] = f"{predictor.n_bands}, {wavelengths}"
     if predictor.spatial is not None:
         facts["spatial"] = predictor.spatial
+    if record.walker is not None:
+        facts["smoothing"] = f"strength {record.walker.strength:g}"
     if record.summary:
         facts["values"] = record.summary.levels
     return facts | {"scale": _scale(record.reflectance_scale)}
 
 
-def maps_summary(reports: Sequence[MapReport]) -> str:
+def write_maps_summary(reports: Sequence[MapReport], options: dict[str, Any]) -> None:
+    """Print what ``predict`` wrote, and write its report if that was asked for."""
+    click.echo(_maps_summary(reports))
+    if path := options["report"]:
+        from skhsi.plots import save_map_report
+
+        run = click.get_current_context()
+        notes, overwrite = run.meta["notes"], options["overwrite"]
+        save_map_report(reports, path, notes=notes, command=run.obj, overwrite=overwrite)
+        click.echo(f"Wrote {path}.")
+
+
+def _maps_summary(reports: Sequence[MapReport]) -> str:
     """What ``predict`` wrote, with the pixels of all its maps together."""
     first, counts = reports[0], ("n_mapped", "n_no_data", "n_masked", "n_not_green")
     written = first.path if len(reports) == 1 else f"{len(reports):,} maps to {first.path.parent}"
@@ -120,7 +138,7 @@ def _filled(sheet: Sheet) -> str:
 
 def _bands(bands: Bands, spectra: Floats) -> dict[str, Any]:
     facts: dict[str, Any] = {"bands": f"{len(bands)}, of which {bands.good.sum()} good"}
-    facts["wavelengths"] = bands.describe(bands.good)
+    facts["wavelengths"] = bands.describe_good()
     if (widths := bands.fwhm) is not None:
         if bands.wavelengths is not None:
             low, high = (in_unit(bands.wavelengths + s * widths / 2, bands.unit) for s in (-1, 1))
@@ -165,7 +183,11 @@ def check_results(paths: dict[str, Path], inputs: list[Path], overwrite: bool) -
 def write_results(options: dict[str, Any], evaluation: Evaluation) -> None:
     """Print the evaluation, and write the files that were asked for."""
     click.echo(evaluation)
-    for name, table in (("output", evaluation.scores), ("predictions", evaluation.predictions)):
+    scores = evaluation.scores
+    if evaluation.areas is not None:  # The scores of the whole map, and then a row for each class.
+        whole_numbers = dict.fromkeys(scores.select_dtypes(int), "Int64")
+        scores = pd.concat([scores.astype(whole_numbers), evaluation.areas], ignore_index=True)
+    for name, table in (("output", scores), ("predictions", evaluation.predictions)):
         if options[name]:
             write_table(table, options[name], overwrite=options["overwrite"])
     if options["figure"]:

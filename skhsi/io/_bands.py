@@ -45,6 +45,8 @@ class Bands:
         Whether the user named the bad bands. If so, skhsi does not search for blank bands.
     unit : {"nm", "um", "cm-1", "raman", "unknown"}
         The unit in which the file gave the wavelengths. Messages and plots show them in it.
+    scale_by_user : bool
+        Whether the user stated the reflectance scale. If so, it is believed however dark the data.
     """
 
     good: Bools
@@ -53,6 +55,7 @@ class Bands:
     reflectance_scale: float | None = None
     listed_by_user: bool = False
     unit: str = NM
+    scale_by_user: bool = False
 
     @classmethod
     def on(cls, axis: Axis | None, count: int) -> "Bands":
@@ -68,6 +71,22 @@ class Bands:
         if self.wavelengths is None:
             return "not given"
         return describe(self.wavelengths, self.unit, chosen)
+
+    def describe_good(self) -> str:
+        """Every stretch of good bands as text. A stretch also ends where the file skips bands."""
+        if self.wavelengths is None:
+            return "not given"
+        numbers = in_unit(self.wavelengths, self.unit)
+        order, steps = np.argsort(numbers), spacing(numbers)
+        usual = np.maximum(steps[order][:-1], steps[order][1:])
+        skips = np.diff(numbers[order]) > _MAX_SPACING_RATIO * usual
+        is_good = self.good[order]
+        stretches = np.split(order, 1 + np.flatnonzero(skips | (is_good[:-1] != is_good[1:])))
+        *others, last = (stretch for stretch in stretches if self.good[stretch[0]])
+        ranges = [
+            "–".join(dict.fromkeys(f"{n:g}" for n in numbers[own[[0, -1]]])) for own in others
+        ]
+        return ", ".join([*ranges, describe(self.wavelengths[last], self.unit)])
 
     def corrected(
         self,

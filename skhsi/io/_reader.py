@@ -153,7 +153,7 @@ def _decoded(table: SpectralTable, given: Given) -> SpectralTable:
     """Apply the user's options to the table's bands, and turn its fill into NaN."""
     own = table.bands.reflectance_scale
     scale = own if given.scale is None else positive_scale(given.scale, "scale")
-    bands = replace(table.bands, reflectance_scale=scale)
+    bands = replace(table.bands, reflectance_scale=scale, scale_by_user=given.scale is not None)
     bands = bands.corrected(given.wavelengths, given.fwhm, given.bad_bands, given.unit)
     nodata = () if given.nodata is None else (float(given.nodata),)
     encoding = Encoding(bands.good, np.ones(len(bands)), np.zeros(len(bands)), nodata)

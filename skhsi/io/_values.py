@@ -179,6 +179,7 @@ class Metadata(NamedTuple):
             Bands.on(axis, self.n_bands),
             good=np.ones(self.n_bands, bool) if good_flags is None else good_flags != 0,
             reflectance_scale=1.0 if decodes_to_reflectance else None,
+            scale_by_user=given.scale is not None,
         ).corrected(given.wavelengths, widths, given.bad_bands, given.unit)
         nodata = self.nodata if given.nodata is None else (float(given.nodata),)
         stored_scale = 1 / (float(np.median(gain)) * applied_gain or 1.0)

@@ -15,6 +15,7 @@ from sklearn.metrics import confusion_matrix
 from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import unique_labels
 
+from skhsi._utils.text import natural_key
 from skhsi._utils.typing import Floats, Ints
 
 
@@ -28,7 +29,7 @@ class AccuracyReport:
     Attributes
     ----------
     classes : ndarray of shape (n_classes,)
-        Every class in the reference or the prediction, sorted.
+        Every class in the reference or the prediction, sorted. Numbers in text sort as numbers.
     names : list of str
     confusion : ndarray of shape (n_classes, n_classes)
         Counts or summed weights, by [reference, predicted].
@@ -222,6 +223,8 @@ def accuracy_report(
     if weight is not None and mapped_area is not None:
         raise ValueError("Give `sample_weight` or `mapped_area`: the areas set the weights.")
     classes = unique_labels(truth, predicted)
+    if classes.dtype.kind in "OU":
+        classes = np.array(sorted(classes, key=natural_key), classes.dtype)
     with warnings.catch_warnings(action="ignore"):  # It warns of a single class.
         confusion = confusion_matrix(truth, predicted, labels=classes, sample_weight=weight)
     try:

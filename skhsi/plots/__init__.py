@@ -14,6 +14,7 @@ with needing("plots"):
         PredictionIntervalDisplay,
         TaskCorrelationDisplay,
     )
+    from skhsi.plots._map_report import save_map_report
     from skhsi.plots._report import save_evaluation, save_report
 
 __all__ = [
@@ -25,5 +26,6 @@ __all__ = [
     "ProximityDisplay",
     "TaskCorrelationDisplay",
     "save_evaluation",
+    "save_map_report",
     "save_report",
 ]

@@ -239,12 +239,15 @@ class MapDisplay(Display):
         For each class value, its name and its matplotlib colour.
     transform : affine.Affine, optional
         It maps a column and a row to map coordinates.
+    limits : pair of float, optional
+        The ends of the colour scale. By default, the 1st and the 99th percentile of the values.
     """
 
     values: Any
     name: str = ""
     classes: dict[int, tuple[str, Any]] = field(default_factory=dict)
     transform: Any = None
+    limits: tuple[float, float] | None = None
 
     @classmethod
     def from_file(
@@ -267,12 +270,14 @@ class MapDisplay(Display):
                 key.append(Patch(color=colour, label=name))
             image = ax.imshow(picture, interpolation="nearest")
             names = [name for name, _ in self.classes.values()]
-            ax.legend(key, names, loc="center left", bbox_to_anchor=(1, 0.5), fontsize="small")
+            place: dict[str, Any] = {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
+            ax.legend(key, names, ncols=1 + (len(key) - 1) // 30, fontsize="small", **place)
         else:
             # A few extreme pixels must not use up the whole colour scale.
             low, high = np.percentile(values.compressed(), [1, 99]) if values.count() else (0, 1)
+            low, high = self.limits or (low, high)
             image = ax.imshow(values, vmin=low, vmax=high, interpolation="nearest")
-            ax.figure.colorbar(image, ax=ax, extend="both")
+            ax.figure.colorbar(image, ax=ax, extend="neither" if self.limits else "both")
         ax.set_title(self.name)
         if self.transform is not None:
             height, width = values.shape

@@ -183,18 +183,26 @@ def save_report(
     subject = (
         listed(evaluation.scores["trait"].unique()) if evaluation.report is None else "classes"
     )
-    title = escape(f"Validation of {subject}")
-    style = files(__package__).joinpath("report.css").read_text("utf-8")
+    sample_notes = () if evaluation.samples is None else evaluation.samples.notes
+    sections = [
+        *_scores_section(evaluation),
+        *notes_section([*sample_notes, *evaluation.notes]),
+        *_suspects_section(evaluation.suspects),
+        *_data_section(evaluation),
+        *method_section(evaluation.method, command),
+    ]
+    write_page(path, f"Validation of {subject}", sections)
+
+
+def write_page(path: PathLike, title: str, sections: Iterable[str]) -> None:
+    """Write a page of this title. The sections must be HTML already."""
+    title, style = escape(title), files(__package__).joinpath("report.css").read_text("utf-8")
     parts = [
         f'{_PAGE_START}<meta charset="utf-8">',
         f'<meta http-equiv="Content-Security-Policy" content="{_CONTENT_POLICY}">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         f"<title>{title}</title>\n<style>\n{style}</style>\n<main>\n<h1>{title}</h1>",
-        *_scores_section(evaluation),
-        *_notes_section(evaluation),
-        *_suspects_section(evaluation.suspects),
-        *_data_section(evaluation),
-        *_method_section(evaluation.method, command),
+        *sections,
         "</main>\n</html>\n",
     ]
     with replacing(path) as partial:
@@ -204,12 +212,12 @@ def save_report(
 
 def _scores_section(evaluation: Any) -> Iterator[str]:
     yield "<h2>Scores</h2>"
-    yield _html_table(evaluation.scores)
+    yield html_table(evaluation.scores)
     if evaluation.remark:
         yield f"<p>{escape(evaluation.remark)}</p>"
     if evaluation.subsets is not None:
         yield "<p>The scores above are for all samples. These are for subsets of them:</p>"
-        yield _html_table(evaluation.subsets)
+        yield html_table(evaluation.subsets)
     yield _definitions(evaluation.scores)
     if (report := evaluation.report) is None:
         yield "<h2>Predicted against measured</h2>"
@@ -219,14 +227,14 @@ def _scores_section(evaluation: Any) -> Iterator[str]:
         if 0 < (gross := evaluation.gross).sum() < len(gross):
             caption += " The suspects that are marked as gross below are not shown."
             evaluation = replace(evaluation, predictions=evaluation.predictions[~gross])
-        yield _html_figure(_evaluation_figure(evaluation), caption)
+        yield html_figure(_evaluation_figure(evaluation), caption)
         return
     yield "<h2>Confusion matrix</h2>"
-    yield _html_figure(
+    yield html_figure(
         _evaluation_figure(evaluation), "Rows are the true classes, and columns the predicted ones."
     )
     by_class = _by_class(report)
-    yield _html_table(by_class)
+    yield html_table(by_class)
     yield _definitions(by_class)
     yield from _calibration_section(evaluation)
 
@@ -270,11 +278,10 @@ def _by_class(report: Any) -> dict[str, Any]:
     return columns
 
 
-def _notes_section(evaluation: Any) -> Iterator[str]:
-    earlier = () if evaluation.samples is None else evaluation.samples.notes
-    if notes := dict.fromkeys([*earlier, *evaluation.notes]):
+def notes_section(notes: Iterable[str]) -> Iterator[str]:
+    if distinct := dict.fromkeys(notes):
         yield "<h2>What the run decided or left out</h2>"
-        yield f"<ul>{''.join(f'<li>{escape(text)}</li>' for text in notes)}</ul>"
+        yield f"<ul>{''.join(f'<li>{escape(text)}</li>' for text in distinct)}</ul>"
 
 
 def _suspects_section(suspects: Any) -> Iterator[str]:
@@ -289,7 +296,7 @@ def _suspects_section(suspects: Any) -> Iterator[str]:
         f"<p>Found {how_many(len(suspects), 'suspect')} to check.{shown} The first table of "
         "scores includes every sample, even a suspect one.</p>"
     )
-    yield _html_table(suspects[:_MAX_SUSPECTS].dropna(axis=1, how="all"))
+    yield html_table(suspects[:_MAX_SUSPECTS].dropna(axis=1, how="all"))
     yield _definitions(suspects)
 
 
@@ -299,25 +306,25 @@ def _data_section(evaluation: Any) -> Iterator[str]:
         suspects = evaluation.suspects
         invalid = suspects.index[suspects["gross"] & (suspects["kind"] == "scan")].tolist()
         valid = samples.take(np.delete(np.arange(len(samples.X)), invalid))
-        yield _html_figure(*relevance_figure(evaluation.model, valid))
+        yield html_figure(*relevance_figure(evaluation.model, valid))
     yield "<h2>The data</h2>"
     if samples is not None:
         bands = samples.bands
         facts = {
             "files": listed(_existing_files(samples.files)) or "none",
             "samples": f"{len(samples.X):,}",
-            "bands": f"{bands.good.sum():,}; wavelengths {bands.describe(bands.good)}",
+            "bands": f"{bands.good.sum():,}; wavelengths {bands.describe_good()}",
         }
         if samples.covariates is not None:
             facts["covariates"] = listed(samples.covariates, 30)
-        yield _html_list(facts)
+        yield html_list(facts)
     if evaluation.report is None:
         measured = evaluation.predictions.groupby("trait", sort=False)["measured"]
         figures = {"n": "count", "minimum": "min", "mean": "mean", "maximum": "max", "SD": "std"}
-        yield _html_table(measured.agg(**figures).reset_index())
+        yield html_table(measured.agg(**figures).reset_index())
     if samples is not None:
         caption = "The spectra: the median, 5% and 95% quantiles and extremes of each band."
-        yield _html_figure(spectra_figure(samples), caption)
+        yield html_figure(spectra_figure(samples), caption)
 
 
 def _existing_files(paths: Iterable[PathLike]) -> list[str]:
@@ -329,24 +336,24 @@ def _existing_files(paths: Iterable[PathLike]) -> list[str]:
     return list(names.values())
 
 
-def _method_section(method: Mapping[str, str], command: str | None) -> Iterator[str]:
+def method_section(method: Mapping[str, str], command: str | None) -> Iterator[str]:
     libraries = ", ".join(f"{name} {version(name)}" for name in ("skhsi", "scikit-learn", "numpy"))
     yield "<h2>Method</h2>"
     made = {"software": libraries, "date": f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"}
-    yield _html_list({**method, **({"command": command} if command else {}), **made})
+    yield html_list({**method, **({"command": command} if command else {}), **made})
 
 
 def _definitions(columns: Iterable[str]) -> str:
     """The key under a table, which explains its columns."""
-    return _html_list({name: _DEFINITIONS[name] for name in columns if name in _DEFINITIONS}, "key")
+    return html_list({name: _DEFINITIONS[name] for name in columns if name in _DEFINITIONS}, "key")
 
 
-def _html_list(facts: Mapping[str, str], kind: str = "facts") -> str:
+def html_list(facts: Mapping[str, str], kind: str = "facts") -> str:
     items = (f"<dt>{escape(name)}</dt><dd>{escape(text)}</dd>" for name, text in facts.items())
     return f'<dl class="{kind}">{"".join(items)}</dl>'
 
 
-def _html_table(columns: Any) -> str:
+def html_table(columns: Any) -> str:
     """A table from a data frame, or from a dict of columns. Numbers are aligned to the right."""
     arrays = {name: np.asarray(cells) for name, cells in columns.items()}
     sides = [' class="number"' if cells.dtype.kind in "iuf" else "" for cells in arrays.values()]
@@ -371,7 +378,7 @@ def _html_text(cell: Any) -> str:
     return escape(str(cell))
 
 
-def _html_figure(figure: Figure, caption: str) -> str:
+def html_figure(figure: Figure, caption: str) -> str:
     content = io.BytesIO()
     disable_mathtext(figure)
     figure.savefig(content, format="png", dpi=150)

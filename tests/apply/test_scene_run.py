@@ -8,10 +8,14 @@ import pandas as pd
 import pytest
 import rasterio
 import shapely
+import sklearn
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.compose import make_column_transformer
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import skhsi
 
@@ -68,3 +72,35 @@ def test_the_mapped_pixels_are_tested_as_a_batch(geotiff, leaves, caplog):
     assert "as a whole" not in caplog.text
     assert skhsi.predict_image(model, scene, "map.tif", window_size=7).shifted
     assert "as a whole" in caplog.text
+
+
+def test_workers_see_the_callers_configuration(geotiff, read_map):
+    steps = StandardScaler(), make_column_transformer(("passthrough", ["500"])), LinearRegression()
+    with sklearn.config_context(transform_output="pandas"):
+        model = skhsi.SpectralModel(make_pipeline(*steps))
+        model.fit(pd.DataFrame(X, columns=list(map(str, NM))), X[:, 0])
+        skhsi.predict_image(
+            model, geotiff(CUBE, wavelengths=NM), "map.tif", n_jobs=2, window_size=4
+        )
+        cube = xr.DataArray(CUBE, {"wavelength": NM}, ("y", "x", "wavelength")).chunk({"y": 3})
+        result = skhsi.predict_cube(model, cube).compute(scheduler="threads")
+    assert_allclose(read_map()[:, :, 0], CUBE[:, :, 0], rtol=1e-6)
+    assert_allclose(result["predicted_y"], CUBE[:, :, 0], rtol=1e-6)
+
+
+@pytest.mark.parametrize("stated", [{"scale": 1}, {}])
+@pytest.mark.parametrize(("training", "scene"), [(0.02, 1), (1, 0.02)])
+def test_stated_scales_are_believed_for_dark_water(envi, read_map, caplog, stated, training, scene):
+    model = skhsi.SpectralModel(LinearRegression(), wavelengths=NM)
+    model.fit(100 * training * X, training * X[:, 0])
+    envi(scene * CUBE, wavelength=NM, reflectance_scale_factor=None if stated else 1)
+    skhsi.predict_image(model, "scene.hdr", "map.tif", model_scale=100, **stated)
+    assert_allclose(read_map()[:, :, 0], scene * CUBE[:, :, 0], rtol=1e-5)
+    assert "On the stated scales" in caplog.text
+
+
+def test_stated_scales_are_believed_for_data_that_are_no_reflectance(envi, read_map):
+    model = skhsi.SpectralModel(LinearRegression(), wavelengths=NM).fit(1e3 * X, X[:, 0])
+    envi(1e4 * CUBE, wavelength=NM)
+    skhsi.predict_image(model, "scene.hdr", "map.tif", scale=1, model_scale=1)
+    assert_allclose(read_map()[:, :, 0], 10 * CUBE[:, :, 0], rtol=1e-5)

@@ -11,6 +11,7 @@ import shapely
 from numpy.testing import assert_allclose, assert_array_equal
 from rasterio import Affine
 from sklearn.metrics import confusion_matrix
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 import skhsi
@@ -154,3 +155,34 @@ def test_a_sample_is_known_after_its_classes_were_saved_as_floats(geotiff):
     points = sample_map(geotiff(MAPPED, "map.tif"), 40)
     saved = points.assign(stratum=points.stratum.astype(float).astype(str), seen=at(TRUTH, points))
     assert check_map("map.tif", saved, "seen").report.areas.sum() == pytest.approx(1200 * 0.04)
+
+
+def test_numbers_are_paired_with_named_classes_only_by_a_legend(geotiff, envi, run):
+    cube = np.random.default_rng(0).uniform(0.1, 0.5, (9, 11, 3))
+    X, codes, names = cube.reshape(-1, 3), 1 + cube.argmax(axis=2), ["water", "grass", "soil"]
+    geotiff(cube, wavelengths=[500, 600, 700])
+    geotiff(codes.astype("u1"), "numbers.tif")
+    envi(codes[:, :, None].astype("u1"), "legend", class_names=["Unclassified", *names])
+    model = skhsi.SpectralModel(KNeighborsClassifier(1), wavelengths=[500, 600, 700])
+    skhsi.predict_image(model.fit(X, np.array(names)[codes.ravel() - 1]), "scene.tif", "map.tif")
+    assert "which number means" in run("check map.tif --labels numbers.tif", fails=True)
+    assert "overall accuracy 100.0%" in run("check map.tif --labels legend.hdr")
+    # If the model was trained on these very numbers, they need no legend.
+    model.set_params(class_names=dict(enumerate(names, 1))).fit(X, codes.ravel())
+    skhsi.predict_image(model, "scene.tif", "map.tif")
+    assert "overall accuracy 100.0%" in run("check map.tif --labels numbers.tif")
+
+
+@pytest.mark.parametrize("output", ["areas.csv", "areas.xlsx"])
+def test_the_areas_are_written_in_the_order_of_their_numbers(geotiff, run, output):
+    geotiff(np.repeat([10, 2, 1], [20, 30, 50]).reshape(10, 10).astype("u1"), "map.tif")
+    run("sample map.tif --count 30 --output points.gpkg")
+    points = gpd.read_file("points.gpkg")
+    points.assign(reference=points["stratum"]).to_file("seen.gpkg")
+    for _ in range(2):  # An earlier table is replaced.
+        run(f"check map.tif --labels seen.gpkg --target reference --output {output}")
+    table = pd.read_csv(output) if output.endswith("csv") else pd.read_excel(output)
+    assert table["overall accuracy"][0] == 1
+    assert table["class"][1:].tolist() == [1, 2, 10]
+    assert table["area (ha)"][1:].tolist() == pytest.approx([2, 1.2, 0.8])
+    assert (table["area from"][1:] < table["area to"][1:]).all()

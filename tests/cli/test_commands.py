@@ -202,7 +202,7 @@ def test_info_and_help(run, table, fields):
         ("evaluate leaves.csv -t N -o leaves.csv", "would replace the input"),
         ("predict leaves.csv leaves.csv -o p.csv", "not a skhsi model file"),
         ("predict leaves.csv scene.tif truth.tif -o maps", "Error: leaves.csv is not a skhsi"),
-        ("suggest leaves.csv scene.tif", "not a table of scans"),
+        ("suggest leaves.csv scene.tif", "not a skhsi model file"),
         ("frobnicate", "No such command"),
     ],
 )

@@ -24,7 +24,7 @@ from skhsi._persistence.archive import FORMAT_VERSION
 from skhsi.campaigns import from_table
 from skhsi.preprocessing import SNV, ContinuumRemoval, SavitzkyGolay
 from skhsi.resampling import SpectralResampler, WaterBandRemover
-from skhsi.spatial import LocalMeans
+from skhsi.spatial import LocalMeans, RandomWalker
 
 NM = np.arange(1240, 1400, 10)
 
@@ -67,6 +67,8 @@ def models():
     columns = make_column_transformer((OneHotEncoder(), ["site"]), remainder=StandardScaler())
     table = pd.DataFrame(X, columns=NM).join(traits).assign(leaf=[f"L{i}" for i in range(len(X))])
     remembering = skhsi.SpectralModel(MultitaskGPRegressor(random_state=0), wavelengths=NM)
+    smoothing = skhsi.SpectralModel(LpMKLClassifier(), wavelengths=NM).fit(X, classes)
+    smoothing.walker_ = RandomWalker(10, inverse_temperature=1.2).fit(X[None])
     return {
         "traits": remembering.fit(X, traits),
         "traits_on_views": MultitaskGPRegressor(views[:3], rank=1, random_state=0).fit(X, traits),
@@ -76,6 +78,7 @@ def models():
             X, classes
         ),
         "classes_spatial": LpMKLClassifier(spatial=LocalMeans([3]), random_state=0).fit(X, classes),
+        "classes_smoothed": smoothing,
         "classes_on_kept_groups": make_pipeline(
             skhsi.BandGroupSelector(band_groups=BandGroupTransformer(2), wavelengths=NM),
             LpMKLClassifier(n_inducing=8, random_state=0),

@@ -7,7 +7,7 @@ import pytest
 from sklearn.linear_model import Ridge
 
 from skhsi.campaigns import check_model, evaluate, from_scene, from_table
-from skhsi.io import read_plots
+from skhsi.io import Bands, read_plots
 from skhsi.plots import save_report
 
 NM = np.arange(600, 1000, 40)
@@ -92,3 +92,11 @@ def test_a_map_is_reported(run, table, geotiff):
     Path("p.csv").write_text("x,y,N\n500010,4499990,1.5\n500030,4499990,2.5\n")
     run("check map.tif --labels p.csv --crs 32616 -t N --report report.html")
     assert "the map map.tif at the plots of p.csv" in Page("report.html").texts
+
+
+def test_every_gap_in_the_bands_is_listed():
+    wavelengths = np.r_[400:1301:10, 1450:1801:10].astype(float)
+    good = ~np.isin(wavelengths, [420, 440, 500, 600, 700, 800, 900, 1800])
+    assert Bands(good, wavelengths).describe_good() == (
+        "400–410, 430, 450–490, 510–590, 610–690, 710–790, 810–890, 910–1300, 1450–1790 nm"
+    )

@@ -9,6 +9,7 @@ import rasterio
 import rasterio.shutil
 import shapely
 import xarray as xr
+from PIL import Image
 
 from skhsi.cli import main
 
@@ -23,6 +24,7 @@ def write_inputs():
     rng = np.random.default_rng(0)
     _write_tables(rng)
     _write_scene(rng)
+    _write_captures(rng)
     for line in (
         "fit leaves.csv --target N --target LMA --output traits.skhsi",
         "fit scene.hdr --labels plots.gpkg --target crop --output crops.skhsi",
@@ -164,3 +166,23 @@ def _write_tiff(name, image, row=0):
         tiff.write(planes)
         if count > 1:
             tiff.descriptions = [f"{nm} nm" for nm in NM]
+
+
+def _write_captures(rng):
+    """Three trays of nine seeds as a line scanner's counts, with references and masks."""
+    number = np.kron(np.arange(1, 10).reshape(3, 3), np.pad(np.ones((4, 4), int), 2))
+    lamp = rng.uniform(1000, 3000, (1, SIDE, len(NM)))
+    captures = {"WHITEREF": (100 + lamp).repeat(3, 0), "DARKREF": np.full_like(lamp, 100)}
+    for tray in 1, 2, 3:
+        kinds = (np.arange(9) + tray) % 3
+        spectra = np.vstack([0.05 + NM / 1e5, _samples(rng, kinds)[1]])
+        captures[f"tray{tray}"] = 100 + lamp * _scanned(rng, spectra[number])
+        Image.fromarray(np.append(0, 1 + kinds)[number].astype("u1")).save(f"tray{tray}.png")
+    Image.fromarray(number.astype("u1")).save("tray3_seeds.png")
+    Image.fromarray(number > 0).save("tray3_mask.png")
+    for name, counts in captures.items():
+        counts.astype("<u2").tofile(f"{name}.raw")
+        Path(f"{name}.hdr").write_text(
+            f"ENVI\nsamples = {SIDE}\nlines = {len(counts)}\nbands = {len(NM)}\ndata type = 12\n"
+            f"byte order = 0\ninterleave = bip\nwavelength = {{{', '.join(map(str, NM))}}}\n"
+        )

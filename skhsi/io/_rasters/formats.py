@@ -10,7 +10,7 @@ from typing import NamedTuple
 from skhsi._utils.outputs import PathLike
 from skhsi._utils.text import ENCODING
 from skhsi.io._kinds import TABLE_KINDS
-from skhsi.io._rasters import enmap, envi, geotiff, hdf5, vrt
+from skhsi.io._rasters import enmap, envi, geotiff, hdf5, png, vrt
 from skhsi.io._rasters.raster import GIS_SIDE_FILES, Raster, Request, sidecars
 
 _MAX_NESTING = 4
@@ -109,6 +109,14 @@ FORMATS = [
         open=hdf5.open_product,
         endings=(".h5", ".nc"),
         signatures=(b"\x89HDF\r\n\x1a\n",),
+        can_be_tile=False,
+    ),
+    Format(
+        name="PNG",
+        description="PNG (.png) for labels and masks",
+        open=png.PngRaster,
+        endings=(".png",),
+        signatures=(b"\x89PNG\r\n\x1a\n",),
         can_be_tile=False,
     ),
     Format(

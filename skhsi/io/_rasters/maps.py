@@ -1,7 +1,7 @@
 """The GeoTIFF maps that skhsi makes: write one safely, and read one back for a picture."""
 
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,13 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import rasterio
 from numpy.typing import NDArray
+from rasterio import Affine
 from rasterio.crs import CRS
 from rasterio.enums import Resampling
 from rasterio.errors import RasterioError
+from rasterio.warp import reproject
 from rasterio.windows import Window
 
 from skhsi._utils.outputs import PathLike, disk_full
-from skhsi.io._rasters.raster import Grid, gdal
+from skhsi.io._rasters.raster import Grid, bounding_box, gdal
 
 _SMALLEST_OVERVIEW = 128  # Pixels along the longer side.
 
@@ -92,9 +94,48 @@ def read_preview(path: PathLike, band: str | None, longest_side: int) -> Preview
         }
         colours = dataset.colormap(index) if labels else {}
         classes = {code: (labels[code], np.divide(colours[code], 255)) for code in sorted(labels)}
-        coarser = rasterio.Affine.scale(dataset.width / width, dataset.height / height)
+        coarser = Affine.scale(dataset.width / width, dataset.height / height)
         transform = None if dataset.transform.is_identity else dataset.transform @ coarser
     return Preview(values, names[index - 1] or "", classes, transform)
+
+
+def read_mosaic_preview(
+    paths: Sequence[PathLike], band: str, longest_side: int, min_fill: float
+) -> Preview | None:
+    """Like :func:`read_preview`, for the maps of several tiles as one image.
+
+    It is None if they have no position, or fill less than ``min_fill`` of their bounding box.
+    """
+    if len(paths) == 1:
+        return read_preview(paths[0], band, longest_side)
+    grids = []
+    for path in paths:
+        with gdal(), rasterio.open(path) as dataset:
+            grids.append(Grid.of(dataset, *dataset.shape))
+    if not all(grid.is_placed for grid in grids):
+        return None
+    boxes = np.array([bounding_box(grid, grids[0]) for grid in grids])
+    (top, left), size = boxes.min(axis=(0, 1)), np.ptp(boxes, axis=(0, 1))
+    if np.ptp(boxes, axis=1).prod(axis=1).sum() < min_fill * size.prod():
+        return None
+    step = max(1, size.max() / longest_side)
+    transform = grids[0].transform @ Affine.translation(left, top) @ Affine.scale(step)
+    mosaic = np.full(np.maximum(np.rint(size / step), 1).astype(int), np.nan, np.float32)
+    for path, grid, box in zip(paths, grids, boxes, strict=True):
+        preview = read_preview(path, band, int(np.ceil(np.ptp(box, axis=0).max() / step)))
+        with gdal():
+            reproject(
+                preview.values.astype(np.float32).filled(np.nan),
+                mosaic,
+                src_transform=preview.transform,
+                src_crs=grid.crs,
+                src_nodata=np.nan,
+                dst_transform=transform,
+                dst_crs=grids[0].crs,
+                dst_nodata=np.nan,
+                init_dest_nodata=False,
+            )
+    return preview._replace(values=np.ma.masked_invalid(mosaic), transform=transform)
 
 
 def _add_overviews(path: Path, shown_as: Path, longest_side: int) -> None:

@@ -7,6 +7,8 @@ for VRT files, and :func:`overlay` is the one place that implements it. It has t
 - a folder of covariate images is laid on the grid of a scene;
 - the scenes or maps that a user lists stay on their own grids, so that no spectrum is resampled.
   :class:`Tiles` then uses the rule to say which tile stands for each place.
+
+Images without a position, such as a camera's captures, never overlap.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -16,10 +18,13 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from rasterio import Affine
 from rasterio.windows import Window
 
 from skhsi._utils.typing import Bools, Floats, Ints
 from skhsi.io._rasters.raster import Grid, bounding_box, inside, reprojected
+
+_GAP = 64  # Between images without a position, so that no pixel of one is near a pixel of another.
 
 
 class Piece(NamedTuple):
@@ -94,7 +99,8 @@ class Tiles:
     Parameters
     ----------
     sources : sequence
-        Paths, which are opened when they are needed, or images that are already open.
+        Paths, which are opened when they are needed, or images that are already open. Either all
+        have a CRS and a position, or none has.
     opener : callable
         It opens a path. The image must have ``files``, ``grid`` and ``close``.
 
@@ -108,6 +114,8 @@ class Tiles:
     grids : list of Grid
     frame : Grid
         The grid of the first tile, extended to hold all the tiles.
+    are_separate : bool
+        Whether there are several images without a position. The frame holds those side by side.
     """
 
     kind = "images"
@@ -124,16 +132,25 @@ class Tiles:
             for tile, name in enumerate(self.names):
                 self.files += self[tile].files
                 self.grids.append(self[tile].grid)
-                if len(self) > 1 and not self.grids[tile].is_placed:
+                if self.grids[tile].is_placed != self.grids[0].is_placed:
+                    unplaced = self.names[0] if self.grids[tile].is_placed else name
                     raise ValueError(
-                        f"{name} has no CRS and position, so it cannot be placed among the other "
-                        f"{self.kind}."
+                        f"{unplaced} has no CRS and position, so it cannot be placed among the "
+                        f"other {self.kind}."
                     )
                 self._inspect(tile)
         except BaseException:
             self.close()
             raise
         self.frame = first = self.grids[0]
+        self.are_separate = len(self) > 1 and not first.is_placed
+        if self.are_separate:
+            sizes = np.array([(grid.height, grid.width) for grid in self.grids], float)
+            rights = np.cumsum(sizes[:, 1] + _GAP) - _GAP
+            corners = np.column_stack([np.zeros(len(self)), rights - sizes[:, 1]])
+            self._boxes = np.stack([corners, corners + sizes], axis=1)
+            self.frame = Grid(int(sizes[:, 0].max()), int(rights[-1]), None, Affine.identity())
+            return
         self._boxes = np.round([bounding_box(grid, first) for grid in self.grids], 2)
         if len(self) > 1:
             top, left = np.floor(self._boxes.min(axis=(0, 1))).astype(int).tolist()
@@ -164,6 +181,8 @@ class Tiles:
         Each place counts in exactly one tile: the last that has data there. If none has, it is the
         first that covers the place, so that the place is still reported once as lacking data.
         """
+        if len(self) == 1 or self.are_separate:
+            return inside(self.grids[tile], positions)
 
         def piece(other: int) -> Piece:
             """The positions that a tile covers. Its "value" at each is its own number."""
@@ -178,6 +197,8 @@ class Tiles:
     def centres(self, pixels: Ints) -> Floats:
         """The rows and columns of these pixels' centres in the frame."""
         centres = pixels[:, 1:].astype(np.float64) + 0.5
+        if self.are_separate:
+            return centres + self._boxes[pixels[:, 0], 0]
         for tile in np.unique(pixels[:, 0]):
             own = pixels[:, 0] == tile
             centres[own] = reprojected(centres[own], self.grids[tile], self.frame)

@@ -1,6 +1,7 @@
 """An image of spectra, read one window at a time, with its metadata applied to the values."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from rasterio.windows import Window
 
+from skhsi._utils.log import how_many
 from skhsi._utils.outputs import PathLike
 from skhsi._utils.sampling import subsampled
 from skhsi._utils.typing import Floats
@@ -17,6 +19,7 @@ from skhsi.io._rasters.envi import is_library
 from skhsi.io._rasters.formats import open_raster
 from skhsi.io._rasters.mosaic import tiles_touching
 from skhsi.io._rasters.raster import Raster
+from skhsi.io._rasters.references import References
 from skhsi.io._values import Given, Metadata, without_blank_bands
 
 _WINDOW_VALUES = 2**22  # 32 MB as float64.
@@ -53,14 +56,28 @@ class Scene:
     nodata : float or None
         The stored value that is declared to mean no data.
     gain, offset : ndarray of shape (n_bands,)
-        :meth:`read` returns stored × gain + offset. Both include the reflectance scale factor.
+        :meth:`read` returns stored × gain + offset. Both include the reflectance scale factor. With
+        a white reference, that value is then converted to reflectance.
     """
 
-    def __init__(self, path: Path, raster: Raster, given: Given) -> None:
+    def __init__(
+        self,
+        path: Path,
+        raster: Raster,
+        given: Given,
+        white: PathLike | None = None,
+        dark: PathLike | None = None,
+    ) -> None:
         self.path, self.files, self.grid, self._raster = path, raster.files, raster.grid, raster
         self.bands, self.encoding = Metadata(raster.metadata, raster.count).interpreted(given)
         self.gain, self.offset = self.encoding.gain, self.encoding.offset
         self.nodata = next(iter(self.encoding.nodata), None)
+        self._references = None
+        if white is not None:
+            self._references = References(white, dark, raster, self.bands)
+            self.files = self.files + self._references.files
+            self.bands = replace(self.bands, reflectance_scale=1.0)
+            self.encoding = replace(self.encoding, stored_scale=1.0)
 
     def read(
         self, window: Window | None = None, bands: ArrayLike | None = None, dtype: Any = np.float64
@@ -83,7 +100,9 @@ class Scene:
         stored, unmasked = self._raster.read(window, chosen)
         values = self.encoding.decode(stored, chosen, lambda: self._sample.signed, dtype)
         values[~unmasked] = np.nan
-        return values
+        if self._references is None:
+            return values
+        return self._references.reflectance(values, window, chosen)
 
     def is_gap(self, window: Window) -> bool:
         """Whether a window lies between the tiles of a mosaic, and so need not be read."""
@@ -134,6 +153,8 @@ class Scene:
 
     def close(self) -> None:
         self._raster.close()
+        if self._references is not None:
+            self._references.close()
 
     def __enter__(self) -> Self:
         return self
@@ -199,8 +220,13 @@ class Scene:
         return subsampled(in_tiles, _MAX_MOSAIC_PATCHES) or patches
 
     def _spectra_with_data(self, window: Window) -> Floats:
-        stored, unmasked = self._raster.read(window, np.arange(len(self.bands)))
-        return self.encoding.with_data(stored[unmasked])
+        bands = np.arange(len(self.bands))
+        stored, unmasked = self._raster.read(window, bands)
+        if self._references is None:
+            return self.encoding.with_data(stored[unmasked])
+        counts = self.encoding.decode(stored, bands, signed=lambda: False)
+        spectra = self._references.reflectance(counts, window, bands)[unmasked]
+        return spectra[np.isfinite(spectra[:, self.bands.good]).any(axis=1)]
 
 
 def sample_windows(height: int, width: int, n_bands: int) -> list[Window]:
@@ -227,6 +253,8 @@ def open_scene(
     scale: float | None = None,
     nodata: float | None = None,
     byte_order: str | None = None,
+    white: PathLike | None = None,
+    dark: PathLike | None = None,
 ) -> Scene:
     """Open an image: ENVI, GeoTIFF, a VRT mosaic, or the reflectance of NEON, EMIT or EnMAP.
 
@@ -251,14 +279,56 @@ def open_scene(
         The stored value that means no data.
     byte_order : {"little", "big"}, optional
         The byte order of an ENVI data file.
+    white, dark : str or path, optional
+        A camera's reference images. The counts are then read as the reflectance (counts − dark) /
+        (white − dark), column by column. Without ``dark``, that is zero.
     """
+    if white is None and dark is not None:
+        raise ValueError("`dark` needs a white reference too. Give it with `white`.")
+    if white is not None and scale is not None:
+        raise ValueError(
+            "`scale` does not apply with `white`, which gives reflectance from 0 to 1."
+        )
     raster = open_raster(path, byte_order=byte_order)
     try:
         if is_library(raster.metadata):
             raise ValueError(
                 "This is a spectral library, not an image. To read it as a table, name its header."
             )
-        return Scene(Path(path), raster, Given(wavelengths, fwhm, bad_bands, scale, nodata, unit))
+        given = Given(wavelengths, fwhm, bad_bands, scale, nodata, unit)
+        return Scene(Path(path), raster, given, white, dark)
+    except OSError:  # A reference is missing.
+        raster.close()
+        raise
     except ValueError as error:
         raster.close()
         raise ValueError(f"{path}: {error}") from None
+
+
+def one_for_each(given: Any, count: int, option: str) -> list[Any]:
+    """An option's value for each of several images. It may be one for all, or a list in order."""
+    values = list(given) if isinstance(given, list | tuple) else [given]
+    if len(values) not in (1, count):
+        raise ValueError(
+            f"`{option}` is given {len(values)} times for {how_many(count, 'image')}. Give it once "
+            "for all, or once for each in the same order."
+        )
+    return values * (count // len(values))
+
+
+def scene_opener(
+    scenes: Sequence[Any], white: Any = None, dark: Any = None, **options: Any
+) -> Callable[[PathLike], Scene]:
+    """A function that opens any of these scenes with its own references and the shared options."""
+    if (white or dark) and any(isinstance(scene, Scene) for scene in scenes):
+        raise ValueError("`white` and `dark` do not apply to an open scene. Open it with them.")
+    whites, darks = (
+        one_for_each(white, len(scenes), "white"),
+        one_for_each(dark, len(scenes), "dark"),
+    )
+    references = {
+        Path(scene): {"white": own_white, "dark": own_dark}
+        for scene, own_white, own_dark in zip(scenes, whites, darks, strict=True)
+        if not isinstance(scene, Scene)
+    }
+    return lambda path: open_scene(path, **references[Path(path)], **options)

@@ -28,10 +28,10 @@ _MOST_ROWS, _MOST_COLUMNS, _MOST_CHARACTERS = 2**20 - 1, 2**14, 2**15 - 1
 _MARK = b"Written by skhsi"
 # CSV has no place for a mark, so our files are known by their columns.
 _OWN_HEADER = re.compile(
-    r"(?s).+,unlike_training"  # Predictions.
+    r"(?s).+,unlike_(training|share)"  # Predictions.
     r"|rank,(line|row|column|spectrum|file),.*_std"  # Suggestions.
     r"|(trait|model|plots),n,(R2,RMSE|overall accuracy),(.*,)?"
-    r"(bias|RPIQ|in 90% interval|kappa|held out)"
+    r"(bias|RPIQ|in 90% interval|kappa|held out|user's to)"
     r"|(id,)?(source,)?(place,)?(trait,)?measured,predicted(,lower,upper)?"
     r"(,PLS|,RBF SVM(,PCA-LDA)?)?(,weight)?"
     r"(,confidence)?(,in_set,set_size)?(,group)?(,fold)?"

@@ -13,8 +13,6 @@ from sklearn.base import BaseEstimator
 
 from skhsi._utils.typing import Bools, Floats, Ints
 
-__all__ = ["LocalMeans", "cube_to_samples"]
-
 _TILE = 128  # ``cube_to_samples`` reads squares with this many pixels a side.
 # Distances are measured on this many broad bands, which is quicker and less noisy than on all.
 _N_BROAD_BANDS = 20
@@ -80,8 +78,8 @@ class LocalMeans(BaseEstimator):
             NaN at no-data pixels.
         """
         sizes = self._checked_sizes()
-        cube = _checked_cube(cube)
-        spectra, usable = _zero_filled(cube, _checked_mask(valid, cube))
+        cube = checked_cube(cube)
+        spectra, usable = zero_filled(cube, _checked_mask(valid, cube))
         height, width, n_bands = spectra.shape
         features = np.empty((height, width, len(sizes) + 1, n_bands))
         features[:, :, 0] = spectra
@@ -136,7 +134,7 @@ def cube_to_samples(
     >>> X.shape, y.tolist(), coordinates.tolist()
     ((2, 10), [4, 7], [[0, 1], [1, 0]])
     """
-    cube = _checked_cube(cube)
+    cube = checked_cube(cube)
     valid = _checked_mask(valid, cube)
     image = np.asanyarray(labels)
     classes = np.asarray(np.ma.getdata(image))
@@ -153,7 +151,7 @@ def cube_to_samples(
             continue
         start, stop = np.maximum(pixels.min(axis=0) - halo, 0), pixels.max(axis=0) + halo + 1
         window = np.s_[start[0] : stop[0], start[1] : stop[1]]
-        features, usable = _zero_filled(cube[window], valid[window])
+        features, usable = zero_filled(cube[window], valid[window])
         if spatial is not None:
             features = spatial.transform(features, usable)
         rows = np.searchsorted(order, np.ravel_multi_index(pixels.T, wanted.shape))
@@ -166,15 +164,18 @@ def cube_to_samples(
     return X[found], classes[wanted][found], coordinates[found]
 
 
-def _zero_filled(cube: NDArray[Any], valid: Bools) -> tuple[Floats, Bools]:
+def zero_filled(cube: NDArray[Any], valid: Bools | bool = True) -> tuple[Floats, Bools]:
     """A copy of the cube with zeros at its no-data pixels, and which pixels hold data."""
     spectra = np.array(np.ma.getdata(cube), dtype=np.float64, order="C")
-    usable = valid & np.isfinite(spectra).all(axis=2) & ~np.ma.getmaskarray(cube).any(axis=2)
+    usable = np.asarray(valid & np.isfinite(spectra).all(axis=2))
+    if np.ma.is_masked(cube):
+        usable &= ~np.ma.getmaskarray(cube).any(axis=2)
     spectra[~usable] = 0
     return spectra, usable
 
 
-def _checked_cube(cube: ArrayLike) -> NDArray[Any]:
+def checked_cube(cube: ArrayLike) -> NDArray[Any]:
+    """The cube as an array of three dimensions. A masked array or a memory map stays one."""
     array = np.asanyarray(cube)
     if array.ndim != 3:
         raise ValueError(f"cube must have shape (height, width, n_bands); got {array.shape}.")

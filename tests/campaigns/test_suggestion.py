@@ -1,0 +1,78 @@
+"""Where to label a scene next."""
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pytest
+import rasterio
+import shapely
+from numpy.testing import assert_allclose
+
+import skhsi
+from skhsi.campaigns import from_scene, suggest_points
+
+NM, PLACE = np.arange(500, 900, 50), rasterio.Affine(20, 0, 5e5, 0, -20, 4.5e6)
+# The share of one surface rises from the left to the right.
+SHARE = np.linspace(0, 1, 40) + np.zeros((30, 1))
+CUBE = 0.3 + 0.1 * SHARE[:, :, None] * np.sin(NM / 60) + NM / 5000
+CUBE += np.random.default_rng(0).normal(0, 0.02, CUBE.shape)
+
+
+@pytest.fixture
+def classifier(geotiff):
+    labels = np.zeros((30, 40), "u1")
+    labels[::5, 2:12:3], labels[::5, 28:38:3] = 1, 2
+    scene = geotiff(CUBE, wavelengths=NM)
+    skhsi.save(model := from_scene(scene, geotiff(labels, "labels.tif")).fit(), "m.skhsi")
+    return model
+
+
+def test_points_lie_between_the_classes_whatever_the_windows_and_tiles(classifier, geotiff):
+    points = suggest_points(classifier, "scene.tif", 4, "visit.gpkg")
+    rows, columns = points["row"].to_numpy(), points["column"].to_numpy()
+    assert abs(SHARE[rows[0], columns[0]] - 0.5) < 0.2
+    margins = np.abs(classifier.decision_function(CUBE.reshape(-1, len(NM)))).reshape(30, 40)
+    assert margins[rows, columns].max() < np.quantile(margins, 0.25)
+    assert len({(row // 4, column // 4) for row, column in zip(rows, columns, strict=True)}) == 4
+    probabilities = classifier.predict_proba(CUBE[rows, columns])
+    assert_allclose(points["confidence"], probabilities.max(axis=1), atol=1e-4)
+    saved = gpd.read_file("visit.gpkg")
+    assert_allclose(saved.get_coordinates().T, PLACE @ (columns + 0.5, rows + 0.5))
+    assert saved["rank"].tolist() == [1, 2, 3, 4]
+    assert suggest_points(classifier, "scene.tif", 4, window_size=7).geom_equals(points).all()
+    lower = PLACE @ rasterio.Affine.translation(0, 12)
+    tiles = [geotiff(CUBE[:20], "a.tif", NM), geotiff(CUBE[12:], "b.tif", NM, transform=lower)]
+    assert suggest_points(classifier, tiles, 4).geom_equals(points).all()
+
+
+def test_a_mask_limits_them_and_training_pixels_are_never_chosen(classifier, geotiff, caplog):
+    mask = np.zeros((30, 40), "u1")
+    mask[0, 1:4] = 1
+    points = suggest_points(classifier, "scene.tif", 5, mask=geotiff(mask, "mask.tif"))
+    assert sorted(points["column"]) == [1, 3]
+    assert "Only 2 pixels" in caplog.text
+
+
+def test_a_trait_is_to_be_measured_where_nothing_is_known(geotiff, run):
+    rng = np.random.default_rng(0)
+    rows, columns = rng.integers(0, 30, 15), rng.integers(0, 12, 15)
+    places = shapely.points(np.transpose(PLACE @ (columns + 0.5, rows + 0.5)))
+    values = {"N": np.sin(6 * SHARE[rows, columns]) + rng.normal(0, 0.02, 15)}
+    plots = gpd.GeoDataFrame(values, geometry=places, crs=32616)
+    skhsi.save(from_scene(geotiff(CUBE, wavelengths=NM), plots, "N").fit(), "m.skhsi")
+    assert "N_std" in run("suggest m.skhsi scene.tif -n 3 -o visit.csv")
+    visit = pd.read_csv("visit.csv")
+    assert (visit["column"] >= 12).all()
+    assert {"longitude", "latitude", "reference"} <= set(visit)
+    assert "field work" in run("suggest m.skhsi scene.tif -o visit.csv", fails=True)
+
+
+def test_the_points_of_a_capture_can_be_trained_on(classifier, envi, run):
+    envi(CUBE, "capture", wavelength=NM)
+    assert "no CRS" in run("suggest m.skhsi capture.hdr -o visit.gpkg", fails=True)
+    assert "predicts classes" in run("suggest m.skhsi capture.hdr -t N", fails=True)
+    run("suggest m.skhsi capture.hdr -n 6 -o visit.csv")
+    visit = pd.read_csv("visit.csv").assign(reference=list("uvuvuv"))
+    visit.to_csv("visit.csv", index=False)
+    training = from_scene("capture.hdr", "visit.csv", "reference")
+    assert sorted(training.coordinates.tolist()) == sorted(visit[["row", "column"]].values.tolist())
