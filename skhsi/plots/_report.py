@@ -243,7 +243,7 @@ def _calibration_section(evaluation: Any) -> Iterator[str]:
     if (intervals := evaluation.intervals) is None:
         return
     yield "<h2>How sure the scores and the model are</h2>"
-    yield _html_table(intervals)
+    yield html_table(intervals)
     yield _definitions(intervals["figure"])
     if (table := evaluation.calibration) is None:
         return
@@ -252,12 +252,12 @@ def _calibration_section(evaluation: Any) -> Iterator[str]:
     ax.plot([0, 1], [0, 1], color="grey")
     ax.vlines(table["mean confidence"], table["95% from"], table["to"])
     ax.plot(table["mean confidence"], table["accuracy"], "o")
-    yield _html_figure(
+    yield html_figure(
         figure,
         "The accuracy in each range of confidence, with its 95% interval. Below the diagonal the "
         "model is too sure, and above it too unsure.",
     )
-    yield _html_table(table)
+    yield html_table(table)
 
 
 def _by_class(report: Any) -> dict[str, Any]:
