@@ -63,6 +63,29 @@ MOST_SUBSAMPLE_ROWS = 3000
 #: Inducing samples times tasks, and the fewest inducing samples.
 INDUCING_CELLS, LEAST_INDUCING = 3000, 20
 
+# The network, tuned on the large real tables and on simulated canopies --------------------------
+
+#: With fewer samples it never earned a weight. A trait with fewer values gets no output.
+LEAST_SAMPLES_FOR_NETWORK, LEAST_VALUES_FOR_NETWORK = 250, 50
+#: One perceptron is trained without each fold.
+NETWORK_FOLDS = 5
+HIDDEN_UNITS = 64, 64, 64
+LEARNING_RATE, BATCH_ROWS = 1e-2, 128
+#: For 1,000 training rows. From 500 on, the steps grow with this power of the rows. The two
+#: penalties fall in proportion to the rows, as a prior's weight does.
+NETWORK_STEPS, STEP_POWER = 600, 0.75
+WEIGHT_DECAY, GROUP_LASSO = 0.35, 0.25
+#: Errors beyond this many standard deviations of the trait count linearly. Set.
+HUBER_WIDTH = 1.5
+#: Held-out rows judge single perceptrons, but new rows get the better mean of all. So the
+#: odds β / (1 − β) of the coefficient that they find are raised by this factor.
+ENSEMBLE_ODDS_FACTOR = 1.6
+#: A network whose coefficients are all lower is not worth its time in a prediction.
+LEAST_COEFFICIENT = 0.15
+#: Past the subsample's size, a fit first tries this share of the inducing samples. It keeps to
+#: those if every coefficient is then this high, since the kernels have little left to learn.
+FIRST_INDUCING_SHARE, DOMINANT_COEFFICIENT = 0.15, 0.8
+
 # Intervals --------------------------------------------------------------------------------------
 
 #: The degrees of freedom of the errors' t lie between these. Tuned: lab values have heavy tails,

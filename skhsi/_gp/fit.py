@@ -9,11 +9,18 @@ import numpy as np
 from skhsi._gp import constants
 from skhsi._gp.inputs import Settings, TrainingData
 from skhsi._gp.model import Model
-from skhsi._gp.plan import make_plan
-from skhsi._gp.posterior import Posterior, TrainingFit, group_residuals
+from skhsi._gp.network import Candidate, Network, train_network
+from skhsi._gp.plan import Plan, make_plan
+from skhsi._gp.posterior import (
+    Posterior,
+    TrainingFit,
+    fold_residuals,
+    group_residuals,
+    with_network,
+)
 from skhsi._gp.predictive import PredictiveDistribution, Residuals
-from skhsi._gp.search import learn_hyperparameters
-from skhsi._gp.sparse import choose_inducing, sparse_posterior
+from skhsi._gp.search import Learned, learn_hyperparameters
+from skhsi._gp.sparse import SparseConditioning, choose_inducing
 from skhsi._utils.groups import (
     declared_samples,
     inner_folds,
@@ -23,6 +30,7 @@ from skhsi._utils.groups import (
 )
 from skhsi._utils.typing import Floats, Ints
 from skhsi._views.grams import n_hyperparameters, warn_if_useless
+from skhsi._views.steps import Chain
 from skhsi._views.terms import Term
 from skhsi._views.views import Support, fit_views
 
@@ -32,9 +40,13 @@ def fit_model(
     given: TrainingData,
     settings: Settings,
     rng: np.random.RandomState,
+    network_inputs: Sequence[Chain] = (),
     cross_validate: bool = True,
 ) -> Model:
     """Fit the Gaussian process with these kernel terms.
+
+    With enough samples, a network learns a prior mean from the ``network_inputs``, if there are
+    any.
 
     If a view learns from ``y``, the errors are calibrated on refits, unless ``cross_validate`` is
     False, as it is in those refits.
@@ -57,39 +69,54 @@ def fit_model(
     kernels, hyperparameters = learned.kernels, learned.hyperparameters
     settings = replace(settings, rank=learned.rank)
 
-    # 4. Condition exactly: on all rows or, for a sparse model, on the first subset. Only an exact
-    # posterior can leave out whole groups, so this one gives the residuals that scale the errors.
+    # 4. Train the network, if there are enough samples. Held-out rows will weigh it.
+    Z = hyperparameters.warp.forward(data.Y)
+    candidate = train_network(network_inputs, data, Z, samples, settings.report)
+
+    # 5. Condition exactly: on all rows or, for a sparse model, on the first subset. Only an exact
+    # posterior can leave out any group, so this one gives residuals that scale the errors.
     positions = slice(None) if is_exact else plan.subsets[0]
     exact_rows, exact_features = plan.subsample[positions], [F[positions] for F in features]
     exact_data = data.take(exact_rows)
     settings.report(f"Conditioning on {len(exact_rows):,} samples")
-    posterior, fit = hyperparameters.posterior(
+    exact, exact_fit = hyperparameters.posterior(
         views.grams(kernels, exact_features), exact_data.Y, learned.added_noise[exact_rows]
     )
     for term, kernel, F in zip(terms, kernels, views.per_term(exact_features), strict=True):
         if term.is_users and not kernel.n_dims:
             warn_if_useless(term.name, kernel, F)
     units = _Units.of(exact_data, samples[exact_rows], exact_features)
-    residuals, by_replicates = units.residuals(posterior, fit) if settings.bayesian else ([], None)
 
-    # 5. A sparse model then conditions on all rows, through its inducing samples.
-    if plan.n_inducing is None:
-        support, replicates = Support(views, features, data.X), units.replicates
+    # 6. A sparse model conditions on all rows through inducing samples. Either weighs the network.
+    if is_exact:
+        support, network = Support(views, features, data.X), None
+        if candidate is not None:
+            counted = ~np.isnan(Z) & data.regular[:, None]
+            network = candidate.weighed(fold_residuals(exact, exact_fit, candidate), counted)
     else:
         views.forget_spectra()
-        inducing = choose_inducing(views.grams(kernels, features), posterior.B, plan.n_inducing)
-        spectra = data.X[plan.subsample[inducing]]
-        support, replicates = Support(views, [F[inducing] for F in features], spectra), samples
-        del features
-        posterior, fit = sparse_posterior(
-            support, kernels, hyperparameters, data, learned.added_noise, settings.report
+        offered = Support(views, features, data.X[plan.subsample])
+        support, posterior, fit, network = _sparse(
+            offered, learned, data, candidate, plan, settings
         )
-        if residuals and _are_all_different(samples):  # Then every row has a residual to give.
-            residuals[0] = Residuals(fit.standardised_residuals(), np.arange(len(data)))
+    if candidate is not None and network is not None:
+        own = candidate.take(exact_rows)
+        exact, exact_fit = with_network(exact, exact_fit, own, network.coefficients)
+    if is_exact:
+        posterior, fit = exact, exact_fit
 
-    # 6. Calibrate the errors. A view that has seen y cannot leave a value out in closed form.
+    # 7. Calibrate the errors on the residuals of rows that are left out.
+    residuals, by_replicates = (
+        units.residuals(exact, exact_fit) if settings.bayesian else ([], None)
+    )
+    if residuals and not is_exact:
+        if candidate is not None and candidate.keeps_groups:  # Its folds have left out all units.
+            groups = samples if data.groups is None else data.groups
+            residuals, by_replicates = [Residuals(fit.standardised_residuals(), groups)], None
+        elif candidate is not None or _are_all_different(samples):
+            residuals[0] = Residuals(fit.standardised_residuals(), samples)
     by_refits = refit_predictions = None
-    if supervised and cross_validate:
+    if supervised and cross_validate:  # A view that has seen y cannot leave it out in closed form.
         together = linked(units.groups, units.replicates)
         by_refits, predictions = _cross_validate(terms, exact_data, together, settings, rng)
         refit_predictions = np.full((2, 2, *data.Y.shape), np.nan)
@@ -101,6 +128,7 @@ def fit_model(
         predictive = predictive.widened_for(by_replicates)
 
     return Model(
+        network=network if network is not None and network.coefficients.any() else None,
         support=support,
         kernels=kernels,
         factors=hyperparameters.factors,
@@ -110,12 +138,43 @@ def fit_model(
         Y=data.Y,
         fit=fit,
         row_of_given=row_of_given,
-        replicates=linked(replicates),
+        replicates=units.replicates if is_exact else linked(samples),
         refit_predictions=refit_predictions,
         is_exact=is_exact,
         is_robust=settings.outliers == "robust",
         rank=settings.rank,
     )
+
+
+def _sparse(
+    offered: Support,
+    learned: Learned,
+    data: TrainingData,
+    candidate: Candidate | None,
+    plan: Plan,
+    settings: Settings,
+) -> tuple[Support, Posterior, TrainingFit, Network | None]:
+    """Choose inducing samples among the ``offered`` rows, and condition through them."""
+    assert plan.n_inducing is not None
+    kernels, hyperparameters = learned.kernels, learned.hyperparameters
+    grams = offered.views.grams(kernels, offered.features)
+    inducing = choose_inducing(grams, hyperparameters.B, plan.n_inducing)
+
+    def through(rows: Ints) -> SparseConditioning:
+        parts = kernels, hyperparameters, data, learned.added_noise, settings.report
+        return SparseConditioning(offered.take(rows), *parts)
+
+    if candidate is None:
+        conditioning = through(inducing)
+        return conditioning.support, *conditioning.plain(), None
+    n_few = max(int(constants.FIRST_INDUCING_SHARE * plan.n_inducing), constants.LEAST_INDUCING)
+    if settings.n_inducing is None and len(data) > constants.MOST_SUBSAMPLE_ROWS:
+        conditioning = through(inducing[:n_few])
+        posterior, fit, network = conditioning.with_network(candidate)
+        if (network.coefficients[network.is_learned] >= constants.DOMINANT_COEFFICIENT).all():
+            return conditioning.support, posterior, fit, network
+    conditioning = through(inducing)
+    return conditioning.support, *conditioning.with_network(candidate)
 
 
 def _distinct_rows(

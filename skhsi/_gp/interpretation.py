@@ -22,7 +22,7 @@ def task_correlations(model: Model) -> Floats:
     X, means, covariances = subsampled(model.spectra, _ROWS_FOR_CORRELATIONS), [], []
     for rows in gen_batches(len(X), batch_rows(len(posterior.alpha), n_tasks, len(model.kernels))):
         cross, diagonals = model.support.kernels_with(model.kernels, X[rows])
-        means.append(posterior.mean(cross))
+        means.append(posterior.mean(cross) + model.prior_mean(X[rows]))
         covariances.append(posterior.row_covariances(cross, diagonals))
     noise_free = np.vstack(covariances).mean(axis=0) - posterior.B[-1]
     covariance = np.cov(np.vstack(means), rowvar=False, bias=True) + noise_free

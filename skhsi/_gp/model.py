@@ -13,6 +13,7 @@ from sklearn.gaussian_process.kernels import Kernel
 from sklearn.utils import gen_batches
 
 from skhsi._gp import constants
+from skhsi._gp.network import Network
 from skhsi._gp.posterior import Posterior, TrainingFit, conditioning_gain, leave_groups_out
 from skhsi._gp.precomputed import PrecomputedPosterior
 from skhsi._gp.predictive import PredictiveDistribution
@@ -48,6 +49,8 @@ class Model:
 
     Attributes
     ----------
+    network : Network or None
+        The prior mean, if it is not zero.
     support : Support
         The rows that new ones are compared with, and the views.
     kernels : list of Kernel
@@ -73,6 +76,7 @@ class Model:
     rank : int or None
     """
 
+    network: Network | None
     support: Support
     kernels: list[Kernel]
     factors: Factors | None
@@ -91,9 +95,13 @@ class Model:
 
     # New samples --------------------------------------------------------------------------------
 
+    def prior_mean(self, X: Floats) -> Floats | float:
+        """On the Gaussian scale."""
+        return 0.0 if self.network is None else self.network(X)
+
     def mean(self, X: Floats) -> Floats:
         """The prediction with no trait known. It needs no variances."""
-        mean = self._precomputed_for(X).mean(X)
+        mean = self._precomputed_for(X).mean(X) + self.prior_mean(X)
         for rows in blocks(len(mean), _VALUES_TO_UNWARP_A_CELL * mean.shape[1]):
             mean[rows] = self.predictive.expectation(mean[rows])
         return mean
@@ -208,7 +216,7 @@ class Model:
         turns its errors without the known traits into those with them.
         """
         mean, cross, diagonals = precomputed.at(X)
-        mean, Z = mean.astype(np.float64), self.predictive.warp.forward(known)
+        mean, Z = mean.astype(np.float64) + self.prior_mean(X), self.predictive.warp.forward(known)
         if self.is_exact and not np.isnan(Z).all():
             same = self._same_samples(X, known)
             cross = np.concatenate([cross, same[None]])

@@ -22,6 +22,7 @@ from skhsi._spectral.noise import beyond_a_gap
 from skhsi._spectral.suspects import Suspect
 from skhsi._utils.sampling import own_random_state
 from skhsi._utils.typing import Bools, Floats, Seed
+from skhsi._views.steps import Chain
 from skhsi._views.terms import Term
 
 _NEGATIVE_CODES = -99, -999, -9999, -99999, -999999, -32767, -32768
@@ -30,7 +31,12 @@ _MAD_OF_A_NORMAL = 0.6745
 
 
 def fit_without_wrong_values(
-    terms: Sequence[Term], data: TrainingData, unusual: Bools, settings: Settings, seed: Seed
+    terms: Sequence[Term],
+    network_inputs: Sequence[Chain],
+    data: TrainingData,
+    unusual: Bools,
+    settings: Settings,
+    seed: Seed,
 ) -> tuple[Model, Floats]:
     """The model of the values that are kept, and the table of those values.
 
@@ -39,7 +45,7 @@ def fit_without_wrong_values(
 
     def fit(Y: Floats) -> Model:
         kept = replace(data, y=Y.reshape(data.y.shape))
-        return fit_model(terms, kept, settings, own_random_state(seed))
+        return fit_model(terms, kept, settings, own_random_state(seed), network_inputs)
 
     def predict_scores(scores: Floats) -> Floats:
         """The leave-one-out mean and deviation of one column of normal scores, of shape (2, n)."""

@@ -71,6 +71,11 @@ class _Costs:
     n_matrices: int
     settings: Settings
 
+    @property
+    def may_have_network(self) -> bool:
+        has_enough = len(self.measured) >= constants.LEAST_SAMPLES_FOR_NETWORK
+        return has_enough and self.settings.bayesian and self.settings.rank is None
+
     def work(self, rows: Ints) -> Ints:
         """What each row adds to the time of a likelihood, in cells of a dense fit."""
         n_tasks, n_cells = self.measured.shape[1], self.measured[rows].sum(axis=1)
@@ -146,6 +151,9 @@ def _sparse_plan(costs: _Costs, rng: np.random.RandomState) -> Plan:
         choosing = 5 * len(plan.subsample) ** 2
         conditioning = costs.conditioning(m, m * n_tasks) + 3 * (m * n_tasks) ** 2
         residuals = n * n_tasks * (n_tasks + 4)
+        if costs.may_have_network:  # Each fold's sums, and each row's features and outputs.
+            conditioning += constants.NETWORK_FOLDS * (m * n_tasks) ** 2
+            residuals += n * (3 * n_tasks * (n_tasks + 4) + 200)
         return max(costs.searching(plan), calibrating, choosing + conditioning) + residuals
 
     def described(size: int) -> str:

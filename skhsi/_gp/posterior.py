@@ -1,7 +1,7 @@
 """The posterior of new measurements on the Gaussian scale, and of training values left out."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
@@ -10,6 +10,7 @@ from scipy.linalg import lapack
 
 from skhsi._gp.leave_out import leave_out
 from skhsi._gp.likelihood import Cells, Dense, in_stacks
+from skhsi._gp.network import Candidate
 from skhsi._utils.linalg import inverted, times_lower
 from skhsi._utils.typing import Bools, Floats, Ints
 
@@ -101,7 +102,7 @@ class TrainingFit:
     ----------
     Z : ndarray of shape (n, M)
     alpha : ndarray of shape (n, M)
-        Σ⁻¹ z, laid out like Z.
+        Σ⁻¹ z, laid out like Z. With a network, z is minus the mean that has not seen the row.
     precisions : ndarray of shape (n, M, M)
         The block of Σ⁻¹ for each row's cells, filled up with the identity at its gaps.
     log_likelihood : float
@@ -161,6 +162,41 @@ def exact_posterior(
     return posterior, TrainingFit(Z, alpha, precisions, value, added_noise)
 
 
+def with_network(
+    posterior: Posterior, fit: TrainingFit, candidate: Candidate, coefficients: Floats
+) -> tuple[Posterior, TrainingFit]:
+    """An exact posterior of Z, turned into that of Z minus the network's prior mean.
+
+    A row that is left out is then predicted with the perceptron that has not seen it.
+    """
+    by_fold = [
+        _solved(posterior, candidate.design(fold, fit.Z) @ np.append(1, coefficients))
+        for fold in range(len(candidate.outputs))
+    ]
+    held_out = np.array(by_fold)[candidate.fold_of_row, np.arange(len(fit.Z))]
+    return replace(posterior, alpha=np.mean(by_fold, axis=0)), replace(fit, alpha=held_out)
+
+
+def fold_residuals(posterior: Posterior, fit: TrainingFit, candidate: Candidate) -> Floats:
+    """Each cell's standardised residual with its fold left out, as a linear function of (1, β)."""
+    cells, M = posterior.cells, fit.Z.shape[1]
+    residuals = np.zeros((*fit.Z.shape, 1 + M))
+    for fold in range(len(candidate.outputs)):
+        inside = candidate.fold_of_row[cells.rows] == fold
+        where, columns = (cells.rows[inside], cells.tasks[inside]), posterior.root[:, inside]
+        alpha = _solved(posterior, candidate.design(fold, fit.Z))
+        own, covariance = leave_out(columns.T @ columns, alpha[where])
+        residuals[where] = own / np.sqrt(np.diag(covariance))[:, None]
+    return residuals
+
+
+def _solved(posterior: Posterior, table: Floats) -> Floats:
+    """Σ⁻¹ times the measured cells of a table of shape (n, M, ...), laid out like that table."""
+    where, solved = (posterior.cells.rows, posterior.cells.tasks), np.zeros_like(table)
+    solved[where] = posterior.root.T @ (posterior.root @ table[where])
+    return solved
+
+
 def leave_groups_out(
     posterior: Posterior, fit: TrainingFit, groups: Ints, others_known: bool
 ) -> tuple[Floats, Floats]:
@@ -171,7 +207,7 @@ def leave_groups_out(
     for number in np.unique(set_of_cell):
         inside = set_of_cell == number
         where, columns = (cells.rows[inside], cells.tasks[inside]), posterior.root[:, inside]
-        own, covariance = leave_out(columns.T @ columns, posterior.alpha[where][:, None])
+        own, covariance = leave_out(columns.T @ columns, fit.alpha[where][:, None])
         residuals[where], variance[where] = own[:, 0], np.diag(covariance)
     return fit.Z - residuals, fit.without_added_noise(variance)
 

@@ -26,7 +26,8 @@ from skhsi._utils.memory import check_budget
 from skhsi._utils.sampling import own_random_state
 from skhsi._utils.typing import Bools, Floats, Ints, Seed
 from skhsi._views.covariates import Covariates
-from skhsi._views.defaults import regressor_terms
+from skhsi._views.defaults import network_inputs, regressor_terms
+from skhsi._views.steps import Chain
 from skhsi._views.terms import KernelsEstimator, Table, Term, in_windows, resolve_terms
 from skhsi.metrics import masked_r2_score
 
@@ -45,7 +46,8 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
     Here z holds the measured values y after a warp that removes their skew. K_q is the matrix of
     kernel q between the spectra, B_q is its covariance between the traits, and D is the covariance
     of a sample's noise. Predictions are those of this Gaussian process, with errors that are scaled
-    on left-out samples. The defaults need no tuning and no preprocessing.
+    on left-out samples. From 250 samples on, a small network may become its prior mean, as far as
+    that helps on held-out rows. The defaults need no tuning and no preprocessing.
 
     Like ``SVC``, a fitted model holds the spectra of its support: every sample with a value or, in
     a sparse model, the inducing samples. It also holds the training values.
@@ -104,11 +106,13 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
         model infers it for measured and unmeasured samples alike.
     noise_bands_ : ndarray of int
         The columns of ``X`` that the default terms give no weight.
+    network_weights_ : ndarray of shape (n_tasks,)
+        From 0 to 1, the weight that the network has earned in each trait's prior mean.
     rank_ : int or None
     n_inducing_ : int or None
         None for the exact model.
     log_marginal_likelihood_value_ : float
-        Of the measured values, in their own units.
+        Of the measured values in their own units, under the kernels alone.
     target_names_ : ndarray of str
         Only if ``y`` named its traits.
     target_range_ : ndarray of shape (2, n_tasks)
@@ -202,17 +206,17 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
         if settings.robust and others_have_every_trait:
             regular = ~scans.strange
         data = TrainingData(rows, traits, codes, regular)
-        terms = self._terms(data, X, settings)
+        terms, inputs = self._terms(data, X, settings)
 
         with progress:
             if settings.robust:
                 unusual = scans.strange | (scans.scores > UNUSUAL)
                 model, kept = fit_without_wrong_values(
-                    terms, data, unusual, settings, self.random_state
+                    terms, inputs, data, unusual, settings, self.random_state
                 )
             else:
-                model = fit_model(terms, data, settings, own_random_state(self.random_state))
-                kept = Y
+                rng = own_random_state(self.random_state)
+                model, kept = fit_model(terms, data, settings, rng, inputs), Y
         check_within(bounds, kept, labels)
         model = replace(model, predictive=replace(model.predictive, bounds=bounds))
 
@@ -395,24 +399,37 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
             KDTree(learned).query(spectra, p=np.inf, distance_upper_bound=rounding)[0]
         )
 
-    def _terms(self, data: TrainingData, frame: Any, settings: Settings) -> list[Term]:
-        """The terms that ``kernels`` stands for. Default terms go without the bands of noise."""
+    def _terms(
+        self, data: TrainingData, frame: Any, settings: Settings
+    ) -> tuple[list[Term], list[Chain]]:
+        """The terms that ``kernels`` stands for, and the views that a network may learn from.
+
+        The network belongs to the default terms. Both go without the bands of noise.
+        """
         self.noise_bands_ = np.empty(0, dtype=np.intp)
+        inputs: list[Chain] = []
 
         def default_terms(table: Table, columns: Ints) -> list[Term]:
             if settings.robust:
                 bands, _ = table.split(columns)
                 noise = noise_bands(table.X, data.Y[data.regular], bands)
                 self.noise_bands_ = np.union1d(self.noise_bands_, noise)
-            return regressor_terms(table, columns[~np.isin(columns, self.noise_bands_)])
+            columns = columns[~np.isin(columns, self.noise_bands_)]
+            inputs.extend(network_inputs(table, columns))
+            return regressor_terms(table, columns)
 
         table = Table(data.X[data.regular], self._covariates, frame)
         terms = resolve_terms(self.kernels, default_terms, table, self.random_state)
-        return in_windows(terms) if self.rank is None else terms
+        if self.rank is not None:
+            return terms, []
+        return in_windows(terms), inputs if settings.bayesian else []
 
     def _keep_model(self, model: Model) -> None:
         """Set the attributes that describe the model. Of its spectra, keep only the support."""
         self.rank_, self.kernels_ = model.rank, model.kernels
+        self.network_weights_ = np.zeros(model.Y.shape[1])
+        if model.network is not None:
+            self.network_weights_ = model.network.coefficients.copy()
         self.n_inducing_ = None if model.is_exact else len(model.posterior.alpha)
         self.task_covariances_ = model.posterior.B[:-1].copy()
         self.noise_covariance_ = model.posterior.B[-1].copy()

@@ -13,6 +13,8 @@ the kernels have a rank of m or less, as linear ones on few bands do, this is ex
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import reduce
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +24,7 @@ from sklearn.utils import gen_batches
 
 from skhsi._gp.inputs import TrainingData
 from skhsi._gp.likelihood import Dense, in_stacks
+from skhsi._gp.network import Candidate, Network
 from skhsi._gp.objective import Hyperparameters
 from skhsi._gp.plan import batch_rows
 from skhsi._gp.posterior import Posterior, TrainingFit, restricted
@@ -40,64 +43,135 @@ def choose_inducing(grams: Iterable[Floats], B: Floats, most: int) -> Ints:
 
 
 class _Batch(NamedTuple):
-    """Some training rows, whitened by the R with RᵀR = Λ⁻¹. Gaps are zero in ``RV`` and ``Rz``."""
+    """Some training rows, and the R with RᵀR = Λ⁻¹ that whitens them."""
 
-    rows: slice
-    R: Floats  # Of shape (b, M, M).
-    RV: Floats  # R Vᵀ, of shape (b, M, m M).
-    Rz: Floats  # Of shape (b, M).
+    rows: Ints
+    R: Floats  # Of shape (b, M, M), and the identity at the gaps.
+    RV: Floats  # R Vᵀ, of shape (b, M, m M), and zero at the gaps.
 
 
-def sparse_posterior(
-    support: Support,
-    kernels: Sequence[Kernel],
-    hyperparameters: Hyperparameters,
-    data: TrainingData,
-    added_noise: Floats,
-    report: Callable[[str], None],
-) -> tuple[Posterior, TrainingFit]:
-    """Condition on all of ``data`` through the inducing rows in ``support``."""
-    Z = hyperparameters.warp.forward(data.Y)
-    (n, M), measured = Z.shape, ~np.isnan(Z)
-    prior = _inducing_prior(support, kernels, hyperparameters)
-    size = len(prior.cells)
+class _Sums(NamedTuple):
+    """What some rows contribute to the posterior, for each of k tables z."""
 
-    def batches() -> Iterator[_Batch]:
-        for step, rows in enumerate(gen_batches(n, batch_rows(len(prior.alpha), M, len(kernels)))):
+    gram: Floats  # The lower triangle of V Λ⁻¹ Vᵀ.
+    projected: Floats  # V Λ⁻¹ z, of shape (m M, k).
+    deviance: float  # zᵀ Λ⁻¹ z + log |2π Λ|, for the first table.
+
+
+class SparseConditioning:
+    """Conditions on all of ``data`` through the inducing rows in ``support``, in two passes."""
+
+    def __init__(
+        self,
+        support: Support,
+        kernels: Sequence[Kernel],
+        hyperparameters: Hyperparameters,
+        data: TrainingData,
+        added_noise: Floats,
+        report: Callable[[str], None],
+    ) -> None:
+        self.support, self.kernels, self.report = support, kernels, report
+        self.X, self.Z, self.added_noise = data.X, hyperparameters.warp.forward(data.Y), added_noise
+        self.regular = data.regular
+        self.prior = _inducing_prior(support, kernels, hyperparameters)
+
+    def plain(self) -> tuple[Posterior, TrainingFit]:
+        """The posterior, with a fit that leaves out one row at a time."""
+        (n, M), z = self.Z.shape, np.nan_to_num(self.Z)[:, :, None]
+        sums = self._sums(np.arange(n), z.__getitem__)
+        A_root, mean = _inducing_posterior(sums.gram, sums.projected)
+        # Each row's part of Σ⁻¹ z and of Σ⁻¹ = Λ⁻¹ − Λ⁻¹ Vᵀ A⁻¹ V Λ⁻¹.
+        alpha, precisions = np.empty((n, M)), np.empty((n, M, M))
+        for rows, R, RV in self._batches(np.arange(n), "Leaving out"):
+            alpha[rows] = (R.mT @ (R @ z[rows] - RV @ mean))[:, :, 0]
+            U = times_lower(A_root, RV)
+            precisions[rows] = R.mT @ (np.eye(M) - U @ U.mT) @ R
+        value = _log_likelihood(sums.deviance, sums.projected[:, 0], A_root)
+        fit = TrainingFit(self.Z, alpha, precisions, value, self.added_noise)
+        return self._posterior(A_root, mean[:, 0]), fit
+
+    def with_network(self, candidate: Candidate) -> tuple[Posterior, TrainingFit, Network]:
+        """The posterior with the network as its prior mean, and that network with its coefficients.
+
+        The fit leaves out a row's whole fold, which keeps replicates and groups together.
+        """
+        (n, M), folds = self.Z.shape, range(len(candidate.outputs))
+        rows_of = [np.flatnonzero(candidate.fold_of_row == fold) for fold in folds]
+
+        def designs(rows: Ints) -> Floats:
+            return np.concatenate([candidate.design(fold, self.Z, rows) for fold in folds], axis=2)
+
+        sums = [self._sums(rows, designs) for rows in rows_of]
+        gram, projected, deviance = (reduce(add, parts) for parts in zip(*sums, strict=True))
+
+        # Predict each fold from the others, with the perceptron that has not seen it.
+        residuals, covariances = np.empty((n, M, 1 + M)), np.empty((n, M, M))
+        for fold, own in zip(folds, sums, strict=True):
+            of_the_others = np.split(projected - own.projected, len(folds), axis=1)[fold]
+            A_root, mean = _inducing_posterior(gram - own.gram, of_the_others)
+            for rows, R, RV in self._batches(rows_of[fold], "Leaving out"):
+                unwhiten = np.linalg.inv(R)
+                residuals[rows] = candidate.design(fold, self.Z, rows) - unwhiten @ (RV @ mean)
+                U = times_lower(A_root, RV)
+                covariances[rows] = unwhiten @ (np.eye(M) + U @ U.mT) @ unwhiten.mT
+        del sums, own
+        sd = np.sqrt(np.einsum("itt->it", covariances))
+        counted = ~np.isnan(self.Z) & self.regular[:, None]
+        network = candidate.weighed(residuals / sd[:, :, None], counted)
+
+        combination = np.append(1, network.coefficients)
+        precisions: Any = np.linalg.inv(covariances)
+        alpha = np.einsum("ist,it->is", precisions, residuals @ combination)
+        of_the_mean = np.mean(np.split(projected, len(folds), axis=1), axis=0)
+        A_root, mean = _inducing_posterior(gram, of_the_mean @ combination)
+        value = _log_likelihood(deviance, projected[:, 0], A_root)
+        fit = TrainingFit(self.Z, alpha, precisions, value, self.added_noise)
+        return self._posterior(A_root, mean), fit, network
+
+    def _batches(self, rows: Ints, action: str) -> Iterator[_Batch]:
+        m, M = self.prior.alpha.shape
+        size = batch_rows(m, M, len(self.kernels))
+        for step, part in enumerate(gen_batches(len(rows), size)):
             if step % 20 == 0:
-                report(f"Conditioning on sample {rows.start + 1:,} of {n:,}")
-            cross, diagonals = support.kernels_with(kernels, data.X[rows])
-            V = prior.explained(cross)
-            total = prior.prior(diagonals) + added_noise[rows, :, None] * np.eye(M)
-            unexplained = restricted(total - V @ V.transpose(0, 2, 1), measured[rows])
-            R = np.linalg.inv(np.linalg.cholesky(unexplained))
-            Rz = np.einsum("ist,it->is", R, np.nan_to_num(Z[rows]))
-            yield _Batch(rows, R, (R * measured[rows, None, :]) @ V, Rz)
+                self.report(f"{action} sample {part.start + 1:,} of {len(rows):,}")
+            own = rows[part]
+            cross, diagonals = self.support.kernels_with(self.kernels, self.X[own])
+            V, measured = self.prior.explained(cross), ~np.isnan(self.Z[own])
+            total = self.prior.prior(diagonals) + self.added_noise[own, :, None] * np.eye(M)
+            R = np.linalg.inv(np.linalg.cholesky(restricted(total - V @ V.mT, measured)))
+            yield _Batch(own, R, (R * measured[:, None, :]) @ V)
 
-    # The first pass sums A, V Λ⁻¹ z, and the deviance −2 log p(z).
-    A, projected, deviance = np.eye(size, order="F"), np.zeros(size), 0.0
-    for rows, R, RV, Rz in batches():
-        A = blas.dsyrk(1.0, RV[measured[rows]].T, 1.0, A, lower=True, overwrite_c=True)
-        projected += np.tensordot(Rz, RV, 2)
-        deviance += np.sum(Rz**2) - 2 * np.log(np.einsum("itt->it", R)).sum()
-    A_root = inverted(cholesky(A.T))  # A⁻¹ = A_rootᵀ A_root.
-    inducing_mean = A_root.T @ (A_root @ projected)
-    deviance += measured.sum() * np.log(2 * np.pi) - projected @ inducing_mean
-    deviance -= 2 * np.log(np.diag(A_root)).sum()
+    def _sums(self, rows: Ints, tables: Callable[[Ints], Floats]) -> _Sums:
+        """``tables`` gives some rows of the k tables, of shape (b, M, k), with zero at the gaps."""
+        size, n_tables = len(self.prior.cells), tables(rows[:1]).shape[2]
+        gram, projected = np.zeros((size, size), order="F"), np.zeros((size, n_tables))
+        deviance = np.count_nonzero(~np.isnan(self.Z[rows])) * np.log(2 * np.pi)
+        for own, R, RV in self._batches(rows, "Conditioning on"):
+            measured = ~np.isnan(self.Z[own])
+            cells, Rz = RV[measured], (R @ tables(own))[measured]
+            gram = blas.dsyrk(1.0, cells.T, 1.0, gram, lower=True, overwrite_c=True)
+            projected += cells.T @ Rz
+            deviance += np.sum(Rz[:, 0] ** 2) - 2 * np.log(np.einsum("itt->it", R)).sum()
+        return _Sums(gram, projected, deviance)
 
-    # The second gives each row's part of Σ⁻¹ z and of Σ⁻¹ = Λ⁻¹ − Λ⁻¹ Vᵀ A⁻¹ V Λ⁻¹.
-    alpha, precisions = np.empty((n, M)), np.empty((n, M, M))
-    for rows, R, RV, Rz in batches():
-        alpha[rows] = np.einsum("ist,is->it", R, Rz - RV @ inducing_mean)
-        U = times_lower(A_root, RV)
-        precisions[rows] = R.transpose(0, 2, 1) @ (np.eye(M) - U @ U.transpose(0, 2, 1)) @ R
+    def _posterior(self, A_root: Floats, mean: Floats) -> Posterior:
+        # The data explain Vᵀ (I − A⁻¹) V. Factorising it in reverse order keeps the root
+        # triangular.
+        explained = np.eye(len(A_root)) * (1 + _JITTER) - A_root.T @ A_root
+        root = np.asfortranarray(cholesky(explained[::-1, ::-1])[::-1, ::-1].T @ self.prior.root)
+        alpha = (self.prior.root.T @ mean).reshape(self.Z.shape[1], -1).T
+        return replace(self.prior, root=root, alpha=alpha)
 
-    # The data explain Vᵀ (I − A⁻¹) V. Factorising it in reverse order keeps the root triangular.
-    A = np.eye(size) * (1 + _JITTER) - A_root.T @ A_root
-    root = np.asfortranarray(cholesky(A[::-1, ::-1])[::-1, ::-1].T @ prior.root)
-    weights = (prior.root.T @ inducing_mean).reshape(M, -1).T
-    fit = TrainingFit(Z, alpha, precisions, float(-deviance / 2), added_noise)
-    return replace(prior, root=root, alpha=weights), fit
+
+def _inducing_posterior(gram: Floats, projected: Floats) -> tuple[Floats, Floats]:
+    """The root with A⁻¹ = rootᵀ root, and the mean A⁻¹ V Λ⁻¹ z of the whitened inducing values."""
+    A_root = inverted(cholesky(gram.T + np.eye(len(gram))))
+    return A_root, A_root.T @ (A_root @ projected)
+
+
+def _log_likelihood(deviance: float, projected: Floats, A_root: Floats) -> float:
+    """By Woodbury's identity and the determinant lemma."""
+    return float(np.sum((A_root @ projected) ** 2) - deviance) / 2 + np.log(np.diag(A_root)).sum()
 
 
 def _inducing_prior(

@@ -1,11 +1,13 @@
 """The stored state of a fitted regressor. An exact posterior is computed again on loading."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from skhsi._gp.likelihood import Cells
 from skhsi._gp.model import Model
+from skhsi._gp.network import Network
 from skhsi._gp.posterior import Posterior, TrainingFit, exact_posterior
 from skhsi._gp.predictive import PredictiveDistribution
 from skhsi._gp.task_matrices import Factors
@@ -22,6 +24,7 @@ _WARP = {
     "sd": "warped_sd",
     "constant": "constant",
 }
+_NETWORK = "inputs", "weights", "biases", "limits", "coefficients"
 _PREDICTIVE = {
     "scale": "scale",
     "dof": "dof",
@@ -50,6 +53,10 @@ def write_regressor(gp: Any) -> State:
         "added_noise": fit.added_noise,
         "held_out": model.refit_predictions,
     }
+    if model.network is not None:
+        state["network"] = {key: getattr(model.network, key) for key in _NETWORK}
+        if model.is_exact:  # These would take the folds to compute again.
+            state["solved"] = [posterior.alpha, fit.alpha]
     if not model.is_exact:  # Its posterior rests on samples that it does not keep.
         state["sparse"] = {
             "root": posterior.root[np.tri(len(posterior.root), dtype=bool)],
@@ -78,12 +85,16 @@ def read_regressor(gp: Any, state: State) -> None:
     else:
         grams = support.views.grams(gp.kernels_, support.features)
         posterior, fit = exact_posterior(grams, B, mean_variance, Z, added_noise)
+        if solved := state.get("solved"):
+            posterior, fit = replace(posterior, alpha=solved[0]), replace(fit, alpha=solved[1])
     replicates = state.get("samples")
     if replicates is None:  # Formats 1 and 2 do not store them.
         replicates = np.arange(len(Y))
         if not sparse:
             replicates = likely_replicates(state["spectra"], Y, support.features)
+    gp.network_weights_ = state.get("network", {}).get("coefficients", np.zeros(Y.shape[1])).copy()
     gp._model = Model(
+        network=Network(**state["network"]) if "network" in state else None,
         support=support,
         kernels=gp.kernels_,
         factors=state["factors"] and Factors(*state["factors"]),

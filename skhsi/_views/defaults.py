@@ -14,6 +14,7 @@ from skhsi._views.maps import Bins, BoundedSNV, Columns, Shape, Slope
 from skhsi._views.steps import (
     BandGroups,
     Chain,
+    PrincipalComponents,
     Standardise,
     UnitDistance,
     Whiten,
@@ -24,7 +25,7 @@ from skhsi.kernels import Linear, Matern32
 
 _LEAST_BANDS = 24  # With fewer, neighbouring columns say little about slopes or windows.
 _LEAST_WINDOW = 4  # Bands.
-_LEVEL_BINS, _SLOPE_BINS = 45, 95
+_LEVEL_BINS, _SLOPE_BINS, _NETWORK_BINS = 45, 95, 400
 _LEAST_SCALE = 0.05  # Of the median band's deviation: a nearly dead band must not be blown up.
 _DARK = 0.01  # Of the usual brightness: keeps the shape of a black pixel finite.
 _CLASS_WIDTH = 0.7  # In median distances between training samples.
@@ -79,6 +80,27 @@ def spectral_terms(table: Table, bands: Ints) -> list[Term]:
         term("shape_slope_linear", [shape, broad_slope], scaled(None, n_windows=15), None, -2.2),
         term("shape_slope_local", [shape, *coarse_slope], scaled(1.0), 0.7, -1.9),
     ]
+
+
+def network_inputs(table: Table, columns: Ints) -> list[Chain]:
+    """The views that the regressor's network learns from.
+
+    They are the principal scores of the spectra, of their SNV and of both derivatives, and the
+    standardised covariates.
+    """
+    bands, covariates = table.split(columns)
+    views = [[*table.steps(column), Standardise()] for column in covariates[:, None]]
+    scores = PrincipalComponents(n_components=40, shrinkage=1e-3, length=2.0)
+    if len(bands) >= _LEAST_BANDS:
+        shape = BoundedSNV.around(table.X[:, bands])
+        steps = (
+            Bins(len(bands), min(len(bands), _NETWORK_BINS)),
+            replace(scores, slope=Slope(0.003)),
+        )
+        views += [[Columns(bands), *steps], [Columns(bands), shape, *steps]]
+    elif len(bands):
+        views.append([Columns(bands), Standardise(), scores])
+    return [Chain(steps) for steps in views]
 
 
 def covariate_terms(table: Table, covariates: Ints) -> list[Term]:

@@ -20,10 +20,11 @@ from skhsi._spectral.transforms import band_scales, principal_axes
 from skhsi._utils.pairs import Pairs
 from skhsi._utils.sampling import subsampled
 from skhsi._utils.typing import Floats
-from skhsi._views.maps import Affine, Bins, BoundedSNV, Columns, Map, Whitening, window_ends
+from skhsi._views.maps import Affine, Bins, BoundedSNV, Columns, Map, Slope, Whitening, window_ends
 
 _RIDGE = 1e-4  # Of the total variance: keeps a whitening finite where there is next to no noise.
 _ROWS_FOR_DISTANCE = 300
+_NOISE_MARGIN = 1.5  # Times the largest variance that noise would give an axis.
 _MOST_BINS, _BINS = 400, 240
 
 
@@ -104,6 +105,46 @@ class BandGroups:
         level = np.mean((F @ weights) ** 2, axis=0) + n_groups * noise
         level[level == 0] = 1
         return Affine(0.0, bins.pull_back(weights) / np.sqrt(level)), noise / level
+
+
+@dataclass(frozen=True)
+class PrincipalComponents:
+    """The leading principal scores of the features and, with a ``slope``, of that derivative.
+
+    Each set has up to ``n_components`` scores, divided by √(λ + shrinkage · trace) and then scaled
+    to a root mean square of ``length``. Axes whose variance white noise could give are left out.
+    The noise's variance follows from the median eigenvalue, and its largest eigenvalue in n rows of
+    p features is (1 + √(p / n))² times that (Marchenko and Pastur 1967).
+    """
+
+    n_components: int
+    shrinkage: float
+    length: float
+    slope: Slope | None = None
+    supervised = False
+
+    def fit(self, F: Floats, y: Any, noise: Any) -> tuple[Map, None]:
+        (n, p), centre = F.shape, F.mean(axis=0)
+        centred = (F - centre) / np.sqrt(n)
+        if np.sum(centred**2) <= 1e-24 * np.mean(F**2) * p:  # The rows differ only by rounding.
+            return Affine(centre, np.zeros((p, 1))), None
+        values, axes = principal_axes(centred)
+        sets, noise_edge = [(values, axes)], 0.0
+        if self.slope is not None:
+            noise_edge = np.median(values) / max(p / n, 1) * (1 + np.sqrt(p / n)) ** 2
+            slope_values, slope_axes = principal_axes(self.slope(centred))
+            sets.append((slope_values, self.slope.pull_back(slope_axes)))
+        blocks = []
+        for values, axes in sets:
+            is_signal = values > _NOISE_MARGIN * noise_edge * np.sum(axes**2, axis=0)
+            is_signal[-1:] = True  # The leading axis, which comes last.
+            kept = np.flatnonzero(is_signal)[::-1][: self.n_components]
+            shrunk = values[kept] + self.shrinkage * values.sum()
+            blocks.append(axes[:, kept] / np.sqrt(shrunk * np.sum(values[kept] / shrunk)))
+        factors = np.hstack(blocks) * self.length
+        # An axis has no sign of its own. The skew of its scores gives it one.
+        factors[:, np.sum((centred @ factors) ** 3, axis=0) < 0] *= -1
+        return Affine(centre, factors), None
 
 
 @dataclass(frozen=True)

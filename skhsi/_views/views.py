@@ -116,6 +116,11 @@ class Support(NamedTuple):
     def of(cls, views: Views, spectra: Floats) -> "Support":
         return cls(views, views.transform(spectra), spectra)
 
+    def take(self, rows: Any) -> "Support":
+        """Some of the rows."""
+        spectra = None if self.spectra is None else self.spectra[rows]
+        return Support(self.views, [F[rows] for F in self.features], spectra)
+
     def kernels_with(
         self, kernels: Sequence[Kernel], X: Floats
     ) -> tuple[list[Floats], list[Floats]]:

@@ -44,6 +44,16 @@ def framed(X):
     return pd.DataFrame(X, columns=NM).assign(site=["a", "b"] * (len(X) // 2), height=X[:, 0] * 7)
 
 
+def with_network():
+    """A regressor of enough samples, and a trait that is bent enough, for a network."""
+    rng = np.random.default_rng(0)
+    X = data()[0].mean(axis=0) + rng.normal(0, 0.02, (260, 6)) @ rng.normal(size=(6, len(NM)))
+    y = np.abs(X[:, 3] - X[:, 9] - np.median(X[:, 3] - X[:, 9])) + rng.normal(0, 0.002, len(X))
+    gp = MultitaskGPRegressor().fit(X, y)
+    assert gp.network_weights_.all()
+    return gp
+
+
 def models():
     """Each fitted model, by the name of its file."""
     X, traits, classes, _ = data()
@@ -90,6 +100,7 @@ def models():
             [("pls", PLSRegression(2), kernels.Linear())], n_inducing=3, random_state=0
         ).fit(X, traits),
         "traits_with_covariates": MultitaskGPRegressor(bounds={"N": (0, 2)}).fit(framed(X), traits),
+        "traits_with_network": with_network(),
         "traits_on_columns": MultitaskGPRegressor([("own", columns, kernels.Linear())]).fit(
             framed(X), traits
         ),
