@@ -8,11 +8,16 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn import get_config
+from sklearn import config_context, get_config
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_regressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags
-from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.metadata_routing import (
+    MetadataRouter,
+    MethodMapping,
+    get_routing_for_object,
+    process_routing,
+)
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -34,6 +39,7 @@ from skhsi.resampling import SpectralResampler, WaterBandRemover
 BAND_STEPS = SpectralResampler | WaterBandRemover
 _MAX_FINGERPRINTS = 10_000
 _ROUTED_METHODS = ("fit", "predict", "predict_proba", "decision_function", "score")
+_REQUESTED_BY_OUR_STEPS = {"groups"}
 _OPTIONAL_ATTRIBUTES = (
     "target_names_",
     "target_range_",
@@ -51,12 +57,28 @@ def _delegate(name: str) -> Any:
 
     def method(self: "SpectralModel", X: ArrayLike, *args: Any, **options: Any) -> Any:
         spectra = self._checked_input(X)
-        return getattr(self.estimator_, name)(spectra, *args, **self._routed(name, options))
+        estimator = getattr(self.estimator_, "best_estimator_", self.estimator_)
+        return getattr(estimator, name)(spectra, *args, **self._routed(name, options))
 
     def has(self: "SpectralModel") -> bool:
         return hasattr(getattr(self, "estimator_", self.estimator), name)
 
     method.__name__, method.__doc__ = name, f"Call the fitted estimator's ``{name}``."
+    return available_if(has)(method)
+
+
+def _delegate_to_last_step(name: str) -> Any:
+    """Like :func:`_delegate`, for a method that pipelines and searches do not pass on."""
+
+    def method(self: "SpectralModel", X: ArrayLike, *args: Any, **options: Any) -> Any:
+        features = self._last_step_input(X)
+        return getattr(unwrap(self.estimator_).final, name)(features, *args, **options)
+
+    def has(self: "SpectralModel") -> bool:
+        return hasattr(unwrap(getattr(self, "estimator_", self.estimator)).final, name)
+
+    method.__name__ = name
+    method.__doc__ = f"Call ``{name}`` of the last step, inside any pipeline or search."
     return available_if(has)(method)
 
 
@@ -67,6 +89,9 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
     :func:`~skhsi.predict_image` match another instrument's bands, check the reflectance scale, and
     mark spectra that are unlike the training set. If ``X`` is a data frame, the columns that are
     not bands are covariates.
+
+    Around a pipeline or a search, it also offers the last step's intervals and sets, and passes
+    ``groups`` to the steps' ``fit``.
 
     The wrapper holds no training spectrum and no sample's identifier. The estimator inside it may
     hold spectra: a kernel model keeps its support, as ``SVC`` does.
@@ -145,8 +170,8 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
 
     predict: Callable[..., Any] = _delegate("predict")
     predict_proba = _delegate("predict_proba")
-    predict_interval = _delegate("predict_interval")
-    predict_set = _delegate("predict_set")
+    predict_interval = _delegate_to_last_step("predict_interval")
+    predict_set = _delegate_to_last_step("predict_set")
     decision_function = _delegate("decision_function")
 
     def __init__(
@@ -173,7 +198,14 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
         self.class_colours = class_colours
 
     def fit(self, X: ArrayLike, y: Any, **params: Any) -> Self:
-        """Fit a clone of the estimator. ``params`` are passed to its ``fit``."""
+        """Fit a clone of the estimator. ``params`` are passed to its ``fit``.
+
+        In a pipeline or a search, ``groups`` reach the splitter and every step that asks for them,
+        as skhsi's do. That turns on scikit-learn's metadata routing for this fit.
+        """
+        if _needs_routing(self.estimator, params):
+            with config_context(enable_metadata_routing=True):
+                return self.fit(X, y, **params)
         spatial = declared_spatial(self)
         self._covariates = covariates = Covariates.of(X) if spatial is None else Covariates()
         encoded = covariates.encoded(self, X, True, **_ALLOW_NAN)
@@ -222,10 +254,7 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
         steps, final, _ = unwrap(self.estimator_)
         if not has_class_novelty(final):
             return self.training_summary_.novelty_score(spectra)
-        features = self._checked_input(X)
-        for step in steps:
-            features = step.transform(features)
-        own = final.novelty_score(features)
+        own = final.novelty_score(self._last_step_input(X))
         return np.maximum(own, self.training_summary_.novelty_score(spectra)) if steps else own
 
     def is_shifted(self, X: ArrayLike) -> bool:
@@ -286,6 +315,12 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
         dtype = "numeric" if takes_float32(self.estimator) else np.float64
         return self._frame_or_array(X, self._encoded_spectra(X, dtype))
 
+    def _last_step_input(self, X: ArrayLike) -> Any:
+        features = self._checked_input(X)
+        for step in unwrap(self.estimator_).steps:
+            features = step.transform(features)
+        return features
+
     def _frame_or_array(self, X: ArrayLike, features: Floats) -> Any:
         """A data frame stays one, because a view or a resampler may need its column names."""
         return labelled(self, X, reset=False) if hasattr(self, "feature_names_in_") else features
@@ -303,6 +338,18 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
         if self.wavelengths is None:
             return axis_in(band_names(self)[:n_bands], self.unit)
         return axis_of(self.wavelengths, self.unit)
+
+
+def _needs_routing(estimator: Any, params: Mapping[str, Any]) -> bool:
+    """Whether routing is off, but a pipeline or a search is given only what skhsi's steps ask for.
+
+    Groups of two columns are the coordinates of a spatial splitter, which no step can take.
+    """
+    if get_config()["enable_metadata_routing"] or np.ndim(params.get("groups", ())) > 1:
+        return False
+    if not params or not params.keys() <= _REQUESTED_BY_OUR_STEPS:
+        return False
+    return isinstance(get_routing_for_object(estimator), MetadataRouter)
 
 
 def gives_sets(model: Any) -> bool:

@@ -1,7 +1,7 @@
 """The transformer that keeps only the band groups that tell classes apart."""
 
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -81,6 +81,8 @@ class BandGroupSelector(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     >>> selector.fit(X, y).wavelength_ranges_
     array([[540., 570.]])
     """
+
+    __metadata_request__fit: ClassVar = {"groups": True}
 
     def __init__(
         self,

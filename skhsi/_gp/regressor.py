@@ -1,6 +1,7 @@
 """The multitask Gaussian process estimator."""
 
 from dataclasses import fields, replace
+from functools import cached_property
 from numbers import Integral, Real
 from typing import Any, ClassVar, Literal, Self
 
@@ -17,7 +18,7 @@ from skhsi._gp.interpretation import most_informative, task_correlations
 from skhsi._gp.model import Model
 from skhsi._gp.outliers import fit_without_wrong_values, suspect_values
 from skhsi._spectral.noise import noise_bands
-from skhsi._spectral.relevance import band_relevance
+from skhsi._spectral.relevance import VarianceShares
 from skhsi._spectral.summary import TrainingSummary
 from skhsi._spectral.suspects import UNUSUAL, SuspectsMixin, screen_scans, suspect_scans
 from skhsi._utils import validation
@@ -142,6 +143,7 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
     array([[2., 6.]])
     """
 
+    __metadata_request__fit: ClassVar = {"groups": True}
     __metadata_request__predict: ClassVar = dict.fromkeys(
         ["return_std", "return_cov", "y_known"], True
     )
@@ -227,6 +229,7 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
         self.kernel_names_ = [term.name for term in terms]
         self.target_range_ = validation.value_range(kept)
         self.__dict__.pop("target_names_", None)
+        self.__dict__.pop("feature_importances_", None)
         if names:
             self.target_names_ = np.array(names, dtype=object)
         return self
@@ -329,9 +332,16 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
         Its square is the band's share in the variance of the predictions. As with the VIP of PLS,
         its mean square is 1: above 1 is more than average.
         """
-        check_is_fitted(self)
-        model, bands = self._model, self._covariates.bands(self.n_features_in_)
-        return band_relevance(model.mean, model.spectra, bands).reshape(*self._task_shape, -1)
+        return self._variance_shares().band_relevance().reshape(*self._task_shape, -1)
+
+    @cached_property
+    def feature_importances_(self) -> Floats:
+        """Each column's share in the variance of the predictions, computed on first use.
+
+        The shares are those of :meth:`band_relevance`, with any covariates beside the bands. They
+        are averaged over the traits, and add up to 1.
+        """
+        return self._variance_shares().feature_importances()
 
     def novelty_score(self, X: ArrayLike) -> Floats:
         """How far each spectrum lies outside the training set, of shape (n,).
@@ -398,6 +408,11 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
         return np.isfinite(
             KDTree(learned).query(spectra, p=np.inf, distance_upper_bound=rounding)[0]
         )
+
+    def _variance_shares(self) -> VarianceShares:
+        check_is_fitted(self)
+        bands = self._covariates.bands(self.n_features_in_)
+        return VarianceShares.of(self._model.mean, self._model.spectra, bands)
 
     def _terms(
         self, data: TrainingData, frame: Any, settings: Settings

@@ -2,9 +2,9 @@
 
 import warnings
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 from numbers import Integral, Real
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -24,6 +24,7 @@ from skhsi._mkl.squared import fit_squared
 from skhsi._mkl.uncertainty import SetThresholds, class_novelty, most_informative, suspect_labels
 from skhsi._spectral.noise import noise_bands
 from skhsi._spectral.novelty import ClassNovelty
+from skhsi._spectral.relevance import VarianceShares
 from skhsi._spectral.summary import TrainingSummary
 from skhsi._spectral.suspects import SuspectsMixin, screen_scans, suspect_scans
 from skhsi._utils.groups import class_strata
@@ -153,6 +154,8 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
     array([1., 0.])
     """
 
+    __metadata_request__fit: ClassVar = {"groups": True}
+
     # Older model files hold neither.
     _set_thresholds: SetThresholds | None = None
     _class_novelty: ClassNovelty | None = None
@@ -235,6 +238,7 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
                 ConvergenceWarning,
                 stacklevel=2,
             )
+        self.__dict__.pop("feature_importances_", None)
         self._model, self.classes_ = fit.model, np.sort(samples.classes)
         self.support_, self.n_inducing_ = samples.rows[fit.support], fit.n_inducing
         self.kernels_, self.kernel_names_ = fit.kernels, [name for name, _, _ in fit.kernels]
@@ -313,6 +317,24 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
         check_scalar(n_samples, "n_samples", Integral, min_val=1, max_val=len(rows))
         return most_informative(self._model, rows, n_samples)
 
+    def band_relevance(self) -> Floats:
+        """How much each band matters, of shape (n_classes, n_bands), or (n_bands,) for two classes.
+
+        Its square is the band's share in the variance of a class's score over the support vectors.
+        Its mean square is 1: above 1 is more than average. A band's spatial features count with it.
+        """
+        relevance = self._variance_shares().band_relevance()
+        return relevance[1] if len(relevance) == 2 else relevance
+
+    @cached_property
+    def feature_importances_(self) -> Floats:
+        """Each column's share in the variance of the scores, computed on first use.
+
+        The shares are those of :meth:`band_relevance`, with any covariates beside the bands. They
+        are averaged over the classes, and add up to 1.
+        """
+        return self._variance_shares().feature_importances()
+
     def novelty_score(self, X: ArrayLike) -> Floats:
         """How far each spectrum lies outside the known classes. Above 1 means unlike them all.
 
@@ -324,6 +346,14 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
         if self._class_novelty is None:
             return self.training_summary_.novelty_score(spectra)
         return self._class_novelty.surprise(spectra) / -np.log(constants.NOVELTY_RATE)
+
+    def _variance_shares(self) -> VarianceShares:
+        check_is_fitted(self, "_model")
+        if (support := self._model.support.spectra) is None:
+            raise ValueError("This model's file holds no spectra to weigh bands on. Fit it again.")
+        columns = self._covariates.bands(self.n_features_in_)
+        blocks = columns.reshape(-1, self._n_bands(len(columns)))
+        return VarianceShares.of(self._model.mean_contrasts, support, blocks)
 
     def _spectra(self, X: ArrayLike) -> Floats:
         """The checked rows in their own dtype. The model converts them a block at a time."""

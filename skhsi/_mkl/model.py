@@ -135,6 +135,11 @@ class RidgeModel:
         with np.errstate(under="ignore"):
             return softmax(self._logits(X), axis=1)
 
+    def mean_contrasts(self, X: Floats) -> Floats:
+        """Each class's mean log odds against the classes, of shape (n_rows, n_classes)."""
+        logits = self._logits(X)
+        return logits - logits.mean(axis=1, keepdims=True)
+
     def _logits(self, X: Floats) -> Floats:
         return self._cache.get_or(precision_for(X), self._precomputed)(X)
 
@@ -171,6 +176,10 @@ class SVMModel:
         if self.coupling is None:
             raise NotFittedError("The model was fitted with probability=False; fit it again.")
         return self.map_margins(X, self.coupling.probabilities)
+
+    def mean_contrasts(self, X: Floats) -> Floats:
+        """Each class's mean margin against the classes. Unlike its votes, that is smooth in X."""
+        return self.map_margins(X, lambda block: block.mean(axis=2))
 
     def map_margins(self, X: Floats, function: Callable[[Floats], Floats]) -> Floats:
         """A function of the margins by [row, c, d], applied to a block of rows at a time."""

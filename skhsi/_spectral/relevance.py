@@ -1,38 +1,82 @@
-"""Which bands a model's predictions depend on."""
+"""Which bands and covariates a model's outputs depend on."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
+from skhsi._utils.sampling import subsampled
 from skhsi._utils.typing import Floats, Ints
 
-_MOST_KNOTS = 100
-_MOST_ROWS = 128
+# Set by hand, to bound the time.
+_MOST_KNOTS, _MOST_ROWS, _MOST_REPLACEMENTS = 100, 128, 16
 _NUDGE = 1e-4
 
 
-def band_relevance(predict: Callable[[Floats], Floats], X: Floats, columns: Ints) -> Floats:
-    """The root of each band's share in the variance of each trait's predictions.
+class VarianceShares(NamedTuple):
+    """Each column's share in the variance of each output of a model.
 
-    A band's contribution to a prediction is the model's slope times the band's departure from
-    its mean. Its share is the covariance of that with the prediction: for a linear model, Pratt's
+    A band's contribution to an output is the model's slope times the band's departure from its
+    mean. Its share is the covariance of that with the output: for a linear model, Pratt's
     β · cov(x, ŷ). Slopes alone would mislead, as a model is free to have steep ones that cancel.
+    Beyond 100 bands, neighbours count together under triangular windows.
 
-    Beyond 100 bands, neighbours count together under triangular windows. The result has shape
-    (M, n_bands), for the bands at ``columns``. Like the VIP of PLS, it has a
-    mean square of 1 for each trait.
+    A category has no slope. So a covariate's contribution is the mean change in the output when
+    the values of other samples replace its own. For a linear model that is the same.
+
+    Attributes
+    ----------
+    shares : ndarray of shape (n_outputs, n_columns)
+        Their absolute values, up to a common factor.
+    bands : ndarray of shape (n_blocks, n_bands)
+        The columns of the spectrum, and then those of each block of spatial features.
     """
-    bands, nudge = np.arange(len(columns)), np.zeros(X.shape[1])
-    knots = np.linspace(0, bands[-1], min(len(bands), _MOST_KNOTS))
-    windows = np.array([np.interp(bands, knots, peak) for peak in np.eye(len(knots))])
-    by_brightness = np.argsort(X[:, columns].sum(axis=1))
-    rows = X[by_brightness[np.linspace(0, len(X) - 1, min(len(X), _MOST_ROWS)).astype(int)]]
-    base, step = predict(rows), _NUDGE * (rows - rows.mean(axis=0))
-    centred = base - base.mean(axis=0)
-    shares = np.empty((len(windows), base.shape[1]))
-    for share, window in zip(shares, windows, strict=True):
-        nudge[columns] = window
-        share[:] = np.sum((predict(rows + step * nudge) - base) * centred, axis=0) / window.sum()
-    squares = np.abs(shares.T) @ windows
-    size = squares.mean(axis=1, keepdims=True)
-    return np.sqrt(squares / np.where(size > 0, size, 1))
+
+    shares: Floats
+    bands: Ints
+
+    @classmethod
+    def of(cls, predict: Callable[[Floats], Floats], X: Floats, bands: Ints) -> "VarianceShares":
+        """``predict`` gives outputs of shape (n, n_outputs). Other columns are covariates."""
+        bands = np.atleast_2d(bands)
+        by_brightness = np.argsort(X[:, bands[0]].sum(axis=1))
+        rows = X[by_brightness[np.linspace(0, len(X) - 1, min(len(X), _MOST_ROWS)).astype(int)]]
+        base, step = predict(rows), _NUDGE * (rows - rows.mean(axis=0))
+        centred = base - base.mean(axis=0)
+        shares = np.zeros((base.shape[1], X.shape[1]))
+
+        positions = np.arange(bands.shape[1])
+        knots = np.linspace(0, positions[-1], min(len(positions), _MOST_KNOTS))
+        windows = [np.interp(positions, knots, peak) for peak in np.eye(len(knots))]
+        for block in bands:
+            for window in windows:
+                nudge = np.zeros(X.shape[1])
+                nudge[block] = window
+                contribution = (predict(rows + step * nudge) - base) / _NUDGE
+                share = np.abs(np.sum(contribution * centred, axis=0))
+                shares += np.outer(share, nudge / window.sum())
+
+        for column in np.setdiff1d(np.arange(X.shape[1]), bands):
+            values, replaced = subsampled(np.sort(rows[:, column]), _MOST_REPLACEMENTS), rows.copy()
+            contribution = base.copy()
+            for value in values:
+                replaced[:, column] = value
+                contribution -= predict(replaced) / len(values)
+            shares[:, column] = np.abs(np.sum(contribution * centred, axis=0))
+        return cls(shares, bands)
+
+    def band_relevance(self) -> Floats:
+        """The root of each band's share, of shape (n_outputs, n_bands).
+
+        Like the VIP of PLS, it has a mean square of 1 for each output.
+        """
+        return np.sqrt(self.bands.shape[1] * _fractions(self.shares[:, self.bands].sum(axis=1)))
+
+    def feature_importances(self) -> Floats:
+        """Each column's fraction of the shares, as a mean over the outputs that vary."""
+        return _fractions(_fractions(self.shares).sum(axis=0))
+
+
+def _fractions(shares: Floats) -> Floats:
+    total = shares.sum(axis=-1, keepdims=True)
+    return shares / np.where(total > 0, total, 1)
