@@ -204,7 +204,7 @@ def _open_objects(plots: Any, tiles: SceneSet, stack: ExitStack) -> "_Shapes | _
     one_for_each(plots, len(tiles), "plots")
     given = list(plots) if isinstance(plots, list | tuple) else [plots]
     if all(isinstance(item, str | os.PathLike) and not is_plots(item) for item in given):
-        return _Numbers([stack.enter_context(Layer(path)) for path in given], tiles)
+        return _Numbers([stack.enter_context(Layer(path, unlabelled=0)) for path in given], tiles)
     parts = [item if isinstance(item, Plots) else read_plots(item) for item in given]
     return _Shapes(parts[0] if len(parts) == 1 else plots_of_each(parts, tiles.names), tiles)
 

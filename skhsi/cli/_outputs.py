@@ -12,7 +12,7 @@ import pandas as pd
 from skhsi._apply.image import MapReport
 from skhsi._apply.predictor import Predictor
 from skhsi._persistence import load, read_manifest
-from skhsi._spectral.units import amount, describe, in_unit
+from skhsi._spectral.units import Axis, amount, in_unit
 from skhsi._spectral_model import unwrap
 from skhsi._utils.log import how_many
 from skhsi._utils.outputs import check_output
@@ -91,8 +91,10 @@ def model_facts(model: Any) -> dict[str, Any]:
         facts["covariates"] = ", ".join(record.covariate_names)
     if record.n_samples is not None:
         facts["samples"] = record.n_samples
-    known = record.wavelengths is not None
-    wavelengths = describe(record.wavelengths, record.unit) if known else "wavelengths unknown"
+    wavelengths = "wavelengths unknown"
+    if record.wavelengths is not None:
+        axis = Axis(record.wavelengths, record.unit)
+        wavelengths = Bands.on(axis, len(record.wavelengths)).describe_good()
     facts["bands"] = f"{predictor.n_bands}, {wavelengths}"
     if predictor.spatial is not None:
         facts["spatial"] = predictor.spatial

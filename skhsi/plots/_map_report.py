@@ -136,7 +136,7 @@ def _picture(
     preview = read_mosaic_preview(paths, band, _SIDE, _MIN_FILL)
     labels = {}
     if preview is None:
-        shown = subsampled(paths, _MAX_TILES_SIDE_BY_SIDE)
+        shown = subsampled(sorted(paths, key=natural_key), _MAX_TILES_SIDE_BY_SIDE)
         previews = [read_preview(path, band, _SIDE // ceil(sqrt(len(shown)))) for path in shown]
         values, corners = _side_by_side([own.values for own in previews])
         preview = previews[0]._replace(values=values, transform=None)

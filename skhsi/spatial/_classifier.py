@@ -400,7 +400,7 @@ class _Search:
         for square, features, has_data in _features_by_square(patch.cube, spatial):
             wanted = position[square] >= 0
             kept[position[square][wanted]] = features[wanted]
-            rows = features[has_data].astype(np.float32)
+            rows = features[has_data].astype(np.float32, copy=False)
             for model, own in zip(models, scores, strict=True):
                 own[square][has_data] = log_probabilities(model.predict_proba(rows))
         return scores.reshape(len(models), height * width, self._n_classes), kept
@@ -431,7 +431,7 @@ def _features_by_square(
         spectra, has_data = zero_filled(cube[outer])
         inner = within(square, outer)
         if has_data[inner].any():
-            features = spectra if spatial is None else spatial.transform(spectra, has_data)
+            features = spectra if spatial is None else spatial.transform(cube[outer])
             yield square, features[inner], has_data[inner]
 
 

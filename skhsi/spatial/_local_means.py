@@ -75,13 +75,14 @@ class LocalMeans(BaseEstimator):
         Returns
         -------
         ndarray of shape (height, width, n_blocks * n_bands)
-            NaN at no-data pixels.
+            NaN at no-data pixels. It is float32 if the cube is, and otherwise float64.
         """
         sizes = self._checked_sizes()
         cube = checked_cube(cube)
-        spectra, usable = zero_filled(cube, _checked_mask(valid, cube))
+        dtype = np.float32 if cube.dtype == np.float32 else np.float64
+        spectra, usable = zero_filled(cube, _checked_mask(valid, cube), dtype)
         height, width, n_bands = spectra.shape
-        features = np.empty((height, width, len(sizes) + 1, n_bands))
+        features = np.empty((height, width, len(sizes) + 1, n_bands), dtype)
         features[:, :, 0] = spectra
         means = _bilateral_means if self.preserve_edges else _plain_means
         means(spectra, usable, sizes, out=features[:, :, 1:])
@@ -164,9 +165,11 @@ def cube_to_samples(
     return X[found], classes[wanted][found], coordinates[found]
 
 
-def zero_filled(cube: NDArray[Any], valid: Bools | bool = True) -> tuple[Floats, Bools]:
+def zero_filled(
+    cube: NDArray[Any], valid: Bools | bool = True, dtype: Any = np.float64
+) -> tuple[Floats, Bools]:
     """A copy of the cube with zeros at its no-data pixels, and which pixels hold data."""
-    spectra = np.array(np.ma.getdata(cube), dtype=np.float64, order="C")
+    spectra = np.array(np.ma.getdata(cube), dtype=dtype, order="C")
     usable = np.asarray(valid & np.isfinite(spectra).all(axis=2))
     if np.ma.is_masked(cube):
         usable &= ~np.ma.getmaskarray(cube).any(axis=2)
@@ -237,7 +240,7 @@ def _bilateral_weights(squares: Floats, n_similar: int) -> Floats:
     rank = np.minimum(np.isfinite(squares).sum(axis=1, keepdims=True) // 2, n_similar)
     width = np.take_along_axis(np.sort(squares, axis=1), rank, axis=1)
     with np.errstate(over="ignore", under="ignore"):
-        weights = np.exp(-squares / np.maximum(width, np.finfo(float).tiny))
+        weights = np.exp(-squares / np.maximum(width, np.finfo(width.dtype).tiny))
         weights[weights < 1e-20] = 0
     return weights / weights.sum(axis=1, keepdims=True)
 
@@ -245,7 +248,8 @@ def _bilateral_weights(squares: Floats, n_similar: int) -> Floats:
 def _broad_bands(spectra: Floats) -> Floats:
     n_bands = spectra.shape[1]
     starts = np.unique(np.arange(_N_BROAD_BANDS) * n_bands // _N_BROAD_BANDS)
-    return np.add.reduceat(spectra, starts, axis=1) / np.diff(starts, append=n_bands)
+    widths = np.diff(starts, append=n_bands).astype(spectra.dtype)
+    return np.add.reduceat(spectra, starts, axis=1) / widths
 
 
 def _window_sums(values: Floats, size: int) -> Floats:

@@ -25,7 +25,6 @@ from skhsi.io._tables.spectral_table import NAMES, SpectralTable
 
 # A column with more distinct whole numbers than this is a trait, and not the codes of classes.
 _MAX_CLASS_CODES = 30
-_MAX_LISTED_IDS = 50
 
 
 @dataclass(frozen=True)
@@ -259,7 +258,7 @@ def _lab_samples(source: Path, ids: Any, lab: Sheet, lab_ids: Any) -> Ints:
         (lab.path, source, [name for name in theirs if name not in joined]),
     ):
         if unmatched:
-            names = listed(unmatched, _MAX_LISTED_IDS)
+            names = listed(unmatched)
             note(f"In {here} but not in {there} ({len(unmatched)}): {names}.")
     if len(unnamed := np.flatnonzero(pd.isna(lab_ids))):
         places = listed(map(lab.place, unnamed))
