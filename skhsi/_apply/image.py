@@ -17,6 +17,7 @@ from skhsi._apply.map_files import (
     model_tags,
     probabilities_path_of,
     remove_stale,
+    sets_path_of,
     unlike_path_of,
 )
 from skhsi._apply.predictor import Predictor, note_negative
@@ -53,6 +54,7 @@ class MapReport:
     shifted: bool = False
     probabilities_path: Path | None = None
     n_negative: dict[str, int] = field(default_factory=dict)
+    sets_path: Path | None = None
     class_counts: dict[str, int] = field(default_factory=dict)
 
     @property
@@ -72,6 +74,7 @@ def predict_image(
     min_ndvi: float | None = None,
     covariates: Any = None,
     probabilities: bool = False,
+    sets: float | None = None,
     spatial: Any = None,
     target_names: Sequence[str] | None = None,
     model_scale: float | None = None,
@@ -117,6 +120,9 @@ def predict_image(
         :func:`skhsi.campaigns.from_scene`. A pixel where one has no data is left out.
     probabilities : bool, default=False
         For classes, also write ``map_probabilities.tif``, with a band for each in percent.
+    sets : float, optional
+        For classes, a coverage such as 0.9. Also write ``map_sets.tif``, with a band for each class
+        that is 1 where the class cannot be ruled out at that rate.
     spatial : LocalMeans, optional
         The spatial features that the model was fitted on, if it does not declare them.
     target_names : sequence of str, optional
@@ -146,6 +152,7 @@ def predict_image(
         target_names=target_names,
         model_scale=model_scale,
         probabilities=probabilities,
+        sets=sets,
     )
     options = SceneOptions(
         bbox=bbox,
@@ -180,12 +187,14 @@ def _write_map(
     tags = model_tags(predictor) | {"SKHSI_SCENE": image.path.name}
     with ExitStack() as stack:
         inputs = predictor.files + image.files + options.files()
-        check_map_files(output, inputs, overwrite, predictor.probabilities)
+        check_map_files(output, inputs, overwrite, predictor)
         run = stack.enter_context(SceneRun(predictor, image, options))
         legend = Legend(run.predictor, run.n_columns)
         layouts = {output: legend.layout}
         if legend.probabilities:
             layouts[probabilities_path] = legend.probabilities
+        if legend.sets:
+            layouts[sets_path_of(output)] = legend.sets
         if predictor.marks_unlike:
             layouts[unlike_path] = UNLIKE
         # All the files are finished and checked before any of them replaces an earlier one.
@@ -217,6 +226,7 @@ def _write_map(
         shifted=run.note_if_shifted(),
         probabilities_path=probabilities_path if legend.probabilities else None,
         n_negative=dict(run.n_negative),
+        sets_path=sets_path_of(output) if legend.sets else None,
         class_counts=dict(zip(class_names, run.class_counts.tolist(), strict=True)),
     )
 
@@ -280,7 +290,7 @@ def predict_images(
             inputs += raster.files
     folder.mkdir(exist_ok=True)
     for output in outputs.values():
-        check_map_files(output, inputs, overwrite, predictor.probabilities)
+        check_map_files(output, inputs, overwrite, predictor)
 
     reports, failures, skipped = [], {}, {}
     with notes_summarised(list(map(str, outputs))):

@@ -1,6 +1,7 @@
 """The files of a map: their bands and legend, and which files a run may replace or must remove.
 
-Beside ``map.tif`` lie its companions, ``map_unlike.tif`` and ``map_probabilities.tif``.
+Beside ``map.tif`` lie its companions, ``map_unlike.tif``, ``map_probabilities.tif`` and
+``map_sets.tif``.
 """
 
 from collections.abc import Collection, Mapping
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 from rasterio.errors import RasterioError
 from scipy.spatial.distance import cdist
 
-from skhsi._apply.predictor import PROBABILITY, Predictor, checksum
+from skhsi._apply.predictor import IN_SET, PROBABILITY, Predictor, checksum
 from skhsi._utils.outputs import check_not_input, check_output, check_replaceable
 from skhsi._utils.text import natural_key
 from skhsi._utils.typing import Floats
@@ -48,20 +49,23 @@ class Legend:
     ----------
     layout : MapLayout
         The bands of the map itself.
-    probabilities : MapLayout or None
-        The bands of the file of probabilities, if those were asked for.
+    probabilities, sets : MapLayout or None
+        The bands of the files of probabilities and of sets of classes, if those were asked for.
     names : list of str
-        The names of the bands of both.
+        The names of the bands of all three.
     """
 
     def __init__(self, model: Predictor, n_columns: int) -> None:
         self.names = names = model.names(n_columns)
         self.probabilities: MapLayout | None = None
+        self.sets: MapLayout | None = None
         self._codes = None
         if model.classes is None:
             self.layout = MapLayout(names, "float32", np.nan)
             return
-        if per_class := names[2:]:
+        if in_set := [name for name in names if name.startswith(IN_SET)]:
+            self.sets = MapLayout(in_set, "uint8", 255)
+        if per_class := [name for name in names if name.startswith(PROBABILITY)]:
             units = dict.fromkeys(per_class, "percent")
             self.probabilities = MapLayout(per_class, "uint8", 255, units=units)
         self._codes = _class_codes(model.classes)
@@ -82,6 +86,8 @@ class Legend:
         if self._codes is None:
             return values
         codes, percent = self._codes[values[:, 0].astype(int)], np.rint(100 * values[:, 1:])
+        if self.sets is not None:  # These stay 0 and 1.
+            percent[:, -len(self.sets.names) :] /= 100
         return np.column_stack([codes, percent])
 
 
@@ -153,17 +159,24 @@ def probabilities_path_of(output: Path) -> Path:
     return output.with_stem(f"{output.stem}_probabilities")
 
 
+def sets_path_of(output: Path) -> Path:
+    """The file that says, with a band for each class, whether it is in each pixel's set."""
+    return output.with_stem(f"{output.stem}_sets")
+
+
 def is_companion(path: Path) -> bool:
-    """Whether a file holds the unlike pixels or the probabilities that belong to a map."""
+    """Whether a file holds the unlike pixels, probabilities or sets that belong to a map."""
     tags = _metadata(path)
-    if "SKHSI_VERSION" in tags and all(name.startswith(PROBABILITY) for name in tags["names"]):
-        return path.stem.endswith("_probabilities")
+    for start, ending in ((PROBABILITY, "_probabilities"), (IN_SET, "_sets")):
+        is_own = "SKHSI_VERSION" in tags and all(name.startswith(start) for name in tags["names"])
+        if is_own:
+            return path.stem.endswith(ending)
     return tags.get("names") == UNLIKE.names
 
 
-def check_map_files(output: Path, inputs: list[Path], overwrite: bool, probabilities: bool) -> None:
+def check_map_files(output: Path, inputs: list[Path], overwrite: bool, model: Predictor) -> None:
     """Refuse a map whose files would replace an input, or any file that is not from a map."""
-    companions = _companions(output, probabilities)
+    companions = _companions(output, model.probabilities, model.sets is not None)
     for path in (output, *companions):
         check_output(path, inputs)
         for sidecar in sidecars(path):
@@ -179,11 +192,13 @@ def check_map_files(output: Path, inputs: list[Path], overwrite: bool, probabili
             )
 
 
-def _companions(output: Path, probabilities: bool) -> dict[Path, str]:
+def _companions(output: Path, probabilities: bool, sets: bool) -> dict[Path, str]:
     """The companions that a run writes or removes, each with what it holds."""
     found = {unlike_path_of(output): "unlike pixels"}
     if probabilities or is_companion(probabilities_path_of(output)):
         found[probabilities_path_of(output)] = "probabilities"
+    if sets or is_companion(sets_path_of(output)):
+        found[sets_path_of(output)] = "sets"
     return found
 
 
@@ -198,6 +213,6 @@ def _metadata(path: Path) -> dict[str, Any]:
 
 def remove_stale(output: Path, written: Collection[Path]) -> None:
     """Delete an earlier map's side files and companions, which would pass for the new map's."""
-    for path in (output, *_companions(output, False)):
+    for path in (output, *_companions(output, False, False)):
         for stale in sidecars(path) + ([] if path in written else [path]):
             stale.unlink(missing_ok=True)

@@ -44,6 +44,8 @@ from skhsi.resampling import SpectralResampler
 
 #: The name of a class's probability is this, followed by the class's name.
 PROBABILITY = "probability_"
+#: Likewise for whether a class is in the set of classes.
+IN_SET = "in_set_"
 # A value is unlike the training set if it lies outside their range by this share of the range.
 _RANGE_MARGIN = 0.1
 
@@ -78,7 +80,7 @@ class Predictor:
     Parameters
     ----------
     model : estimator or path
-    spatial, target_names, model_scale, probabilities : optional
+    spatial, target_names, model_scale, probabilities, sets : optional
         As in :func:`skhsi.predict_image`.
 
     Attributes
@@ -111,6 +113,7 @@ class Predictor:
         target_names: Sequence[str] | None = None,
         model_scale: float | None = None,
         probabilities: bool = False,
+        sets: float | None = None,
     ) -> None:
         self.files = [Path(model)] if isinstance(model, str | os.PathLike) else []
         self.model = model = load(model) if self.files else model
@@ -159,7 +162,25 @@ class Predictor:
             raise ValueError(
                 f"`probabilities=True` needs a classifier that gives them; got {self.description}."
             )
-        self.probabilities, self.walker = probabilities, record.walker
+        self.probabilities, self.sets, self.walker = probabilities, sets, record.walker
+        if sets is not None:
+            self._check_sets(sets)
+
+    def _check_sets(self, coverage: float) -> None:
+        if isinstance(coverage, bool) or not 0 < coverage < 1:
+            raise ValueError(
+                f"`sets` is a coverage between 0 and 1, such as 0.9; got {coverage!r}."
+            )
+        if not gives_sets(self.final):
+            raise ValueError(
+                "`sets` needs an LpMKLClassifier with probabilities, fitted by this version of "
+                f"skhsi; got {self.description}."
+            )
+        if self.walker is not None:
+            raise ValueError(
+                "This model smooths its maps, and the coverage of `sets` is not known after that. "
+                "Fit a model without spatial features."
+            )
 
     @property
     def covariates(self) -> dict[str, list[str] | None]:
@@ -244,11 +265,12 @@ class Predictor:
         """The name of each column of a prediction.
 
         For traits those are such as N and N_std. For classes they are class and confidence, and
-        then the probability of each class if that was asked for.
+        then, if they were asked for, each class's probability and whether it is in the set.
         """
         if self.classes is not None:
-            probabilities = (f"{PROBABILITY}{name}" for name in self.class_labels)
-            return ["class", "confidence", *probabilities][:n_columns]
+            kinds = [PROBABILITY] * self.probabilities + [IN_SET] * (self.sets is not None)
+            per_class = [f"{kind}{name}" for kind in kinds for name in self.class_labels]
+            return ["class", "confidence", *per_class][:n_columns]
         endings = ["", "_std"] if self.gives_std else [""]
         n_traits, traits = n_columns // len(endings), self.record.target_names
         if traits is None:
@@ -434,18 +456,11 @@ class Predictor:
         if probabilities is None:
             return position[:, None].astype(np.float64)
         columns = [position, np.asarray(probabilities)[np.arange(len(position)), position]]
-        return np.column_stack([*columns, probabilities] if self.probabilities else columns)
-
-
-def check_sets(predictor: Predictor, coverage: float) -> None:
-    """Refuse sets of classes at a rate that is none, or from a model that cannot give them."""
-    if isinstance(coverage, bool) or not 0 < coverage < 1:
-        raise ValueError(f"`sets` is a coverage between 0 and 1, such as 0.9; got {coverage!r}.")
-    if not gives_sets(predictor.final):
-        raise ValueError(
-            "`sets` needs an LpMKLClassifier with probabilities, fitted by this version of skhsi; "
-            f"got {predictor.description}."
-        )
+        if self.probabilities:
+            columns.append(probabilities)
+        if self.sets is not None:
+            columns.append(self.final.predict_set(X, self.sets))
+        return np.column_stack(columns)
 
 
 def note_negative(counts: Mapping[str, int], total: str) -> None:

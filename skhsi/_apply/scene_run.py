@@ -40,7 +40,7 @@ from skhsi.io._rasters.raster import OutsideError
 from skhsi.io._rasters.scene import NoDataError, scene_opener
 
 _MAX_WINDOW_VALUES = 2**28  # 2 GB as float64.
-_MODEL_OPTIONS = ("spatial", "target_names", "model_scale", "probabilities")
+_MODEL_OPTIONS = ("spatial", "target_names", "model_scale", "probabilities", "sets")
 
 _READER_OPTIONS = (
     "wavelengths", "unit", "fwhm", "bad_bands", "scale", "nodata", "byte_order", "white", "dark",

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from skhsi._apply.matching import has_data, match_source, note_if_shifted
-from skhsi._apply.predictor import Prediction, Predictor, check_sets, note_negative
+from skhsi._apply.predictor import Prediction, Predictor, note_negative
 from skhsi._apply.scale import Source
 from skhsi._utils.log import how_many, listed, note
 from skhsi._utils.outputs import PathLike, check_output
 from skhsi._utils.sampling import subsampled
 from skhsi._utils.text import plain, spelled_as
-from skhsi._utils.typing import Bools, Floats, Ints
+from skhsi._utils.typing import Floats, Ints
 from skhsi.io import Sheet, SpectralTable, read_table, write_table
 from skhsi.io._tables.cells import row_labels
 from skhsi.io._tables.join import Join
@@ -77,10 +77,12 @@ def predict_table(
         spectra as a batch differ from the training set.
     """
     predictor = Predictor(
-        model, target_names=target_names, model_scale=model_scale, probabilities=probabilities
+        model,
+        target_names=target_names,
+        model_scale=model_scale,
+        probabilities=probabilities,
+        sets=sets,
     )
-    if sets is not None:
-        check_sets(predictor, sets)
     if output is not None:
         check_output(output)
     if traits is not None and not predictor.covariates:
@@ -98,7 +100,8 @@ def predict_table(
     if predictor.classes is not None:
         result["class"] = predictor.class_labels[values[:, 0].astype(int)]
     if sets is not None:
-        inside = matched.predict_set(rows, sets)
+        n_classes = len(predictor.class_labels)
+        result, inside = result.iloc[:, :-n_classes].copy(), values[:, -n_classes:] > 0
         result["class_set"] = [" | ".join(map(str, predictor.class_labels[own])) for own in inside]
         result["set_size"] = pd.array(inside.sum(axis=1), dtype="Int64")
     total = how_many(len(rows), "spectrum", "spectra")
@@ -213,13 +216,6 @@ class MatchedTable:
         values, unlike = zip(*batches, strict=True)
         all_unlike = np.concatenate(unlike) if self.predictor.marks_unlike else None
         return Prediction(np.concatenate(values), all_unlike)
-
-    def predict_set(self, rows: Ints, coverage: float) -> Bools:
-        """Which classes each sample's set holds."""
-        batches = np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1)
-        return np.vstack(
-            [self.predictor.final.predict_set(self.inputs(b), coverage) for b in batches]
-        )
 
     def is_shifted(self, rows: Ints) -> bool:
         """Whether these samples as a whole differ from the training set, with a note if so."""

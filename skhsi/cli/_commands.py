@@ -350,9 +350,9 @@ def predict(model: Path, data: tuple[Path, ...], output: Path, **options: Any) -
     if options["plots"] or not several:
         check_output(output, option_files())
     shared = reader_options(first, options)
-    shared |= given(options, "model_scale", "max_gap", "overwrite", "probabilities")
+    shared |= given(options, "model_scale", "max_gap", "overwrite", "probabilities", "sets")
     shared["target_names"] = options["targets"] or None
-    for_tables = join_arguments(options, data[0]) | given(options, "sets")
+    for_tables = join_arguments(options, data[0])
     for_images = scene_arguments(options)
     if is_table(data[0]):
         refuse("a table", for_images | given(options, "report"))
@@ -362,7 +362,7 @@ def predict(model: Path, data: tuple[Path, ...], output: Path, **options: Any) -
     refuse("an image", for_tables)
     shared |= for_images | {"n_jobs": options["jobs"], "progress": options["progress"]}
     if options["plots"]:
-        refuse("a run with --plots, which makes no map", given(options, "report"))
+        refuse("a run with --plots, which makes no map", given(options, "report", "sets"))
         rows = predict_plots(model, data, output=output, **shared)
         click.echo(f"Wrote {how_many(len(rows), 'row')} to {output}.")
         return

@@ -122,8 +122,8 @@ def _maps_summary(reports: Sequence[MapReport]) -> str:
     first, counts = reports[0], ("n_mapped", "n_no_data", "n_masked", "n_not_green")
     written = first.path if len(reports) == 1 else f"{len(reports):,} maps to {first.path.parent}"
     lines = [f"Wrote {written}, with the bands {', '.join(first.band_names)}."]
-    if first.probabilities_path:
-        beside = first.probabilities_path if len(reports) == 1 else "a file beside each map"
+    for path in filter(None, (first.probabilities_path, first.sets_path)):
+        beside = path if len(reports) == 1 else "a file beside each map"
         lines.append(f"Wrote {beside}, with a band for each class.")
     mapped, no_data, masked, not_green = (sum(getattr(r, n) for r in reports) for n in counts)
     lines.append(

@@ -1,5 +1,7 @@
 """Intervals on the scores of classes, calibration, and sets of classes in tables."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -92,3 +94,17 @@ def test_another_classifier_has_calibration_and_no_sets():
         skhsi.predict_table(model, leaves(9, 1), sets=0.9)
     with pytest.raises(ValueError, match="between 0 and 1"):
         skhsi.predict_table(model, leaves(9, 1), sets=90)
+
+
+def test_a_map_has_the_models_sets_and_marks_and_a_later_map_removes_the_sets(geotiff, read_map):
+    model, X = from_table(leaves(150, 0), "species").fit(), leaves(300, 1)[NM].to_numpy()
+    skhsi.save(model, "m.skhsi")
+    geotiff(X.reshape(15, 20, 12), wavelengths=NM)
+    command = ["predict", "m.skhsi", "scene.tif", "--output", "map.tif"]
+    main([*command, "--sets", "0.9", "--probabilities"])
+    assert np.mean(read_map("map_sets.tif").reshape(300, 3) == model.predict_set(X, 0.9)) > 0.995
+    percent = read_map("map_probabilities.tif").reshape(300, 3)
+    assert_allclose(percent, 100 * model.predict_proba(X), atol=0.6)
+    assert_array_equal(read_map("map_unlike.tif").ravel(), model.novelty_score(X) > 1)
+    main(command)
+    assert not Path("map_sets.tif").exists()
