@@ -226,10 +226,9 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
         self.noise_bands_ = np.empty(0, dtype=np.intp)
         table = Table(samples.X[samples.regular], self._covariates, X)
         terms = resolve_terms(self.kernels, partial(self._default_terms, samples), table, seed)
-        rng = check_random_state(0 if seed is None else seed)
         solve = fit_hinge if self._loss() == "hinge" else fit_squared
         with progress:
-            fit = solve(terms, samples, settings, rng)
+            fit = solve(terms, samples, settings, self._rng())
         solution = fit.solution
         if solution.gap > self.tol:
             warnings.warn(
@@ -252,7 +251,7 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
         self._keep_suspects(suspects, X, robust)
         spectra = self._covariates.spectra(samples.X[:, :n_bands])
         self.training_summary_ = TrainingSummary.of(spectra)
-        self._class_novelty = class_novelty(spectra, samples, rng)
+        self._class_novelty = class_novelty(samples._replace(X=spectra), self._rng())
         return self
 
     @property
@@ -346,6 +345,10 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
         if self._class_novelty is None:
             return self.training_summary_.novelty_score(spectra)
         return self._class_novelty.surprise(spectra) / -np.log(constants.NOVELTY_RATE)
+
+    def _rng(self) -> np.random.RandomState:
+        """A new generator, so that one part of a fit does not shift the draws of another."""
+        return check_random_state(0 if self.random_state is None else self.random_state)
 
     def _variance_shares(self) -> VarianceShares:
         check_is_fitted(self, "_model")

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_array
 from sklearn.utils.class_weight import compute_class_weight
 
-from skhsi._utils.groups import Fold, class_strata, distinct_rows, inner_folds
+from skhsi._utils.groups import Fold, class_strata, distinct_rows, inner_folds, linked
 from skhsi._utils.sampling import stratified_counts
 from skhsi._utils.typing import Bools, Floats, Ints
 from skhsi._utils.validation import group_codes
@@ -89,6 +89,16 @@ class Samples(NamedTuple):
         regular = ~strange[self.rows]
         class_has_none = np.bincount(self.y, regular) == 0
         return self._replace(regular=regular | class_has_none[self.y])
+
+    def without_strange_scans(self) -> "Samples":
+        """The regular samples, ordered and numbered as if there had never been any others."""
+        kept, result = np.flatnonzero(self.regular), self
+        if len(kept) < len(self.y):
+            weight, groups = self.weight[kept], self.groups[kept]
+            result = distinct_samples(self.X[kept], self.labels[kept], weight, None, groups)
+            rows = kept[result.rows]
+            result = result._replace(rows=self.rows[rows], cost=self.cost[rows])
+        return result._replace(groups=linked(result.groups))
 
     def subset(self, rows: Ints) -> "Samples":
         """Some ascending rows, weighted so that each class keeps its share of the whole."""

@@ -78,17 +78,14 @@ def suspect_labels(held_out: HeldOut, samples: Samples) -> list[Suspect]:
     ]
 
 
-def class_novelty(
-    spectra: Floats, samples: Samples, rng: np.random.RandomState
-) -> ClassNovelty | None:
-    """The novelty within the classes of the samples' regular spectra, or None if too few."""
-    regular = np.flatnonzero(samples.regular)
-    rows = regular[stratified_rows(samples.y[regular], constants.MAX_SUBSAMPLE, rng)]
-    subset = samples.subset(rows)
+def class_novelty(samples: Samples, rng: np.random.RandomState) -> ClassNovelty | None:
+    """The model of novelty within the classes, or None if too few samples can be held out."""
+    regular = samples.without_strange_scans()
+    subset = regular.subset(stratified_rows(regular.y, constants.MAX_SUBSAMPLE, rng))
     folds = subset.splitting_lone_groups().folds(constants.N_FOLDS, rng)
     if sum(len(fold.test) for fold in folds) < constants.MIN_ROWS_FOR_NOVELTY:
         return None
-    return ClassNovelty.fit(spectra[rows], subset.y, folds)
+    return ClassNovelty.fit(subset.X, subset.y, folds)
 
 
 def most_informative(model: RidgeModel | SVMModel, X: Floats, count: int) -> Ints:
