@@ -8,12 +8,13 @@ from sklearn.utils import gen_batches
 
 from skhsi._utils.typing import Bools, Floats
 
-# Saving again moves a value by less than these shares of the spectra's level and of their spread.
-_OF_THE_LEVEL, _OF_THE_SPREAD = 3e-4, 0.02
-_OF_FLOAT32 = 1e-7
+# Writing spectra to a file is assumed to round a value by less than these shares of the spectra's
+# level and of their spread, and by at least the precision of float32.
+_LEVEL_SHARE, _SPREAD_SHARE = 3e-4, 0.02
+_FLOAT32_PRECISION = 1e-7
 _N_BITS = 128
-# With steps this many times that rounding, it flips 12 bits on average at worst. Unrelated spectra
-# differ in 64 ± 6, and in no more than 24 with a probability of 2e-13.
+# With a step of five times the rounding error, rounding flips 12 bits on average at worst.
+# Unrelated spectra differ in 64 ± 6 bits, and in 24 or fewer with a probability of 2e-13.
 _STEP, _MOST_FLIPPED = 5.0, 24
 _PAIRS_AT_ONCE = 2**21
 
@@ -39,12 +40,12 @@ class Fingerprints:
 
     @classmethod
     def of(cls, X: Floats, rounding: float) -> "Fingerprints":
-        """Those of spectra without gaps, whose copies may differ by ``rounding`` in each band."""
+        """Digest spectra without gaps, whose copies may differ by ``rounding`` in each band."""
         salt, step = salt_of(X) % 2**32, float(_STEP * rounding) or 1.0
         return cls(salt, step, _bits(X, salt, step))
 
     def match(self, X: Floats) -> Bools:
-        """Which rows are one of these spectra, but for rounding."""
+        """Which rows equal one of the digested spectra, apart from rounding."""
         known, new = self.bits.view(np.uint64), _bits(X, self.salt, self.step).view(np.uint64)
         found = np.zeros(len(X), dtype=bool)
         for rows in gen_batches(len(X), _PAIRS_AT_ONCE // len(known) + 1):
@@ -54,9 +55,9 @@ class Fingerprints:
 
 
 def rounding_of(X: Floats) -> float:
-    """How far saving these spectra again may move a value."""
+    """The largest rounding error that writing these spectra to a file is assumed to cause."""
     level, spread = np.median(np.abs(X).mean(axis=1)), X.std(axis=0).mean()
-    return float(np.clip(_OF_THE_SPREAD * spread, _OF_FLOAT32 * level, _OF_THE_LEVEL * level))
+    return float(np.clip(_SPREAD_SHARE * spread, _FLOAT32_PRECISION * level, _LEVEL_SHARE * level))
 
 
 def salt_of(X: Floats) -> int:

@@ -11,15 +11,17 @@ from skhsi._spectral.transforms import band_scales, standardised
 from skhsi._utils.sampling import subsampled
 from skhsi._utils.typing import Bools, Floats, Ints
 
-_COMPONENTS = 4
-_ORDER = 4
+_COMPONENTS = 4  # The principal components that are removed before noise is estimated.
+_ORDER = 4  # Of the differences along the bands in :func:`excess_noise`.
 # What the covariance at each lag adds to the variance of a fourth difference.
 _GAINS = np.convolve([1, -4, 6, -4, 1], [1, -4, 6, -4, 1])
 _CORRELATION_LENGTHS = np.linspace(0.2, 2, 37)  # In bands. The first is white noise.
-_LEAST = 20  # Spectra, and bands.
-_WINDOW = 15
-_APPENDED = 2
-_WILD = 4.0  # Times the typical band's tails, which are measured in interquartile ranges.
+_MIN_BANDS = 20  # With fewer, noise cannot be told from signal by its roughness.
+_MIN_SPECTRA = 20  # With fewer, a variance across the spectra is too uncertain.
+_WINDOW = 15  # The bands in a running median.
+_APPENDED = 2  # Up to this many rough columns at an end are taken for covariates, and are kept.
+# A band is heavy-tailed if its tails, in interquartile ranges, are this many times the median's.
+_HEAVY_TAILS = 4.0
 _MOST_ROWS = 2000
 _SIGNIFICANCE = 0.01  # The chance of keeping any band of pure noise, for each kind of evidence.
 
@@ -46,52 +48,56 @@ def noise_variance(X: Floats) -> Floats:
 
 
 def low_noise_bands(X: Floats) -> Ints:
-    """The bands, less those that are mostly noise and vary more than the typical clean one.
+    """The positions of the bands that are not dominated by noise.
 
-    Such are the water bands of a field spectrum, where reflectance is a ratio of two noises. Noise
-    is unlike the neighbouring bands or, where an instrument has smoothed it, unlike those a little
-    further off, with wild values on both sides. The peak of a rare substance has them on one.
+    A band is left out if it is mostly noise and varies more than the median clean band. An example
+    is a water band of a field spectrum, where reflectance is a ratio of two noises.
+
+    A band is mostly noise if it is uncorrelated with its neighbours. Where an instrument has
+    smoothed the noise, the band must be uncorrelated with those a little further off, and have
+    heavy tails on both sides. The peak of a rare substance has a heavy tail on one side only.
     """
     n_bands = X.shape[1]
-    if n_bands < _LEAST:
+    if n_bands < _MIN_BANDS:
         return np.arange(n_bands)
     variance, roughness = X.var(axis=0), _roughness(X)
     clean = roughness < 0.25 * variance
-    if clean.mean() < 0.1:  # Neighbouring columns are not alike, as those of a spectrum are.
+    if clean.mean() < 0.1:  # Neighbouring columns are unrelated, so this is no spectrum.
         return np.arange(n_bands)
     low, lower, upper, high = np.quantile(X, [0, 0.25, 0.75, 1], axis=0)
     tails = np.minimum(lower - low, high - upper) / np.where(upper > lower, upper - lower, np.inf)
-    wild = tails > max(_WILD * np.median(tails), _WILD / 2)
-    wild &= _roughness(X, n_bands // 100 + 1) > 0.4 * variance
-    noisy = ((roughness > 0.4 * variance) | wild) & (variance > np.median(variance[clean]))
-    noisy = noisy | grey_closing(noisy, n_bands // 100 * 2 + 1, mode="constant")  # Whole runs.
-    for end in (noisy, noisy[::-1]):  # A column or two at an end are more likely no bands.
+    heavy_tailed = tails > max(_HEAVY_TAILS * np.median(tails), _HEAVY_TAILS / 2)
+    heavy_tailed &= _roughness(X, n_bands // 100 + 1) > 0.4 * variance
+    noisy = ((roughness > 0.4 * variance) | heavy_tailed) & (variance > np.median(variance[clean]))
+    # Close the small holes in a run of noisy bands.
+    noisy = noisy | grey_closing(noisy, n_bands // 100 * 2 + 1, mode="constant")
+    for end in (noisy, noisy[::-1]):
         end[:_APPENDED] &= end[_APPENDED]
     return np.flatnonzero(~noisy)
 
 
 def noise_bands(X: Floats, Y: Floats, bands: Ints) -> Ints:
-    """Those of the columns ``bands`` that look like noise, and tell nothing of any column of Y.
+    """The columns among ``bands`` that look like noise and are unrelated to every column of Y.
 
-    ``Y`` holds traits with NaN in their gaps, or indicators of classes. A column tells something if
-    it or its square is correlated with the ranks of a target, or with what a ridge regression on
-    the quiet bands leaves of them. Columns that are each too weak for that may tell together.
+    ``Y`` holds traits with NaN in their gaps, or indicators of classes. A column is related to a
+    target if it or its square is correlated with the target's ranks, or with their residuals after
+    a ridge regression on the low-noise bands. The remaining columns are also tested together.
     """
     quiet = bands[low_noise_bands(subsampled(X, _MOST_ROWS)[:, bands])]
     noisy = np.setdiff1d(bands, quiet)
     if not len(noisy):
         return noisy
-    telling = np.zeros(len(noisy), dtype=bool)
+    related = np.zeros(len(noisy), dtype=bool)
     for y in Y.T:
         rows = subsampled(np.flatnonzero(~np.isnan(y)), _MOST_ROWS)
         if len(rows) > 3 and np.ptp(y[rows]):
             candidates, others = (standardised(X[np.ix_(rows, own)]) for own in (noisy, quiet))
-            telling |= _tell_of(y[rows], candidates, others, _SIGNIFICANCE / Y.shape[1])
-    return noisy[~telling]
+            related |= _related_to(y[rows], candidates, others, _SIGNIFICANCE / Y.shape[1])
+    return noisy[~related]
 
 
-def _tell_of(y: Floats, candidates: Floats, others: Floats, significance: float) -> Bools:
-    """Which standardised ``candidates`` tell something of y, alone or beside the ``others``."""
+def _related_to(y: Floats, candidates: Floats, others: Floats, significance: float) -> Bools:
+    """Which standardised ``candidates`` are related to y, alone or given the ``others``."""
     # Rounding keeps ties tied, whatever their last digits.
     ranks = rankdata(np.round((y - np.median(y)) / (1e-4 * y.std())))
     ridge = RidgeCV(others.shape[1] * np.logspace(-4, 2, 7)).fit(others, ranks)
@@ -121,7 +127,7 @@ def excess_noise(spectra: Floats, training: Floats) -> Floats:
     correlates the noise of neighbours, and then differences over two bands vary the more.
     """
     n_bands = spectra.shape[1]
-    if n_bands < _LEAST:
+    if n_bands < _MIN_BANDS:
         return np.zeros((n_bands, n_bands))
     near, far = (_excess(spectra, training, step) for step in (1, 2))
     lags = np.arange(n_bands)
@@ -141,21 +147,22 @@ def _excess(spectra: Floats, training: Floats, step: int) -> Floats:
     new, known = spectra, training
     for _ in range(_ORDER):
         new, known = (X[:, step:] - X[:, :-step] for X in (new, known))
-    # The median passes over edges and gaps.
+    # The median ignores sharp edges and gaps in the spectrum.
     expected = running_median(known.var(axis=0), _WINDOW)
-    if len(new) >= _LEAST:
+    if len(new) >= _MIN_SPECTRA:
         found = running_median(new.var(axis=0), _WINDOW)
     else:  # Too few to have a spread of their own.
         squares = np.mean((new - known.mean(axis=0)) ** 2, axis=0)
         found = running_median(squares, 3 * _WINDOW) * len(new) / chi2.median(len(new))
-    # The factor 2 passes over what sampling alone would give.
+    # Only variance above twice the expected counts, since sampling error alone can give that much.
     return np.pad(np.maximum(found - 2 * expected, 0), step * _ORDER // 2, mode="edge")
 
 
 def beyond_a_gap(sizes: Floats, least: float, ratio: float, most: int) -> Bools:
-    """The largest sizes, if all are above ``least`` and ``ratio`` times any other.
+    """Mark the largest sizes, if a gap sets them apart from the rest.
 
-    They are as many as can be, up to ``most``.
+    Every marked size exceeds ``least``, and exceeds ``ratio`` times the largest unmarked size. As
+    many as possible are marked, up to ``most``.
     """
     ranked = np.sort(sizes)[::-1][: most + 1]
     gaps = np.flatnonzero(ranked[:-1] > np.maximum(least, ratio * ranked[1:]))

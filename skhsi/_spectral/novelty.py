@@ -21,9 +21,10 @@ _QUANTILE = 0.99
 # The ridge is at least this many times the variance of any axis that is dropped, so that dropping
 # it changes the distance little. Tuned on the benchmarks' tables.
 _RIDGE_OVER_DROPPED = 3.0
-_LEAST_BATCH = 10  # Fewer spectra can depart alike by chance.
-_ALIKE = 0.2  # A cosine. Samples of the training population have about 0.
-_SEVERAL = 3
+_LEAST_BATCH = 10  # Fewer spectra can share a direction by chance.
+# A batch shares a direction if its median cosine is above this. Training samples have about 0.
+_MIN_COSINE = 0.2
+_SEVERAL = 3  # A direction is known if this many training spectra reach as far along it.
 _WEAK = 0.05  # An axis of less weight lowers a squared distance by less than this share.
 _BLOCK = 512  # Rows that stay in the processor's cache.
 
@@ -104,9 +105,9 @@ class Novelty:
     def is_shifted(self, batch: Floats, training: Floats, sources: Floats) -> bool:
         """Whether a batch departs from the training mean in one direction, which is new.
 
-        Its spectra share a direction if their median cosine, in this metric, is high. That is no
-        news if several ``training`` spectra lie as far out as the batch, or if the mean of one of
-        their ``sources`` lies halfway.
+        Its spectra share a direction if their median cosine, in this metric, is high. The direction
+        is not new if several ``training`` spectra lie as far along it as the batch, or if the mean
+        of one of their ``sources`` lies at least half as far.
         """
         Z = (without_repeats(batch) - self.mean) / self.scale
         if len(Z) < _LEAST_BATCH:
@@ -118,7 +119,7 @@ class Novelty:
         direction = (dual / lengths[:, None]).mean(axis=0)
         known, means = ((X - self.mean) / self.scale @ direction for X in (training, sources))
         reach = max(np.sort(known)[-_SEVERAL:][0], 2 * means.max(initial=0))
-        return bool(np.median(cosines) > _ALIKE and np.median(Z @ direction) > reach)
+        return bool(np.median(cosines) > _MIN_COSINE and np.median(Z @ direction) > reach)
 
 
 @dataclass(frozen=True, eq=False)
@@ -201,12 +202,13 @@ class ClassNovelty:
     """How surprising a spectrum would be as a member of the nearest known class.
 
     Spectra are binned, and joined with their standard normal variate and the slopes of both. The
-    distance to the nearest class mean finds a new kind of spectrum. That along the axes between
-    the classes finds one that lies between or beyond them. Their surprises are added, and the sum
-    is turned into a surprise in turn. All three tails come from held-out training rows.
+    distance to the nearest class mean finds a new kind of spectrum. The distance along the axes
+    between the classes finds a spectrum that lies between or beyond them. Each distance is turned
+    into a surprise, −log P(a known sample lies further out). The two are added, and the sum is
+    turned into a surprise as well. All three probabilities are estimated on held-out rows.
     """
 
-    bands: Ints  # Those that are more than noise.
+    bands: Ints  # The low-noise bands.
     metric: ClassMetric
     tails: list[Tail]  # Of each distance, and last of the sum.
 

@@ -37,7 +37,10 @@ class VarianceShares(NamedTuple):
 
     @classmethod
     def of(cls, predict: Callable[[Floats], Floats], X: Floats, bands: Ints) -> "VarianceShares":
-        """``predict`` gives outputs of shape (n, n_outputs). Other columns are covariates."""
+        """Measure the shares on rows of X. The columns outside ``bands`` are covariates.
+
+        ``predict`` gives outputs of shape (n, n_outputs).
+        """
         bands = np.atleast_2d(bands)
         by_brightness = np.argsort(X[:, bands[0]].sum(axis=1))
         rows = X[by_brightness[np.linspace(0, len(X) - 1, min(len(X), _MOST_ROWS)).astype(int)]]

@@ -146,10 +146,10 @@ class Reconstruction:
 def fit_reconstruction(
     training: Floats, fine: Floats, coarse: Floats, fwhm: Floats, sample: Floats
 ) -> tuple[Reconstruction, Floats]:
-    """Regress the training spectra on what bands at ``coarse`` would see of them.
+    """Regress the training spectra on their own values as resampled to the ``coarse`` bands.
 
     ``sample`` holds coarse spectra on the training scale, which show how noisy they are. Also
-    returns a sample of the errors: training spectra less their cross-validated reconstructions.
+    returns a sample of the errors: training spectra minus their held-out reconstructions.
     """
     training, rng = np.unique(training, axis=0), np.random.default_rng(0)
     responses = [

@@ -15,20 +15,21 @@ from skhsi._utils.typing import Bools, Floats
 _MOST_VALUES, _LEAST_ROWS, _MOST_ROWS = 150_000, 300, 2000
 _MOST_SCREENED_BANDS = 250
 _MOST_AXES = 40
-# All axes together would span the spectra, and the mean of under three would give them away.
+# At most one axis is kept for this many spectra. All axes together would reveal the spectra, and so
+# would the mean of fewer than three.
 _ROWS_PER_AXIS = 3
 _MOST_IN_A_BATCH = 500
-# Real spectra reach this much further than Gaussian ones, and rare surfaces further still.
-# Both are tuned on the benchmarks.
+# Simulated Gaussian spectra are widened by the first factor, because real ones have heavier tails,
+# and by the second for a scene, which holds rare surfaces. Both are tuned on the benchmarks.
 _TAILS, _SCENE_TAILS = 1.2, 2.0
 #: Values are equal if they differ by less than this share of the typical level.
 EQUAL_WITHIN = 0.01
-
-
-# Shade, water and canopies differ from leaves by up to this; most units differ by ten or more.
+#: Levels within this factor may be on one scale. Shade, water and canopies differ from leaves by up
+#: to this much, while most units differ by a factor of ten or more.
 TOLERANCE = 4.0
+#: A typical level above this is no reflectance on the scale from 0 to 1.
 MOST_REFLECTANCE = 1.5
-_PAST_PERCENT = 110.0
+_PAST_PERCENT = 110.0  # A typical peak above this is unlikely to be in percent.
 
 
 class Levels(NamedTuple):
@@ -54,7 +55,7 @@ class Levels(NamedTuple):
         return not_too_bright and new.bright * factor >= self.dark / tolerance
 
     def prefers(self, new: "Levels", rival: float, factor: float) -> bool:
-        """Whether new spectra are nearer to these times ``rival`` than times ``factor``."""
+        """Whether ``rival`` brings the new spectra nearer to this level than ``factor`` does."""
         return (new.typical**2 * rival * factor < self.typical**2) == (rival > factor)
 
     @property
@@ -84,9 +85,9 @@ class TrainingSummary:
         The bands that held any value. The arrays below have an entry for each of those.
     mean : ndarray
     quiet : ndarray of bool
-        The bands that are more than noise.
+        The low-noise bands.
     novelty : Novelty
-        The scales of the quiet bands, their leading principal axes, and the limit of the score.
+        Those bands' scales, their leading principal axes, and the limit of the score.
     residual_sd, residual_correlation : ndarray
         Outside those axes: each band's standard deviation, and its correlation with the one before.
     clipped : ndarray of bool
@@ -115,7 +116,7 @@ class TrainingSummary:
         spectra, measured = filled(X[rows])
         spectra = spectra[~screen_scans(subsampled(spectra.T, _MOST_SCREENED_BANDS).T).strange]
         rank = min(len(without_repeats(spectra)) // _ROWS_PER_AXIS, _MOST_AXES)
-        if rank == 0:  # Too few to hide each other, so only their level is kept.
+        if rank == 0:  # Statistics of so few spectra would reveal them. Keep only their level.
             spectra = np.full_like(spectra, np.abs(spectra).mean())
         quiet = np.isin(np.arange(spectra.shape[1]), low_noise_bands(spectra))
         novelty = Novelty.fit(spectra[:, quiet], rank)
@@ -134,7 +135,8 @@ class TrainingSummary:
         unit = residuals / np.where(sd > 0, sd, 1)
         correlation = np.append(0, np.mean(unit[:, 1:] * unit[:, :-1], axis=0)).clip(-1, 1)
         tolerance = EQUAL_WITHIN * levels.typical
-        # One tile among many may be the only one where a band is clipped. Shade proves nothing.
+        # A band may be clipped in only one tile of many, so a single exact zero counts. It does not
+        # count in a shaded pixel, where any band may be zero.
         lit = np.abs(spectra).mean(axis=1) >= levels.typical / 2
         clipped = (np.mean(spectra <= tolerance, axis=0) >= 0.02) | (spectra[lit] == 0).any(axis=0)
         # A median is not stored, because the median spectrum can be one of the training spectra.
@@ -169,11 +171,11 @@ class TrainingSummary:
 
     def novelty_score(self, X: Floats) -> Floats:
         """How far each row lies outside the training set. Columns past the bands do not count."""
-        return self.novelty.score(self._judged(X))
+        return self.novelty.score(self._scored_bands(X))
 
     def is_unlike(self, X: Floats) -> Bools:
         """Which rows have a novelty score above 1, without working out every score."""
-        return self.novelty.is_unlike(self._judged(X))
+        return self.novelty.is_unlike(self._scored_bands(X))
 
     def is_shifted(
         self,
@@ -189,18 +191,19 @@ class TrainingSummary:
         ``scene``, the rows must differ from that too: a few plots do not show how much one part of
         a scene differs from the next.
         """
-        batch = self._judged(subsampled(X, _MOST_IN_A_BATCH))
+        batch = self._scored_bands(subsampled(X, _MOST_IN_A_BATCH))
         if training is None:
             known = self.simulate(self.count, _TAILS)[:, self.quiet]
         else:
-            known = self._judged(training)
-        means = batch[:0] if sources is None else self._judged(sources)
+            known = self._scored_bands(training)
+        means = batch[:0] if sources is None else self._scored_bands(sources)
         shifted = self.novelty.is_shifted(batch, known, means)
         if shifted and scene is not None:
             return scene.is_shifted(X, scene.simulate(scene.count, _SCENE_TAILS))
         return shifted
 
-    def _judged(self, X: Floats) -> Floats:
+    def _scored_bands(self, X: Floats) -> Floats:
+        """The low-noise bands of X, with the training mean in any gap."""
         spectra = X[:, : self.n_bands]
         if self.quiet.sum() < self.n_bands:
             spectra = spectra[:, np.flatnonzero(self.measured)[self.quiet]]
@@ -210,7 +213,10 @@ class TrainingSummary:
 
 
 def filled(X: Any) -> tuple[Floats, Bools]:
-    """The spectra at the bands that hold any value, with a band's mean in its gaps; and those."""
+    """Drop the empty bands, and fill the other gaps with each band's mean.
+
+    Returns the spectra, and a mask of the bands that were kept.
+    """
     spectra = np.array(X, dtype=np.float64, order="C")
     present = np.isfinite(spectra)
     if present.all():

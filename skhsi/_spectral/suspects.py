@@ -12,39 +12,58 @@ from skhsi._spectral.transforms import standard_normal_variate
 from skhsi._utils.pairs import row_squares
 from skhsi._utils.typing import Bools, Floats
 
-_LEAST_SPECTRA, _LEAST_BANDS = 8, 10
-UNUSUAL = 5.0  # A score that few real spectra reach.
-_WILD, _GAP = 12.0, 3.0
-_FLAT = 0.2  # Of the usual relief.
-_NOISE = 0.5  # The share of its variance along the bands that is noise, above the usual share.
-_CLIPPED = 0.1  # The share of a spectrum's bands that stand at its maximum.
+# A smaller table is not screened.
+_MIN_SPECTRA, _MIN_BANDS = 8, 10
+#: A scan with a higher score is listed as a suspect. Few real spectra reach it.
+UNUSUAL = 5.0
+# A scan is far from all others if its score is above the first number, and above the second number
+# times the score of any ordinary scan.
+_FAR_SCORE, _GAP_RATIO = 12.0, 3.0
+# A scan is flat if its relative variation along the bands is below this share of the median scan's.
+_FLAT = 0.2
+# A scan is noise if the noise's share of its variance exceeds the median scan's share by this much.
+_NOISE = 0.5
+# A scan is clipped if the share of its bands at its maximum exceeds the median scan's by this much.
+_CLIPPED = 0.1
+_MOST_NAMED = 10  # Suspects in one warning.
 
 
 class Scans(NamedTuple):
-    """``scores`` say how many robust deviations a fifth of a scan's bands lie from the usual."""
+    """The result of screening some scans.
+
+    Attributes
+    ----------
+    scores : ndarray of shape (n,)
+        A fifth of the scan's bands lie at least this many robust standard deviations from the
+        median spectrum, either as measured or after the standard normal variate.
+    strange : ndarray of bool, of shape (n,)
+        The scans that are probably invalid, such as one of a white panel.
+    """
 
     scores: Floats
     strange: Bools
 
 
 def screen_scans(X: Floats, labels: Any = None) -> Scans:
-    """Junk is unusual and also flat, mere noise or clipped, or is one of very few far from all.
+    """Find the scans that are probably invalid, such as white, dark or saturated ones.
 
-    A distinct kind of sample, such as water among fields, is neither. Nor is what makes up half of
-    one of the classes in ``labels``.
+    A scan is strange if it has a high score and is also flat, noise or clipped, or if it is one of
+    very few that lie far from all others. A distinct kind of sample, such as water among fields,
+    meets neither test. If such scans make up half of a class in ``labels``, they are that class's
+    usual spectra, and are not marked.
     """
-    if len(X) < _LEAST_SPECTRA or X.shape[1] < _LEAST_BANDS:
+    if len(X) < _MIN_SPECTRA or X.shape[1] < _MIN_BANDS:
         return Scans(np.zeros(len(X)), np.zeros(len(X), dtype=bool))
     X = X[:, low_noise_bands(X)]
     scores = np.maximum(_distance(X), _distance(standard_normal_variate(X)))
     variance, tiny = X.var(axis=1), np.finfo(float).tiny
-    relief = np.sqrt(variance / (row_squares(X) / X.shape[1] + tiny))
+    variation = np.sqrt(variance / (row_squares(X) / X.shape[1] + tiny))
     noise = np.diff(X).var(axis=1) / (2 * variance + tiny)
     at_maximum = np.mean(X.max(axis=1, keepdims=True) == X, axis=1)
-    featureless = (relief < _FLAT * np.median(relief)) | (noise > _NOISE + np.median(noise))
+    featureless = (variation < _FLAT * np.median(variation)) | (noise > _NOISE + np.median(noise))
     clipped = at_maximum > _CLIPPED + np.median(at_maximum)
     strange = featureless & (scores > UNUSUAL) | clipped & (scores > UNUSUAL / 2)
-    strange[~strange] = beyond_a_gap(scores[~strange], _WILD, _GAP, 1 + len(X) // 50)
+    strange[~strange] = beyond_a_gap(scores[~strange], _FAR_SCORE, _GAP_RATIO, 1 + len(X) // 50)
     if labels is not None:
         codes = np.unique(labels, return_inverse=True)[1]
         strange &= (2 * np.bincount(codes, strange) < np.bincount(codes))[codes]
@@ -52,6 +71,7 @@ def screen_scans(X: Floats, labels: Any = None) -> Scans:
 
 
 def _distance(F: Floats) -> Floats:
+    """For each row, the 80th percentile over the columns of |value − median| / spread."""
     deviation = np.abs(F - np.median(F, axis=0))
     # An upper quantile leaves room for a second kind of sample.
     spread = np.quantile(deviation, 0.68, axis=0)
@@ -59,9 +79,6 @@ def _distance(F: Floats) -> Floats:
     if not varies.any():
         return np.zeros(len(F))
     return np.quantile(deviation[:, varies] / spread[varies], 0.8, axis=1)
-
-
-_MOST_NAMED = 10
 
 
 class Suspect(NamedTuple):
@@ -109,7 +126,7 @@ class Suspect(NamedTuple):
 
 
 class SuspectsMixin:
-    """For an estimator whose fit calls :meth:`_keep_suspects`."""
+    """Gives :meth:`suspects` to an estimator whose fit calls :meth:`_keep_suspects`."""
 
     _suspects: list[list[Any]]
 
@@ -136,7 +153,7 @@ class SuspectWarning(UserWarning):
 
 
 def ranked(suspects: Sequence[Suspect]) -> list[Suspect]:
-    """Those left out first, then the other gross ones, and each kind by falling score."""
+    """Sort the suspects: left out, then gross, then the rest, each by falling score."""
     return sorted(suspects, key=lambda own: (not own.left_out, not own.gross, -own.score))
 
 
@@ -149,7 +166,7 @@ def warn_of_gross(suspects: Sequence[Suspect], name_of: Callable[[int], str]) ->
 
 
 def suspect_scans(scans: Scans) -> list[Suspect]:
-    """The strange, and the other scans that are unusual."""
+    """A suspect for each scan that is strange or has an unusually high score."""
     rows = np.flatnonzero(scans.strange | (scans.scores > UNUSUAL)).tolist()
     return [
         Suspect(row, "scan", scans.scores.item(row), False, gross=scans.strange.item(row))

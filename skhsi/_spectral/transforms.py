@@ -12,7 +12,7 @@ from skhsi._utils.typing import Floats
 
 
 def standard_normal_variate(X: Floats) -> Floats:
-    """Each row less its mean, over its standard deviation. A flat row becomes zero."""
+    """(x − mean) / sd for each row x. A flat row becomes zero."""
     mean = X.mean(axis=1, keepdims=True)
     centred = X - mean
     sd = np.sqrt(row_squares(centred)[:, None] / X.shape[1])
@@ -42,12 +42,15 @@ _LEAST_REACH_FOR_FFT = 24
 
 
 def gaussian_reach(sigma: float) -> int:
-    """The bands to each side at which the Gaussian is cut off."""
+    """How many bands the Gaussian filter reaches to each side."""
     return int(4 * sigma + 0.5)
 
 
 def smoothed(F: Floats, sigma: float, beyond: Literal["edge", "constant"]) -> Floats:
-    """Each row, taken to go on ``beyond`` its ends with its last value or with zero."""
+    """Smooth each row by a Gaussian filter of ``sigma`` bands.
+
+    ``beyond`` says how a row is extended: by its end values ("edge") or by zeros ("constant").
+    """
     if (reach := gaussian_reach(sigma)) < _LEAST_REACH_FOR_FFT:
         return gaussian_filter1d(F, sigma, axis=1, mode="nearest" if beyond == "edge" else beyond)
     padded = np.pad(F, [(0, 0), (reach, reach)], beyond)
@@ -65,12 +68,12 @@ def band_scales(X: Floats) -> Floats:
 
 
 def standardised(X: Floats) -> Floats:
-    """Each column less its mean, over its scale."""
+    """(x − mean) / sd for each column x, with the sd of :func:`band_scales`."""
     return (X - X.mean(axis=0)) / band_scales(X)
 
 
 def principal_axes(Z: Floats) -> tuple[Floats, Floats]:
-    """The eigenvalues of ZᵀZ that are more than rounding, and its eigenvectors as columns.
+    """The eigenvalues of ZᵀZ that exceed rounding error, and their eigenvectors as columns.
 
     Only the smaller of ZᵀZ and ZZᵀ is formed, which is several times quicker than an SVD.
     """

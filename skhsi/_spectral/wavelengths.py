@@ -79,7 +79,7 @@ def named_bands(
 
 
 def main_family(found: list[Family]) -> Family | None:
-    """The largest of these families, of those with an axis if there are any."""
+    """The largest family that has an axis or, if none has one, the largest of all."""
     with_axis = [family for family in found if family.axis]
     return only_family(with_axis) if with_axis else next(iter(found), None)
 
@@ -95,8 +95,9 @@ def families(
 ) -> list[Family]:
     """Each set of names that could be bands, the largest first.
 
-    Columns such as yield_2019 and yield_2020 are none beside a larger set. ``unit`` overrules
-    the names. So does the one ``stated`` in a heading, unless it confuses nm and µm.
+    Columns such as yield_2019 and yield_2020 are not bands if there is a larger set. ``unit``
+    overrules any unit in the names. So does a unit ``stated`` in a heading, unless the size of the
+    numbers shows that it confuses nm and µm.
     """
     members, unit = defaultdict(list), checked_unit(unit)
     for position, name in enumerate(names):
@@ -119,7 +120,7 @@ def families(
 
 
 def only_family(found: list[Family]) -> Family:
-    """The first of these families, unless another may be bands too."""
+    """The first of these families. It is an error if another one may also be bands."""
     best, *others = found
     if rival := next((other for other in others if _is_rival(other, best)), None):
         raise ValueError(
@@ -204,7 +205,7 @@ def _family(key: tuple[str, str], members: list[tuple[int, float, Any, str]]) ->
 
 
 def _check_no_thousands(numbers: Floats, names: Iterable[str]) -> None:
-    """In cm⁻¹, 1.010 is in the thousands unless the axis runs through it from zero."""
+    """Refuse wavenumbers with a thousands separator, where 1.010 stands for 1010 cm⁻¹."""
     leaps = len(numbers) > 2 and np.abs(np.diff(numbers)).max() > 0.8 * np.ptp(numbers)
     marked = [name for name in names if re.search(r"(?<![\d.,])[1-9]\d?[.,]\d{3}", name)]
     if marked and (leaps or numbers.max() < 30):
@@ -212,7 +213,7 @@ def _check_no_thousands(numbers: Floats, names: Iterable[str]) -> None:
 
 
 def _of_one_size(numbers: Floats) -> Bools:
-    """X1 is not one of X500, X510, ..., nor is 2023 one of 0.5, 0.51, ..."""
+    """Which numbers belong together: X1 is no band beside X500 and X510, nor 2023 beside 0.5."""
     small = (numbers < DIVIDE) & (numbers % 1 == 0)
     large = numbers >= max(DIVIDE, 1.8 * numbers[small].max(initial=0))
     if (small | large).all() and large.sum() > small.sum():
