@@ -77,8 +77,8 @@ def predict_plots(
     overwrite : bool, default=False
         Replace a file that is not an earlier table of skhsi.
     **options
-        Those of :func:`predict_image`. ``white`` and ``dark`` may be lists, with one for each
-        scene.
+        Those of :func:`predict_image`, except ``sets``. ``white`` and ``dark`` may be lists, with
+        one for each scene.
 
     Returns
     -------
@@ -90,6 +90,8 @@ def predict_plots(
         training set.
     """
     predictor, scene_options = split_options(model, options)
+    if predictor.sets is not None:
+        raise ValueError("`sets` holds for single pixels, and its coverage is unknown for objects.")
     lists_probabilities = predictor.probabilities
     # Pooling an object's pixels takes the place of any smoothing.
     predictor.probabilities, predictor.walker = predictor.gives_probabilities, None

@@ -108,3 +108,5 @@ def test_a_map_has_the_models_sets_and_marks_and_a_later_map_removes_the_sets(ge
     assert_array_equal(read_map("map_unlike.tif").ravel(), model.novelty_score(X) > 1)
     main(command)
     assert not Path("map_sets.tif").exists()
+    with pytest.raises(ValueError, match="unknown for objects"):
+        skhsi.predict_plots(model, "scene.tif", "fields.gpkg", sets=0.9)
