@@ -14,6 +14,7 @@ from timing import run, timed
 from trait_tables import load, soil_pixels, soils
 
 from skhsi import MultitaskGPRegressor, predict_image
+from skhsi._gp.inputs import training_data
 from skhsi._gp.objective import Objective
 from skhsi._gp.warp import Warp
 from skhsi._utils.log import Progress
@@ -67,7 +68,8 @@ def likelihood() -> None:
                 [t.kernel for t in terms], [views.pairs(views.transform(X))], np.ones(len(X), bool)
             )
             rest = Warp.standardising(Y), model._settings(2, Progress(False))
-            objective = Objective(grams, term_prior(terms), [Y], *rest)
+            data, _ = training_data(X, Y, None, None, None, None, None, merge_copies=False)
+            objective = Objective(grams, term_prior(terms), [data], *rest)
             seconds, _ = timed(partial(objective, objective.starts()[0]), repeats)
             print(f"{cells} cells, {name}: {1e3 * seconds:.1f} ms, {seconds / floor:.2f}×")
 

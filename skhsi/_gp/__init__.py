@@ -13,7 +13,9 @@ Read in this order:
 
 regressor      the estimator, which checks its input and hands on ``inputs``
 fit            one fit from top to bottom, sized by ``plan``
+observations   the values with their weights, stated errors and detection limits
 search         the optimiser, which minimises ``objective`` = −(``likelihood`` + priors)
+network        the prior mean that a large table earns
 posterior      conditioning on the data, exactly or in ``sparse``, and ``leave_out`` formulas
 predictive     the calibrated distribution of a new measurement
 outliers       the loop around a fit that leaves out grossly wrong values

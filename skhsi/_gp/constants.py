@@ -86,6 +86,22 @@ LEAST_COEFFICIENT = 0.15
 #: those if every coefficient is then this high, since the kernels have little left to learn.
 FIRST_INDUCING_SHARE, DOMINANT_COEFFICIENT = 0.15, 0.8
 
+# What the lab knows -----------------------------------------------------------------------------
+
+#: A new measurement has the weight below which this share of all weight lies. Set: a few poor
+#: values then leave the intervals narrow, and rows that are given twice do not narrow them.
+REFERENCE_WEIGHT_QUANTILE = 0.25
+#: A value is no outlier within this many of its stated errors from the median. Set.
+STATED_ERRORS_TO_BE_FAR = 4.0
+#: A value whose stated error is this many times the spread of the best quarter tells nothing, and
+#: counts as a gap, so that it cannot spoil the standardisation. Set.
+USELESS_ERROR = 20.0
+#: The rounds in which the pseudo-values of censored cells and the hyperparameters take turns, and
+#: the steps of expectation propagation in each. Tuned: more change the errors by under 1%.
+CENSORING_ROUNDS, PROPAGATIONS_PER_ROUND = 4, 4
+#: The damping of those steps, and the noise of a pseudo-value before the first. Set.
+PROPAGATION_STEP, FIRST_SITE_VARIANCE = 0.7, 1.0
+
 # Intervals --------------------------------------------------------------------------------------
 
 #: The degrees of freedom of the errors' t lie between these. Tuned: lab values have heavy tails,
@@ -106,6 +122,9 @@ N_REFITS = 10
 #: A leave-one-out residual is plausible up to this many standard deviations, and then gets more
 #: noise. From the second it is listed as a suspect, and from the third it is warned of.
 PLAUSIBLE_RESIDUAL, DOUBTFUL_RESIDUAL, GROSS_RESIDUAL = 2.5, 3.5, 8.0
+#: A large table must pass a higher limit to be warned of: one that clean values with the usual
+#: heavy tails exceed with this probability.
+FALSE_WARNING_RATE = 0.05
 #: A value in ``y_known`` this many standard deviations off does not inform the other traits.
 INCREDIBLE_RESIDUAL = 10.0
 #: A far value lies this many robust deviations from the median, and twice as far as any other.

@@ -26,7 +26,6 @@ from skhsi._utils.groups import (
     inner_folds,
     likely_replicates,
     linked,
-    without_copies,
 )
 from skhsi._utils.typing import Floats, Ints
 from skhsi._views.grams import n_hyperparameters, warn_if_useless
@@ -45,22 +44,21 @@ def fit_model(
 ) -> Model:
     """Fit the Gaussian process with these kernel terms.
 
-    With enough samples, a network learns a prior mean from the ``network_inputs``, if there are
-    any.
-
+    With enough samples, a network learns a prior mean from any ``network_inputs``.
     If a view learns from ``y``, the errors are calibrated on refits, unless ``cross_validate`` is
     False, as it is in those refits.
     """
-    # 1. Keep the distinct rows that have a value, and size the work.
-    distinct, data, row_of_given = _distinct_rows(given, settings)
+    # 1. Keep the rows that have a value, and size the work.
+    has_value = given.measured.any(axis=1)
+    data = given if has_value.all() else given.take(has_value)
     samples = declared_samples(data.groups if settings.bayesian else None, data.Y)
     n_features = data.X.shape[1] * len({id(term.transformer) for term in terms})
     n_matrices = len(terms) + sum(n_hyperparameters([term.kernel for term in terms]))
-    plan = make_plan(data.measured, n_features, n_matrices, settings, rng)
+    plan = make_plan(data.measured, data.ordinary, n_features, n_matrices, settings, rng)
     is_exact = plan.n_inducing is None
 
     # 2. Fit the views. Rows without a value can inform a user's own transformer.
-    shaping = distinct if is_exact else data.take(plan.subsample)
+    shaping = given if is_exact else data.take(plan.subsample)
     views, supervised = fit_views(terms, shaping.X[shaping.regular], shaping.y[shaping.regular])
     features = views.transform(data.X[plan.subsample])
 
@@ -70,8 +68,11 @@ def fit_model(
     settings = replace(settings, rank=learned.rank)
 
     # 4. Train the network, if there are enough samples. Held-out rows will weigh it.
-    Z = hyperparameters.warp.forward(data.Y)
-    candidate = train_network(network_inputs, data, Z, samples, settings.report)
+    observations, D = learned.observations, hyperparameters.B[-1]
+    weights = D.diagonal() / (D.diagonal() + observations.known_excess(D))
+    candidate = train_network(
+        network_inputs, data, learned.imputed, weights, samples, settings.report
+    )
 
     # 5. Condition exactly: on all rows or, for a sparse model, on the first subset. Only an exact
     # posterior can leave out any group, so this one gives residuals that scale the errors.
@@ -80,7 +81,7 @@ def fit_model(
     exact_data = data.take(exact_rows)
     settings.report(f"Conditioning on {len(exact_rows):,} samples")
     exact, exact_fit = hyperparameters.posterior(
-        views.grams(kernels, exact_features), exact_data.Y, learned.added_noise[exact_rows]
+        views.grams(kernels, exact_features), observations.take(exact_rows)
     )
     for term, kernel, F in zip(terms, kernels, views.per_term(exact_features), strict=True):
         if term.is_users and not kernel.n_dims:
@@ -91,7 +92,7 @@ def fit_model(
     if is_exact:
         support, network = Support(views, features, data.X), None
         if candidate is not None:
-            counted = ~np.isnan(Z) & data.regular[:, None]
+            counted = ~np.isnan(observations.Z) & data.regular[:, None]
             network = candidate.weighed(fold_residuals(exact, exact_fit, candidate), counted)
     else:
         views.forget_spectra()
@@ -122,7 +123,7 @@ def fit_model(
         refit_predictions = np.full((2, 2, *data.Y.shape), np.nan)
         refit_predictions[:, :, exact_rows] = predictions
     predictive = PredictiveDistribution.calibrated(
-        fit, hyperparameters.warp, data.regular, residuals, by_refits
+        fit, hyperparameters, data.regular, residuals, by_refits
     )
     if by_replicates is not None:
         predictive = predictive.widened_for(by_replicates)
@@ -137,7 +138,7 @@ def fit_model(
         spectra=data.X[plan.subsample],
         Y=data.Y,
         fit=fit,
-        row_of_given=row_of_given,
+        row_of_given=np.where(has_value, np.cumsum(has_value) - 1, -1),
         replicates=units.replicates if is_exact else linked(samples),
         refit_predictions=refit_predictions,
         is_exact=is_exact,
@@ -161,7 +162,7 @@ def _sparse(
     inducing = choose_inducing(grams, hyperparameters.B, plan.n_inducing)
 
     def through(rows: Ints) -> SparseConditioning:
-        parts = kernels, hyperparameters, data, learned.added_noise, settings.report
+        parts = kernels, hyperparameters, data, learned.observations, settings.report
         return SparseConditioning(offered.take(rows), *parts)
 
     if candidate is None:
@@ -175,27 +176,6 @@ def _sparse(
             return conditioning.support, posterior, fit, network
     conditioning = through(inducing)
     return conditioning.support, *conditioning.with_network(candidate)
-
-
-def _distinct_rows(
-    given: TrainingData, settings: Settings
-) -> tuple[TrainingData, TrainingData, Ints]:
-    """The distinct rows; those of them that have a value; and each given row's place there, or −1.
-
-    A copy of a row is no second measurement. Taken for one, it would prove that the noise is zero.
-    The paper's models take every row as it is.
-    """
-    first = distinct_of_given = np.arange(len(given))
-    if settings.bayesian:
-        first, distinct_of_given = without_copies(given.X, given.Y)
-    distinct = given.take(first)
-    has_value = distinct.measured.any(axis=1)
-    place = np.where(has_value, np.cumsum(has_value) - 1, -1)
-    return (
-        distinct,
-        distinct if has_value.all() else distinct.take(has_value),
-        place[distinct_of_given],
-    )
 
 
 class _Units(NamedTuple):
@@ -264,6 +244,6 @@ def _cross_validate(
     for train, test in folds:
         training = replace(data.take(train), groups=None)
         model = fit_model(terms, training, settings, rng, cross_validate=False)
-        residuals[test] = model.standardised_errors(X[test], Y[test])
+        residuals[test] = model.standardised_errors(data.take(test))
         predictions[:, :, test] = model.predict_each_value(X[test], Y[test])
     return Residuals(residuals, groups), predictions

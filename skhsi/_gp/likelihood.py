@@ -73,16 +73,17 @@ class Dense:
 
     def __init__(self, measured: Bools) -> None:
         self.cells = Cells(measured)
-        self.added_noise = np.zeros(len(self.cells))
+        self.set_noise(np.zeros(measured.shape), np.ones(len(measured)))
         cell_number = np.cumsum(measured.T).reshape(measured.T.shape).T - 1
         rows, s, t = np.nonzero(np.triu(measured[:, :, None] & measured[:, None, :]))
         # Where the noise enters Σ's upper triangle, and which entry of the flat D stands there.
         self.same_row = cell_number[rows, s], cell_number[rows, t]
         self.same_row_tasks = s * measured.shape[1] + t
 
-    def add_noise(self, added_noise: Floats) -> None:
-        """Give each cell this variance beside that of D."""
-        self.added_noise = added_noise[self.cells.rows, self.cells.tasks]
+    def set_noise(self, own_noise: Floats, noise_scale: Floats) -> None:
+        """Give row i the noise covariance noise_scale_i · D + diag(own_noise_i)."""
+        self.own_noise = own_noise[self.cells.rows, self.cells.tasks]
+        self.noise_scale = noise_scale[self.cells.rows]
 
     def use(self, grams: Sequence[Floats], derivatives: Sequence[Floats] = ()) -> None:
         """Take the Q kernel matrices, and their derivatives by the kernels' hyperparameters."""
@@ -100,8 +101,10 @@ class Dense:
                 sigma[span, span.start :] += blocks[later_tasks, :, later_rows].T
         for span in cells.spans:
             sigma[span, span] += mean_variance
-        sigma[self.same_row] += B[-1].ravel()[self.same_row_tasks]
-        sigma[np.diag_indices_from(sigma)] += self.added_noise
+        sigma[self.same_row] += (
+            B[-1].ravel()[self.same_row_tasks] * self.noise_scale[self.same_row[0]]
+        )
+        sigma[np.diag_indices_from(sigma)] += self.own_noise
         return sigma
 
     def solve(self, sigma: Floats, Z: Floats) -> tuple[Floats, Floats, float]:
@@ -118,7 +121,8 @@ class Dense:
         if len(alpha):  # In place, W becomes Σ⁻¹ − ααᵀ in the upper triangle, and zero below.
             W = lapack.dpotri(W, lower=True, overwrite_c=True)[0]
             W = blas.dsyr(-1.0, alpha, lower=True, a=W, overwrite_a=True).T
-        by_noise = np.bincount(self.same_row_tasks, W[self.same_row], M * M).reshape(M, M) / -2
+        within_rows = W[self.same_row] * self.noise_scale[self.same_row[0]]
+        by_noise = np.bincount(self.same_row_tasks, within_rows, M * M).reshape(M, M) / -2
         by_noise += np.triu(by_noise, 1).T
 
         # With half its diagonal, the upper triangle is half of W. Adding the transpose restores it.
@@ -209,19 +213,20 @@ class Decoupled:
 
     If every B_q and D is A diag(v_q) Aᵀ, the columns of Z A⁻ᵀ are independent, with the covariances
     Σ_r = Σ_q v_qr K_q + v_r I (Bruinsma et al. 2020). Whatever spoils that is of low rank, and
-    enters by Woodbury's identity as an unknown offset: each task's mean, each cell with added
+    enters by Woodbury's identity as an unknown offset: each task's mean, each cell with its own
     noise, and each gap, whose offset has an infinite variance. It is quick while those are few.
     """
 
     def __init__(self, measured: Bools) -> None:
         self.measured = measured
-        self.add_noise(np.zeros(measured.shape))
+        self.set_noise(np.zeros(measured.shape), np.ones(len(measured)))
 
-    def add_noise(self, added_noise: Floats) -> None:
-        """Give each cell this variance beside that of D, and list the offsets."""
+    def set_noise(self, own_noise: Floats, noise_scale: Floats) -> None:
+        """As :meth:`Dense.set_noise`. It lists the offsets."""
+        self.noise_scale = noise_scale
         measured, (n, M) = self.measured, self.measured.shape
-        rows, tasks = np.nonzero(~measured | (added_noise > 0))
-        self.cell_precisions = 1 / np.where(measured, added_noise, np.inf)[rows, tasks]
+        rows, tasks = np.nonzero(~measured | (own_noise > 0))
+        self.cell_precisions = 1 / np.where(measured, own_noise, np.inf)[rows, tasks]
         self.offset_rows, place = np.unique(rows, return_inverse=True)
         # An offset moves one task along a column of E. That column picks one row or, last, all.
         self.E = np.column_stack([np.arange(n)[:, None] == self.offset_rows, np.ones(n)])
@@ -246,7 +251,7 @@ class Decoupled:
         P = np.empty((M, n, n))
         for r, triangle in enumerate(v[:-1].T @ self.triangles[: self.n_terms]):
             sigma = lapack.dtpttr(n, triangle, uplo="L")[0].T
-            sigma.flat[:: n + 1] += v[-1, r]
+            sigma.flat[:: n + 1] += v[-1, r] * self.noise_scale
             P[r], log_determinant = inverse(sigma)
             value -= log_determinant / 2
 
@@ -281,7 +286,10 @@ class Decoupled:
             by_sigma += np.outer(alpha[r], alpha[r])
             by_sigma -= P[r]
             by_sigma.flat[:: n + 1] /= 2  # In a triangle, each other entry stands for two.
-            by_triangles[r], by_noise[r] = _triangle(by_sigma), by_sigma.trace()
+            by_triangles[r], by_noise[r] = (
+                _triangle(by_sigma),
+                by_sigma.diagonal() @ self.noise_scale,
+            )
         by_v = np.insert((by_triangles @ self.triangles.T).T, self.n_terms, by_noise, axis=0)
         return MixedEvidence(float(value), by_v, alpha.T @ W, -W.T @ by_W @ W.T)
 

@@ -13,7 +13,9 @@ from sklearn.gaussian_process.kernels import Kernel
 from sklearn.utils import gen_batches
 
 from skhsi._gp import constants
+from skhsi._gp.inputs import TrainingData
 from skhsi._gp.network import Network
+from skhsi._gp.observations import Observations
 from skhsi._gp.posterior import Posterior, TrainingFit, conditioning_gain, leave_groups_out
 from skhsi._gp.precomputed import PrecomputedPosterior
 from skhsi._gp.predictive import PredictiveDistribution
@@ -143,10 +145,12 @@ class Model:
         draws = self.predictive.draw(marginals.mean, gaussian.reshape(-1, *known.shape), rng)
         return np.where(np.isnan(known), draws, known)
 
-    def standardised_errors(self, X: Floats, Y: Floats) -> Floats:
+    def standardised_errors(self, data: TrainingData) -> Floats:
         """The errors on new samples, on the Gaussian scale, over the posterior's deviations."""
-        mean, sd, _ = self._marginals(X, np.full_like(Y, np.nan))
-        return (self.predictive.warp.forward(Y) - mean) / sd
+        mean, sd, _ = self._marginals(data.X, np.full_like(data.Y, np.nan))
+        observations = Observations.of(data, self.predictive.warp)
+        variance = sd**2 + observations.known_excess(self.posterior.B[-1])
+        return observations.standardised(mean, np.abs(variance))
 
     def predict_each_value(self, X: Floats, Y: Floats) -> Floats:
         """Predict the values of new samples, in an array of shape (2, 2, b, M).
@@ -183,7 +187,8 @@ class Model:
 
     def log_marginal_likelihood(self) -> float:
         """Of the training values in their own units."""
-        return self.fit.log_likelihood + self.predictive.warp.log_jacobian(self.Y)
+        detected = self.fit.observations.censored == 0
+        return self.fit.log_likelihood + self.predictive.warp.log_jacobian(self.Y, detected)
 
     def _left_out(self, others_known: bool) -> tuple[Floats, Floats]:
         """Each training cell's Gaussian mean and variance, without its sample's replicates."""
@@ -218,7 +223,7 @@ class Model:
         mean, cross, diagonals = precomputed.at(X)
         mean, Z = mean.astype(np.float64) + self.prior_mean(X), self.predictive.warp.forward(known)
         if self.is_exact and not np.isnan(Z).all():
-            same = self._same_samples(X, known)
+            same = self._same_samples(X, known) * np.sqrt(self.fit.observations.noise_scale)
             cross = np.concatenate([cross, same[None]])
             mean += same @ self.posterior.alpha @ self.posterior.B[-1]
             Z[same.any(axis=1)] = np.nan  # The fit has seen these values already.

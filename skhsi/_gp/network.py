@@ -139,13 +139,15 @@ def train_network(
     inputs: Sequence[Chain],
     data: TrainingData,
     Z: Floats,
+    weights: Floats,
     samples: Ints,
     report: Callable[[str], None],
 ) -> Candidate | None:
     """Train the perceptrons on the traits Z, or return None if the samples are too few.
 
-    ``samples`` numbers the declared sample behind each row. Strange scans are not trained on. The
-    generator is fixed, so that a fit repeats without a seed.
+    ``weights`` holds each cell's weight in the loss. ``samples`` numbers the declared sample behind
+    each row. Strange scans are not trained on. The generator is fixed, so that a fit repeats
+    without a seed.
     """
     targets = np.where(data.regular[:, None], Z, np.nan)
     targets[:, (~np.isnan(targets)).sum(axis=0) < constants.LEAST_VALUES_FOR_NETWORK] = np.nan
@@ -167,11 +169,11 @@ def train_network(
         units = replicates
         folds = outer_folds(measured, units, constants.NETWORK_FOLDS, rng)
 
-    weights, biases = _train(features, targets, folds, rng, report)
+    layers, biases = _train(features, targets, np.minimum(weights, 1), folds, rng, report)
     # The limits lie one range beyond the values. Those of a task that is not learned are zero.
     low, high = np.nan_to_num([np.fmin.reduce(targets), np.fmax.reduce(targets)])
     limits = np.array([2 * low - high, 2 * high - low])
-    network = Network(fitted, weights, biases, limits, np.zeros(Z.shape[1]))
+    network = Network(fitted, layers, biases, limits, np.zeros(Z.shape[1]))
     outputs = [network.outputs(features[rows]) for rows in blocks(len(data), biases[0].size)]
     fold_of_row = np.empty(len(data), dtype=np.intp)
     for number, fold in enumerate(folds):
@@ -203,15 +205,16 @@ def _forward(
 
 
 def gradients(
-    weights: Sequence[Floats], biases: Sequence[Floats], x: Floats, z: Floats
+    weights: Sequence[Floats], biases: Sequence[Floats], x: Floats, z: Floats, cell_weights: Floats
 ) -> list[Floats]:
-    """The gradient of the Huber loss over the cells of ``z`` that are not NaN, by backpropagation.
+    """The gradient of the weighted Huber loss over the cells of ``z`` that are not NaN.
 
     The result holds the gradients by each layer's weights, and then by each layer's biases.
     """
     slopes: list[Floats] = []
     layers = _forward(weights, biases, x, slopes)
     error = np.clip(np.nan_to_num(layers[-1] - z), -constants.HUBER_WIDTH, constants.HUBER_WIDTH)
+    error *= cell_weights
     by_weights: list[Floats] = []
     by_biases: list[Floats] = []
     for layer in reversed(range(len(weights))):
@@ -226,6 +229,7 @@ def gradients(
 def _train(
     features: Floats,
     Z: Floats,
+    cell_weights: Floats,
     folds: Sequence[Fold],
     rng: np.random.RandomState,
     report: Callable[[str], None],
@@ -257,7 +261,7 @@ def _train(
         batch = np.array(
             [own[rng.randint(len(own), size=constants.BATCH_ROWS)] for own in training]
         )
-        found = gradients(weights, biases, features[batch], Z[batch])
+        found = gradients(weights, biases, features[batch], Z[batch], cell_weights[batch])
         for value, gradient, mean, square in zip(parameters, found, means, squares, strict=True):
             mean *= mean_decay
             mean += (1 - mean_decay) * gradient

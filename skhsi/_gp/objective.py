@@ -2,7 +2,8 @@
 
     objective = − Σ_subsets log N(z | 0, Σ) − Σ_cells log dz/dy − log prior
 
-Here z holds the warped values of a subset, and dz/dy is the slope of the warp. With
+Here z holds the warped values of a subset, and dz/dy is the slope of the warp. A censored
+value enters through its pseudo-value, and has no slope. With
 ``inference="likelihood"`` there is no prior.
 """
 
@@ -13,8 +14,9 @@ from typing import NamedTuple
 import numpy as np
 
 from skhsi._gp import constants
-from skhsi._gp.inputs import Settings
+from skhsi._gp.inputs import Settings, TrainingData
 from skhsi._gp.likelihood import Decoupled, Dense, Kronecker
+from skhsi._gp.observations import Observations
 from skhsi._gp.posterior import Posterior, TrainingFit, exact_posterior
 from skhsi._gp.task_matrices import Factors, LowRank, Mixing
 from skhsi._gp.warp import Warp
@@ -51,10 +53,10 @@ class Hyperparameters(NamedTuple):
     x: Floats
 
     def posterior(
-        self, grams: Iterable[Floats], Y: Floats, added_noise: Floats | None = None
+        self, grams: Iterable[Floats], observations: Observations
     ) -> tuple[Posterior, TrainingFit]:
-        """The exact posterior, given the kernel matrices and the traits of some rows."""
-        return exact_posterior(grams, self.B, self.mean_variance, self.warp.forward(Y), added_noise)
+        """The exact posterior, given the kernel matrices and the observations of some rows."""
+        return exact_posterior(grams, self.B, self.mean_variance, observations)
 
 
 class Objective:
@@ -65,8 +67,7 @@ class Objective:
     grams : TunableKernels
         The kernel matrices of each subset, as functions of theta.
     prior : TermPrior
-    tables : sequence of ndarray of shape (n, M)
-        Each subset's traits, NaN where not measured.
+    subsets : sequence of TrainingData
     unwarped : Warp
         The map that only standardises the traits.
     settings : Settings
@@ -76,16 +77,18 @@ class Objective:
         self,
         grams: TunableKernels,
         prior: TermPrior,
-        tables: Sequence[Floats],
+        subsets: Sequence[TrainingData],
         unwarped: Warp,
         settings: Settings,
     ) -> None:
-        self.grams, self.settings, self.Y = grams, settings, np.vstack(tables)
-        self.subset_starts = np.cumsum([len(Y) for Y in tables])[:-1]
+        self.grams, self.settings = grams, settings
+        self.Y = np.vstack([own.Y for own in subsets])
+        self.is_detected = np.vstack([own.censored == 0 for own in subsets])
+        self.subset_starts = np.cumsum([len(own) for own in subsets])[:-1]
         n_tasks = self.Y.shape[1]
         self.unwarped = unwarped.with_skew(self.Y, np.zeros(n_tasks))
         self.Z = self.unwarped.forward(self.Y)
-        self.unwarped_jacobian = self.unwarped.log_jacobian(self.Y)
+        self.unwarped_jacobian = self.unwarped.log_jacobian(self.Y, self.is_detected)
         self.mean_variance = constants.MEAN_VARIANCE if settings.bayesian else 0.0
 
         matrices, derivatives = grams(grams.typical, 0)
@@ -111,17 +114,21 @@ class Objective:
         )
 
         self.solvers = [
-            _quickest_solver(~np.isnan(Z), len(matrices), settings) for Z in self._by_subset(self.Z)
+            _quickest_solver(~np.isnan(Z), own, len(matrices), settings)
+            for Z, own in zip(self._by_subset(self.Z), subsets, strict=True)
         ]
+        self.observe([Observations.of(own, self.unwarped) for own in subsets])
         self.solvers[0].use(matrices, derivatives)
         del matrices, derivatives  # The solver has its own copy, and memory is planned for one.
         self._load_kernels(grams.typical, first_subset=1)
 
-    def add_noise(self, variances: Floats) -> None:
-        """Give each cell a noise of its own. The rows are those of one subset after the other."""
-        for solver, own in zip(self.solvers, self._by_subset(variances), strict=True):
-            if not isinstance(solver, Kronecker):  # It would lose its speed, and change little.
-                solver.add_noise(own)
+    def observe(self, subsets: Sequence[Observations]) -> None:
+        """Take each subset's noise, and its pseudo-values as distances from their limits."""
+        self.shift = np.vstack([own.shift for own in subsets])
+        for solver, own in zip(self.solvers, subsets, strict=True):
+            # Kronecker goes without the noise of doubtful values, which would cost it its speed.
+            if not isinstance(solver, Kronecker):
+                solver.set_noise(own.own_noise, own.noise_scale)
 
     def private_copy(self) -> "Objective":
         """A copy that another thread may call. A call changes the kernels and the solvers."""
@@ -158,14 +165,16 @@ class Objective:
             warp = self.unwarped.with_skew(self.Y, skew * _SKEW_STEP)
             Z = warp.forward(self.Y)
 
-        subsets = zip(self.solvers, self._by_subset(Z), strict=True)
+        subsets = zip(self.solvers, self._by_subset(Z + self.shift), strict=True)
         results = [self._log_likelihood(solver, tasks, own) for solver, own in subsets]
         values, gradients, alphas = zip(*results, strict=True)
         value, by_skew = sum(values), np.zeros_like(skew)
         if self.settings.warp:
             # Subtracting the unwarped map's Jacobian keeps the value free of the traits' units.
-            value += warp.log_jacobian(self.Y) - self.unwarped_jacobian
-            by_skew = warp.skew_gradient(self.Y, by_Z=-np.vstack(alphas)) * _SKEW_STEP
+            value += warp.log_jacobian(self.Y, self.is_detected) - self.unwarped_jacobian
+            by_skew = (
+                warp.skew_gradient(self.Y, self.is_detected, by_Z=-np.vstack(alphas)) * _SKEW_STEP
+            )
         gradient = np.append(np.sum(gradients, axis=0), by_skew)
 
         if self.settings.bayesian:
@@ -216,10 +225,13 @@ class Objective:
             self.solvers[subset].use(*self.grams(theta, subset))
 
 
-def _quickest_solver(measured: Bools, n_terms: int, settings: Settings) -> _Solver:
-    if n_terms == 1 and measured.shape[1] > 2 and measured.all():
+def _quickest_solver(
+    measured: Bools, data: TrainingData, n_terms: int, settings: Settings
+) -> _Solver:
+    ordinary = measured & data.ordinary
+    if n_terms == 1 and measured.shape[1] > 2 and ordinary.all() and (data.weights == 1).all():
         return Kronecker()
-    if settings.decouples and measured.mean() >= 0.5:
+    if settings.decouples and ordinary.mean() >= 0.5:
         return Decoupled(measured)
     return Dense(measured)
 

@@ -50,12 +50,12 @@ def fit_without_wrong_values(
     def predict_scores(scores: Floats) -> Floats:
         """The leave-one-out mean and deviation of one column of normal scores, of shape (2, n)."""
         plain = replace(settings, outliers="keep", warp=False, rank=settings.rank and 1)
-        ranks = TrainingData(
-            data.X, scores if data.y.ndim == 1 else scores[:, None], None, data.regular
-        )
+        nothing, y = np.zeros((len(data), 1)), scores if data.y.ndim == 1 else scores[:, None]
+        ranks = replace(data, y=y, groups=None, errors=nothing, censored=nothing)
         return fit_model(terms, ranks, plain, own_random_state(seed)).leave_one_out(False)[:, :, 0]
 
-    Y = np.where(np.transpose([missing_codes(y) for y in data.Y.T]), np.nan, data.Y)
+    is_code = np.transpose([missing_codes(y) for y in data.Y.T]) & (data.censored == 0)
+    Y = np.where(is_code, np.nan, data.Y)
     model = fit(Y)
     for _ in range(constants.OUTLIER_ROUNDS):
         wrong = np.zeros(Y.shape, dtype=bool)
@@ -65,10 +65,13 @@ def fit_without_wrong_values(
             samples = model.replicates[model.row_of_given[measured]]
             _, first, sample_of_row = np.unique(samples, return_index=True, return_inverse=True)
             rows = measured[first]
-            if not (far := far_values(y[rows])).any():
+            distance = np.abs(y[rows] - np.median(y[rows]))
+            explained = distance < constants.STATED_ERRORS_TO_BE_FAR * data.errors[rows, task]
+            far = far_values(y[rows]) & ~explained & (data.censored[rows, task] == 0)
+            if not far.any():
                 continue
             errors = np.abs(y[rows] - model.leave_one_out(False)[0, rows, task])
-            foreseen = errors < np.abs(y[rows] - np.median(y[rows])) / 2
+            foreseen = errors < distance / 2
             if foreseen[far].all():
                 continue
             scores = np.full(len(y), np.nan)
@@ -94,10 +97,12 @@ def suspect_values(
     expected = model.leave_one_out(False)[0]
     left_out = np.isnan(kept) & data.measured
     if (rows := left_out.any(axis=1)).any():
-        scores[left_out] = model.standardised_errors(X[rows], Y[rows])[left_out[rows]]
+        scores[left_out] = model.standardised_errors(data.take(rows))[left_out[rows]]
         expected[left_out] = model.mean(X[rows])[left_out[rows]]
     scores = np.abs(scores) / model.predictive.sd_factor
-    gross = left_out | (scores > constants.GROSS_RESIDUAL)
+    dof, tail = constants.MOST_DOF, constants.FALSE_WARNING_RATE / (2 * data.measured.sum())
+    by_chance = stats.t.isf(tail, dof) / stats.t.std(dof)
+    gross = left_out | (scores > max(constants.GROSS_RESIDUAL, by_chance))
     return [
         Suspect(
             row=row,

@@ -36,6 +36,7 @@ class Plan(NamedTuple):
 
 def make_plan(
     measured: Bools,
+    ordinary: Bools,
     n_features: int,
     n_matrices: int,
     settings: Settings,
@@ -47,12 +48,14 @@ def make_plan(
     ----------
     measured : ndarray of bool, shape (n, M)
         Which cells have a value. Each row has at least one.
+    ordinary : ndarray of bool, shape (n, M)
+        Which of those have no noise of their own.
     n_features : int
         The features of all views together.
     n_matrices : int
         The kernel matrices of a search: one for each term and each free hyperparameter.
     """
-    costs = _Costs(measured, n_features, n_matrices, settings)
+    costs = _Costs(measured, ordinary, n_features, n_matrices, settings)
     exact = _exact_plan(costs) if settings.n_inducing is None else None
     return exact or _sparse_plan(costs, rng)
 
@@ -67,6 +70,7 @@ class _Costs:
     """The time and memory of the stages of a fit. The fields are those of :func:`make_plan`."""
 
     measured: Bools
+    ordinary: Bools
     n_features: int
     n_matrices: int
     settings: Settings
@@ -81,8 +85,9 @@ class _Costs:
         n_tasks, n_cells = self.measured.shape[1], self.measured[rows].sum(axis=1)
         if not self.settings.decouples:
             return n_cells
-        # The decoupled solver, which serves tables that are at least half full, pays for gaps.
-        pays_for = n_tasks - n_cells if self.measured.mean() >= 0.5 else n_cells
+        # The decoupled solver serves if half the cells are ordinary, and pays for the others.
+        n_others = n_tasks - self.ordinary[rows].sum(axis=1)
+        pays_for = n_others if self.ordinary.mean() >= 0.5 else n_cells
         return np.maximum(pays_for, constants.CELLS_PER_DECOUPLED_ROW)
 
     def subsets(self, rows: Ints, scale: float) -> list[Ints]:
@@ -150,7 +155,7 @@ def _sparse_plan(costs: _Costs, rng: np.random.RandomState) -> Plan:
         calibrating = costs.conditioning(len(first), int(costs.measured[first].sum()))
         choosing = 5 * len(plan.subsample) ** 2
         conditioning = costs.conditioning(m, m * n_tasks) + 3 * (m * n_tasks) ** 2
-        residuals = n * n_tasks * (n_tasks + 4)
+        residuals = n * n_tasks * (n_tasks + 12)
         if costs.may_have_network:  # Each fold's sums, and each row's features and outputs.
             conditioning += constants.NETWORK_FOLDS * (m * n_tasks) ** 2
             residuals += n * (3 * n_tasks * (n_tasks + 4) + 200)

@@ -11,6 +11,7 @@ from scipy.linalg import lapack
 from skhsi._gp.leave_out import leave_out
 from skhsi._gp.likelihood import Cells, Dense, in_stacks
 from skhsi._gp.network import Candidate
+from skhsi._gp.observations import Observations
 from skhsi._utils.linalg import inverted, times_lower
 from skhsi._utils.typing import Bools, Floats, Ints
 
@@ -100,21 +101,23 @@ class TrainingFit:
 
     Attributes
     ----------
-    Z : ndarray of shape (n, M)
+    observations : Observations
     alpha : ndarray of shape (n, M)
         Σ⁻¹ z, laid out like Z. With a network, z is minus the mean that has not seen the row.
     precisions : ndarray of shape (n, M, M)
         The block of Σ⁻¹ for each row's cells, filled up with the identity at its gaps.
     log_likelihood : float
-    added_noise : ndarray of shape (n, M) or None
-        The variance that each cell had beside its task's noise.
     """
 
-    Z: Floats
+    observations: Observations
     alpha: Floats
     precisions: Floats
     log_likelihood: float
-    added_noise: Floats | None = None
+
+    @property
+    def Z(self) -> Floats:
+        """The table that the model is conditioned on, of shape (n, M)."""
+        return self.observations.Z
 
     def leave_one_out(self, others_known: bool) -> tuple[Floats, Floats]:
         """The mean and variance of each measured cell given the rest, and NaN at other cells.
@@ -129,26 +132,23 @@ class TrainingFit:
 
     def standardised_residuals(self) -> Floats:
         """Each cell's residual with its row left out, in standard deviations."""
-        mean, variance = self.leave_one_out(others_known=False)
-        return (self.Z - mean) / np.sqrt(variance)
+        return self.observations.standardised(*self.leave_one_out(others_known=False))
 
     def without_added_noise(self, variance: Floats) -> Floats:
         """The cells' variances minus their added noise, which a new measurement would not have."""
-        added = 0 if self.added_noise is None else self.added_noise
-        return np.maximum(variance - added, 1e-9 * variance)
+        return np.maximum(variance - self.observations.added_noise, 1e-9 * variance)
 
 
 def exact_posterior(
     grams: Iterable[Floats],
     B: Floats,
     mean_variance: float,
-    Z: Floats,
-    added_noise: Floats | None = None,
+    observations: Observations,
 ) -> tuple[Posterior, TrainingFit]:
-    """Condition on every cell of Z that is not NaN."""
+    """Condition on every cell that has a value."""
+    Z = observations.Z
     solver = Dense(~np.isnan(Z))
-    if added_noise is not None:
-        solver.add_noise(added_noise)
+    solver.set_noise(observations.own_noise, observations.noise_scale)
     factor, solved, value = solver.solve(solver.covariance(in_stacks(grams), B, mean_variance), Z)
     cells, root, alpha = solver.cells, inverted(factor), np.zeros_like(Z)
     alpha[cells.rows, cells.tasks] = solved
@@ -159,7 +159,7 @@ def exact_posterior(
         lower_precision = lapack.dlauum(root, lower=True)[0]  # Σ⁻¹ = rootᵀ root.
         precisions[rows, s, t] = precisions[rows, t, s] = lower_precision[j, i]
     posterior = Posterior(B, mean_variance, cells, root, alpha)
-    return posterior, TrainingFit(Z, alpha, precisions, value, added_noise)
+    return posterior, TrainingFit(observations, alpha, precisions, value)
 
 
 def with_network(
@@ -220,7 +220,7 @@ def group_residuals(posterior: Posterior, fit: TrainingFit, groups: Ints) -> Flo
     mean, variance = leave_groups_out(posterior, fit, groups, others_known=False)
     counts = np.transpose([np.bincount(groups, measured) for measured in ~np.isnan(fit.Z.T)])
     holds_most = 2 * counts[groups] > counts.sum(axis=0)
-    return np.where(holds_most, np.nan, (fit.Z - mean) / variance**0.5)
+    return np.where(holds_most, np.nan, fit.observations.standardised(mean, variance))
 
 
 def restricted(matrices: Floats, chosen: Bools) -> Floats:

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import stats
 
 from skhsi._gp import constants
+from skhsi._gp.objective import Hyperparameters
 from skhsi._gp.posterior import TrainingFit
 from skhsi._gp.warp import Warp
 from skhsi._utils.typing import Bools, Floats, Ints
@@ -61,7 +62,7 @@ class PredictiveDistribution:
     def calibrated(
         cls,
         fit: TrainingFit,
-        warp: Warp,
+        hyperparameters: Hyperparameters,
         regular: Bools,
         residuals: Sequence[Residuals],
         by_refits: Residuals | None = None,
@@ -73,7 +74,8 @@ class PredictiveDistribution:
         the labels. The posterior's own variance counts for little beside it.
         """
         mean, variance = fit.leave_one_out(others_known=False)
-        counts, sd = (~np.isnan(mean)).sum(axis=0), np.sqrt(variance[regular])
+        as_new = variance - fit.observations.known_excess(hyperparameters.B[-1])
+        counts, sd = (~np.isnan(mean)).sum(axis=0), np.sqrt(np.abs(as_new[regular]))
         typical_sd = np.nansum(sd, axis=0) / np.maximum((~np.isnan(sd)).sum(axis=0), 1)
         M = len(counts)
         scale, dof, shrinkage = np.ones(M), np.full(M, np.inf), np.zeros(M)
@@ -87,7 +89,7 @@ class PredictiveDistribution:
                 own = _fit_t(by_refits, task, prior_weight=1.0)
                 scale[task], dof[task] = max(own, (scale[task], dof[task]))
         unbounded = np.outer([-np.inf, np.inf], np.ones(M))
-        return cls(warp, scale, dof, typical_sd, unbounded, shrinkage)
+        return cls(hyperparameters.warp, scale, dof, typical_sd, unbounded, shrinkage)
 
     def widened_for(self, residuals: Residuals) -> "PredictiveDistribution":
         """Widen the intervals where these residuals are larger. Predictions stay as they are.

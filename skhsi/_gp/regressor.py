@@ -13,7 +13,7 @@ from sklearn.utils import check_consistent_length, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from skhsi._gp.fit import fit_model
-from skhsi._gp.inputs import Settings, TrainingData, check_within, stated_bounds
+from skhsi._gp.inputs import Settings, TrainingData, check_within, stated_bounds, training_data
 from skhsi._gp.interpretation import most_informative, task_correlations
 from skhsi._gp.model import Model
 from skhsi._gp.outliers import fit_without_wrong_values, suspect_values
@@ -113,7 +113,8 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
     n_inducing_ : int or None
         None for the exact model.
     log_marginal_likelihood_value_ : float
-        Of the measured values in their own units, under the kernels alone.
+        Of the measured values in their own units, under the kernels alone. Censored values
+        count by their Gaussian pseudo-values.
     target_names_ : ndarray of str
         Only if ``y`` named its traits.
     target_range_ : ndarray of shape (2, n_tasks)
@@ -179,35 +180,56 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
         self.verbose = verbose
         self.random_state = random_state
 
-    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """Fit to spectra of shape (n, n_bands) and traits of shape (n,) or (n, n_tasks).
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        y_std: ArrayLike | None = None,
+        censored: ArrayLike | None = None,
+    ) -> Self:
+        """Fit to spectra and traits.
 
-        NaN in ``y`` means not measured. Rows without any value inform only your own transformers.
-        Rows with the same value in ``groups``, such as one site's samples, are left out together
-        when the errors are calibrated and the rank is chosen. If each group has a single lab
-        result, its rows are scans of one sample, and together count as one measurement.
+        Parameters
+        ----------
+        X : array-like of shape (n, n_bands)
+        y : array-like of shape (n,) or (n, n_tasks)
+            NaN means not measured. Rows without any value inform only your own transformers.
+        groups : array-like of shape (n,), optional
+            Rows with the same value, such as one site's samples, are left out together when the
+            errors are calibrated and the rank is chosen. If each group has a single lab result,
+            its rows are scans of one sample, and together count as one measurement.
+        sample_weight : array-like of shape (n,), optional
+            A row's noise variance is divided by its weight. A weight of k equals k copies of the
+            row, and 0 equals none. Only the ratios of the weights matter.
+        y_std : array-like shaped like ``y``, optional
+            Each value's own standard error, in its units, on top of the noise that the fit learns.
+            NaN or 0 means none. Intervals are for a new measurement without such an error.
+        censored : array-like shaped like ``y``, optional
+            −1 where the true value is only known to lie below the one in ``y``, such as a
+            detection limit, +1 where it lies above, and otherwise 0.
         """
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
         traits, names = validation.as_traits(y, "y"), validation.trait_names(y)
-        Y = traits.reshape(len(traits), -1)
-        validation.require_values(Y, names)
-        labels: list[Any] = names or list(range(Y.shape[1]))
+        n_tasks = traits.reshape(len(traits), -1).shape[1]
+        labels: list[Any] = names or list(range(n_tasks))
         progress = Progress(self.verbose)
-        settings, bounds = self._settings(Y.shape[1], progress), stated_bounds(self.bounds, labels)
-        codes = None if groups is None else validation.group_codes(groups, len(Y))
+        settings, bounds = self._settings(n_tasks, progress), stated_bounds(self.bounds, labels)
         self._covariates = Covariates.of(X)
         rows = self._covariates.encoded(self, X, reset=True, order="C")
         check_consistent_length(rows, traits)
+        data, row_of_given = training_data(
+            rows, traits, names, groups, sample_weight, y_std, censored, settings.bayesian
+        )
 
-        scans = screen_scans(self._covariates.spectra(rows))
-        regular = np.ones(len(rows), dtype=bool)
-        others_have_every_trait = (~np.isnan(Y[~scans.strange])).any(axis=0).all()
+        scans = screen_scans(self._covariates.spectra(data.X))
+        others_have_every_trait = data.measured[~scans.strange].any(axis=0).all()
         if settings.robust and others_have_every_trait:
-            regular = ~scans.strange
-        data = TrainingData(rows, traits, codes, regular)
+            data = replace(data, regular=~scans.strange)
         terms, inputs = self._terms(data, X, settings)
 
         with progress:
@@ -218,12 +240,22 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
                 )
             else:
                 rng = own_random_state(self.random_state)
-                model, kept = fit_model(terms, data, settings, rng, inputs), Y
+                model, kept = fit_model(terms, data, settings, rng, inputs), data.Y
         check_within(bounds, kept, labels)
-        model = replace(model, predictive=replace(model.predictive, bounds=bounds))
 
+        # From here on, rows are numbered as the caller gave them.
         suspects = suspect_scans(scans) + suspect_values(model, data, kept, labels)
+        suspects = [
+            suspect._replace(row=row)
+            for suspect in suspects
+            for row in np.flatnonzero(row_of_given == suspect.row).tolist()
+        ]
         self._keep_suspects(suspects, X, warn=settings.robust)
+        model = replace(
+            model,
+            predictive=replace(model.predictive, bounds=bounds),
+            row_of_given=np.where(row_of_given < 0, -1, model.row_of_given[row_of_given]),
+        )
         self._keep_model(model)
         self._task_shape = traits.shape[1:]
         self.kernel_names_ = [term.name for term in terms]

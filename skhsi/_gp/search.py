@@ -14,8 +14,8 @@ from sklearn.utils.parallel import Parallel, delayed
 from skhsi._gp import constants
 from skhsi._gp.inputs import Settings, TrainingData
 from skhsi._gp.objective import Hyperparameters, Objective
+from skhsi._gp.observations import Observations
 from skhsi._gp.plan import Plan
-from skhsi._gp.posterior import TrainingFit
 from skhsi._gp.warp import Warp
 from skhsi._utils.groups import linked
 from skhsi._utils.pairs import Pairs
@@ -29,14 +29,16 @@ from skhsi._views.views import Views
 class Learned(NamedTuple):
     """The result of the search.
 
-    ``added_noise``, of shape (n, M), is the variance that each cell gets beside its task's noise.
-    It is positive for a doubtful value, and for a sample's replicate scans.
+    ``observations`` are those of all rows, with the noise of doubtful values and replicates, and
+    the pseudo-values of censored cells. ``imputed`` holds the values that those cells probably
+    have.
     """
 
     hyperparameters: Hyperparameters
     kernels: list[Kernel]
     rank: int | None
-    added_noise: Floats
+    observations: Observations
+    imputed: Floats
 
 
 def learn_hyperparameters(
@@ -49,7 +51,10 @@ def learn_hyperparameters(
     settings: Settings,
     rng: np.random.RandomState,
 ) -> Learned:
-    """Minimise the objective. A robust fit then gives doubtful values more noise, and goes on.
+    """Minimise the objective, in turns with the observations that depend on its optimum.
+
+    Those are the pseudo-values of censored cells, stated errors on the warped scale and, in a
+    robust fit, the noise of doubtful values.
 
     ``features`` are those of the plan's subsample. ``samples`` numbers the sample behind each row
     of ``data``.
@@ -69,7 +74,7 @@ def learn_hyperparameters(
     kernels = [term.kernel for term in terms]
     grams = TunableKernels(kernels, pairs, data.regular[rows_of_subsets[0]])
     prior, unwarped = term_prior(terms), Warp.standardising(data.Y)
-    tables = [data.Y[rows] for rows in rows_of_subsets]
+    tables = [data.take(rows) for rows in rows_of_subsets]
 
     if settings.rank == "auto":
         all_groups = np.arange(len(data)) if data.groups is None else data.groups
@@ -80,20 +85,69 @@ def learn_hyperparameters(
     objective = Objective(grams, prior, tables, unwarped, settings)
     best = _optimise(objective, rng)
 
-    added_noise = np.zeros_like(data.Y)
-    if settings.robust:
-        for number, (rows, Y) in enumerate(zip(rows_of_subsets, tables, strict=True)):
-            _, fit = best.posterior(grams(best.theta, number)[0], Y)
-            added_noise[rows] = _noise_of_doubtful_values(fit)
-    if added_noise.any():
-        objective.add_noise(added_noise[np.concatenate(rows_of_subsets)])
-        best = objective.hyperparameters(_descend(objective, best.x, "Refining").x)
+    observations = Observations.of(data, best.warp)
+    imputed = observations.values.copy()
+
+    def update(rows: Ints, matrices: Sequence[Floats], doubt: bool) -> None:
+        """Bring some rows' observations in line with the hyperparameters."""
+        own = observations.take(rows).warped(data.take(rows), best.warp)
+        own, imputed[rows] = _updated(own, matrices, best, doubt)
+        observations.put(rows, own)
+
+    n_rounds = constants.CENSORING_ROUNDS if data.censored.any() else 1
+    for round_number in range(n_rounds):
+        doubt = settings.robust and round_number == n_rounds - 1
+        if doubt or not data.ordinary[data.measured].all():
+            for number, rows in enumerate(rows_of_subsets):
+                update(rows, grams(best.theta, number)[0], doubt)
+        searched = [observations.take(rows) for rows in rows_of_subsets]
+        if any(own.own_noise.any() for own in searched):
+            objective.observe(searched)
+            best = objective.hyperparameters(_descend(objective, best.x, "Refining").x)
+    kernels, observations = grams.kernels(best.theta), observations.warped(data, best.warp)
+
+    # All rows get their final pseudo-values, each from the rows of a subset of the usual size.
+    imputed = observations.values.copy()
+    if data.censored.any():
+        order = np.random.RandomState(0).permutation(len(data))
+        n_parts = int(np.ceil(len(data) / max(map(len, plan.subsets))))
+        for rows in np.array_split(order, n_parts):
+            update(rows, list(views.grams(kernels, views.transform(data.X[rows]))), doubt=False)
 
     # With k times the noise each, a sample's k scans together count as one measurement.
+    scans, chosen = plan.subsample, plan.subsample[chosen_scans[sample_of_scan]]
     n_scans = np.bincount(sample_of_scan)[sample_of_scan, None]
-    of_its_sample = added_noise[plan.subsample[chosen_scans[sample_of_scan]]]
-    added_noise[plan.subsample] = n_scans * of_its_sample + (n_scans - 1) * best.B[-1].diagonal()
-    return Learned(best, grams.kernels(best.theta), settings.rank, added_noise)
+    noise = best.B[-1].diagonal() + observations.known_excess(best.B[-1])[scans]
+    observations.shift[scans] = observations.shift[chosen]
+    observations.added_noise[scans] = (
+        n_scans * observations.added_noise[chosen] + (n_scans - 1) * noise
+    )
+    return Learned(best, kernels, settings.rank, observations, imputed)
+
+
+def _updated(
+    observations: Observations, matrices: Sequence[Floats], best: Hyperparameters, doubt: bool
+) -> tuple[Observations, Floats]:
+    """Some rows' observations with new pseudo-values, and their imputed values.
+
+    With ``doubt``, a value also gets the further noise that makes its leave-one-out residual
+    plausible. Fitting again with it is one step of reweighted least squares for heavy tails.
+    """
+    imputed = observations.values
+    for _ in range(constants.PROPAGATIONS_PER_ROUND if observations.censored.any() else 0):
+        prediction = best.posterior(matrices, observations)[1].leave_one_out(others_known=True)
+        observations, imputed = (
+            observations.propagated(*prediction),
+            observations.imputed(*prediction),
+        )
+    if doubt:
+        mean, variance = best.posterior(matrices, observations)[1].leave_one_out(others_known=False)
+        needed = np.fmax(
+            ((observations.Z - mean) / constants.PLAUSIBLE_RESIDUAL) ** 2 - variance, 0
+        )
+        added_noise = np.where(observations.censored == 0, needed, observations.added_noise)
+        observations = replace(observations, added_noise=added_noise)
+    return observations, imputed
 
 
 def _one_scan_of_each(samples: Ints) -> Ints:
@@ -111,15 +165,6 @@ def _restricted_to(subsets: list[Ints], kept: Ints) -> list[Ints]:
     rows = np.concatenate(subsets)
     rows = rows[np.isin(rows, kept)]
     return np.array_split(rows, int(np.ceil(len(rows) / max(map(len, subsets)))))
-
-
-def _noise_of_doubtful_values(fit: TrainingFit) -> Floats:
-    """The further noise variance that makes each cell's leave-one-out residual plausible.
-
-    Fitting again with it is one step of reweighted least squares for errors with heavy tails.
-    """
-    mean, variance = fit.leave_one_out(others_known=False)
-    return np.fmax(((fit.Z - mean) / constants.PLAUSIBLE_RESIDUAL) ** 2 - variance, 0)
 
 
 def _optimise(objective: Objective, rng: np.random.RandomState) -> Hyperparameters:
@@ -174,7 +219,7 @@ def _descend(objective: Objective, start: Floats, title: str) -> OptimizeResult:
 def _choose_rank(
     grams: TunableKernels,
     prior: TermPrior,
-    Y: Floats,
+    data: TrainingData,
     groups: Ints,
     unwarped: Warp,
     settings: Settings,
@@ -184,11 +229,11 @@ def _choose_rank(
 
     Rank M is not tried: with rank M − 1, a² I + W Wᵀ can already be any covariance matrix.
     """
-    training = Y.copy()
+    Y, training = data.Y, data.Y.copy()
     for column in training.T:
         own = np.unique(groups[~np.isnan(column)])
         column[np.isin(groups, rng.choice(own, len(own) // 5, replace=False))] = np.nan
-    held_out = np.isnan(training) & ~np.isnan(Y)
+    held_out = np.isnan(training) & data.measured & (data.censored == 0)
     if Y.shape[1] <= 2 or not held_out.any():
         return 1
     # Each task counts equally, by the share of its variance that is left unexplained.
@@ -196,10 +241,11 @@ def _choose_rank(
     weight = 1 / (np.maximum(held_out.sum(axis=0), 1) * variance)
 
     def error(rank: int) -> float:
-        objective = Objective(grams, prior, [training], unwarped, replace(settings, rank=rank))
+        kept = replace(data, y=training)
+        objective = Objective(grams, prior, [kept], unwarped, replace(settings, rank=rank))
         best = _optimise(objective, rng)
         matrices, _ = grams(best.theta, 0)
-        posterior, _ = best.posterior(matrices, training)
+        posterior, _ = best.posterior(matrices, Observations.of(kept, best.warp))
         predicted = best.warp.backward(posterior.mean(matrices))
         return np.sum(weight * (predicted - Y) ** 2, where=held_out)
 

@@ -26,6 +26,7 @@ from skhsi._gp.inputs import TrainingData
 from skhsi._gp.likelihood import Dense, in_stacks
 from skhsi._gp.network import Candidate, Network
 from skhsi._gp.objective import Hyperparameters
+from skhsi._gp.observations import Observations
 from skhsi._gp.plan import batch_rows
 from skhsi._gp.posterior import Posterior, TrainingFit, restricted
 from skhsi._utils.linalg import cholesky, inverted, times_lower
@@ -67,12 +68,12 @@ class SparseConditioning:
         kernels: Sequence[Kernel],
         hyperparameters: Hyperparameters,
         data: TrainingData,
-        added_noise: Floats,
+        observations: Observations,
         report: Callable[[str], None],
     ) -> None:
         self.support, self.kernels, self.report = support, kernels, report
-        self.X, self.Z, self.added_noise = data.X, hyperparameters.warp.forward(data.Y), added_noise
-        self.regular = data.regular
+        self.X, self.regular = data.X, data.regular
+        self.observations, self.Z = observations, observations.Z
         self.prior = _inducing_prior(support, kernels, hyperparameters)
 
     def plain(self) -> tuple[Posterior, TrainingFit]:
@@ -87,7 +88,7 @@ class SparseConditioning:
             U = times_lower(A_root, RV)
             precisions[rows] = R.mT @ (np.eye(M) - U @ U.mT) @ R
         value = _log_likelihood(sums.deviance, sums.projected[:, 0], A_root)
-        fit = TrainingFit(self.Z, alpha, precisions, value, self.added_noise)
+        fit = TrainingFit(self.observations, alpha, precisions, value)
         return self._posterior(A_root, mean[:, 0]), fit
 
     def with_network(self, candidate: Candidate) -> tuple[Posterior, TrainingFit, Network]:
@@ -125,7 +126,7 @@ class SparseConditioning:
         of_the_mean = np.mean(np.split(projected, len(folds), axis=1), axis=0)
         A_root, mean = _inducing_posterior(gram, of_the_mean @ combination)
         value = _log_likelihood(deviance, projected[:, 0], A_root)
-        fit = TrainingFit(self.Z, alpha, precisions, value, self.added_noise)
+        fit = TrainingFit(self.observations, alpha, precisions, value)
         return self._posterior(A_root, mean), fit, network
 
     def _batches(self, rows: Ints, action: str) -> Iterator[_Batch]:
@@ -137,7 +138,9 @@ class SparseConditioning:
             own = rows[part]
             cross, diagonals = self.support.kernels_with(self.kernels, self.X[own])
             V, measured = self.prior.explained(cross), ~np.isnan(self.Z[own])
-            total = self.prior.prior(diagonals) + self.added_noise[own, :, None] * np.eye(M)
+            noise = self.observations.take(own)
+            total = self.prior.prior(diagonals) + noise.own_noise[:, :, None] * np.eye(M)
+            total += (noise.noise_scale[:, None, None] - 1) * self.prior.B[-1]
             R = np.linalg.inv(np.linalg.cholesky(restricted(total - V @ V.mT, measured)))
             yield _Batch(own, R, (R * measured[:, None, :]) @ V)
 

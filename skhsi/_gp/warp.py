@@ -54,20 +54,20 @@ class Warp:
         unwarped = warped * np.cosh(self.skew) + np.sqrt(1 + warped**2) * np.sinh(self.skew)
         return self.centre + self.spread * unwarped
 
-    def log_jacobian(self, Y: Floats) -> float:
-        """The sum of log dz/dy over the cells of ``Y``."""
+    def log_jacobian(self, Y: Floats, counted: Bools) -> float:
+        """The sum of log dz/dy over the ``counted`` cells of ``Y``."""
         arc = self._asinh(Y)
         slope = np.cosh(arc - self.skew) / (np.cosh(arc) * self.warped_sd * self.spread)
-        return float(np.nansum(np.log(slope)))
+        return float(np.nansum(np.log(slope) * counted))
 
-    def skew_gradient(self, Y: Floats, by_Z: Floats) -> Floats:
-        """The derivative by the skew of f(forward(Y)) + log_jacobian(Y), given f's gradient."""
+    def skew_gradient(self, Y: Floats, counted: Bools, by_Z: Floats) -> Floats:
+        """The derivative by the skew of f(forward(Y)) + log_jacobian, given f's gradient."""
         shifted, Z = self._asinh(Y) - self.skew, self.forward(Y)
         # Each d_ is a derivative by the skew. The mean and sd of the warped values change too.
         d_warped = -np.cosh(shifted) / self.warped_sd
         d_log_sd = _column_mean(Z * d_warped)
         d_Z = d_warped - _column_mean(d_warped) - Z * d_log_sd
-        return np.nansum(by_Z * d_Z - np.tanh(shifted) - d_log_sd, axis=0)
+        return np.nansum(by_Z * d_Z - counted * (np.tanh(shifted) + d_log_sd), axis=0)
 
     def _asinh(self, Y: Floats) -> Floats:
         """asinh(u) of the standardised values u. It is NaN for a constant task."""

@@ -5,13 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.utils import check_array
 from sklearn.utils.class_weight import compute_class_weight
 
 from skhsi._utils.groups import Fold, class_strata, distinct_rows, inner_folds, linked
 from skhsi._utils.sampling import stratified_counts
 from skhsi._utils.typing import Bools, Floats, Ints
-from skhsi._utils.validation import group_codes
+from skhsi._utils.validation import checked_weights, group_codes
 from skhsi._views.terms import Term
 from skhsi._views.views import Views, fit_views, fold_features
 
@@ -139,7 +138,7 @@ def distinct_samples(
     The model then depends on neither the order of the rows, the names of the classes, nor whether
     a row is repeated or weighted, and no spectrum falls on both sides of a cross-validation split.
     """
-    weight = _checked_weights(sample_weight, len(X))
+    weight = checked_weights(sample_weight, len(X))
     classes, codes = np.unique(y, return_inverse=True)
     factor = _class_factors(class_weight, classes, y, np.bincount(codes, weight))
     kept = np.flatnonzero(weight * factor[codes])
@@ -167,23 +166,6 @@ def distinct_samples(
     cell = distinct_rows(group_of, y)[1]
     cell_size = np.bincount(cell)[cell]
     return Samples(X[rows], y, classes[present], rows, merged, cost, group_of, cell_size, regular)
-
-
-def _checked_weights(sample_weight: ArrayLike | None, n_samples: int) -> Floats:
-    if sample_weight is None:
-        return np.ones(n_samples)
-    if np.isscalar(sample_weight):
-        sample_weight = np.full(n_samples, sample_weight)
-    weight = check_array(
-        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
-    )
-    if weight.shape != (n_samples,):
-        raise ValueError(f"sample_weight must have shape ({n_samples},); got {weight.shape}.")
-    if (weight < 0).any():
-        raise ValueError("sample_weight must not be negative.")
-    if not weight.any():
-        raise ValueError("Every sample_weight is zero.")
-    return weight
 
 
 def _class_factors(class_weight: Any, classes: Any, y: Any, totals: Any) -> Floats:

@@ -8,6 +8,7 @@ import numpy as np
 from skhsi._gp.likelihood import Cells
 from skhsi._gp.model import Model
 from skhsi._gp.network import Network
+from skhsi._gp.observations import Observations
 from skhsi._gp.posterior import Posterior, TrainingFit, exact_posterior
 from skhsi._gp.predictive import PredictiveDistribution
 from skhsi._gp.task_matrices import Factors
@@ -24,6 +25,7 @@ _WARP = {
     "sd": "warped_sd",
     "constant": "constant",
 }
+_OBSERVATIONS = "censored", "shift", "noise_scale", "stated_noise", "added_noise"
 _NETWORK = "inputs", "weights", "biases", "limits", "coefficients"
 _PREDICTIVE = {
     "scale": "scale",
@@ -50,9 +52,12 @@ def write_regressor(gp: Any) -> State:
         "mean_variance": posterior.mean_variance,
         "warp": {key: getattr(predictive.warp, name) for key, name in _WARP.items()},
         "errors": {key: getattr(predictive, name) for key, name in _PREDICTIVE.items()},
-        "added_noise": fit.added_noise,
         "held_out": model.refit_predictions,
     }
+    plain = Observations.plain(fit.observations.values)
+    for name in _OBSERVATIONS:
+        if (getattr(fit.observations, name) != getattr(plain, name)).any():
+            state[name] = getattr(fit.observations, name)
     if model.network is not None:
         state["network"] = {key: getattr(model.network, key) for key in _NETWORK}
         if model.is_exact:  # These would take the folds to compute again.
@@ -72,19 +77,21 @@ def read_regressor(gp: Any, state: State) -> None:
     warp = Warp(**{name: state["warp"][key] for key, name in _WARP.items()})
     stored = {name: state["errors"][key] for key, name in _PREDICTIVE.items()}
     support, Y = read_support(state["basis"]), state["traits"]
-    B, Z = np.concatenate([gp.task_covariances_, gp.noise_covariance_[None]]), warp.forward(Y)
-    mean_variance, added_noise = state["mean_variance"], state.get("added_noise")
+    B = np.concatenate([gp.task_covariances_, gp.noise_covariance_[None]])
+    known = {name: state[name] for name in _OBSERVATIONS if state.get(name) is not None}
+    observations = replace(Observations.plain(warp.forward(Y)), **known)
+    mean_variance = state["mean_variance"]
     if sparse := state.get("sparse"):
         cells = Cells(np.ones(sparse["weights"].shape, dtype=bool))
         root = np.zeros((len(cells), len(cells)), order="F")
         root[np.tri(len(cells), dtype=bool)] = sparse["root"]
         posterior = Posterior(B, mean_variance, cells, root, sparse["weights"])
         fit = TrainingFit(
-            Z, sparse["residuals"], sparse["precisions"], sparse["log_likelihood"], added_noise
+            observations, sparse["residuals"], sparse["precisions"], sparse["log_likelihood"]
         )
     else:
         grams = support.views.grams(gp.kernels_, support.features)
-        posterior, fit = exact_posterior(grams, B, mean_variance, Z, added_noise)
+        posterior, fit = exact_posterior(grams, B, mean_variance, observations)
         if solved := state.get("solved"):
             posterior, fit = replace(posterior, alpha=solved[0]), replace(fit, alpha=solved[1])
     replicates = state.get("samples")

@@ -118,6 +118,24 @@ def position(task: int | str, n_tasks: int, names: Any, what: str = "task") -> i
     )
 
 
+def checked_weights(sample_weight: ArrayLike | None, n_samples: int) -> Floats:
+    """``sample_weight`` as floats of shape (n_samples,). None is a weight of 1 for each."""
+    if sample_weight is None:
+        return np.ones(n_samples)
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_samples, sample_weight)
+    weight = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+    )
+    if weight.shape != (n_samples,):
+        raise ValueError(f"sample_weight must have shape ({n_samples},); got {weight.shape}.")
+    if (weight < 0).any():
+        raise ValueError("sample_weight must not be negative.")
+    if not weight.any():
+        raise ValueError("Every sample_weight is zero.")
+    return weight
+
+
 def group_codes(groups: ArrayLike, n_samples: int) -> Ints:
     """Number the groups from zero."""
     names = np.asarray(groups)

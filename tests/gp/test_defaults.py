@@ -99,9 +99,9 @@ def test_beats_pls_on_real_leaves(shared_data):
     assert rmse(Y[100:, 0], ours) < 0.75 * rmse(Y[100:, 0], pls.predict(X[100:]))
 
 
-def test_copies_of_rows_change_nothing(problem):
+def test_a_table_given_twice_changes_nothing(problem):
     X, Y, X_new, expected = problem
-    rows = np.r_[0:45, 0:45, 0:7]
+    rows = np.r_[0:45, 0:45]
     assert_allclose(predictions(X[rows], Y[rows], X_new), expected)
     loo = MultitaskGPRegressor().fit(X[rows], Y[rows]).predict_loo()
     assert_allclose(loo, MultitaskGPRegressor().fit(X, Y).predict_loo()[rows])

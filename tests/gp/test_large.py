@@ -35,7 +35,7 @@ def test_decoupled_equals_dense(gaps):
     fast, dense, added = Decoupled(~np.isnan(Z)), Dense(~np.isnan(Z)), 2.0 * (Z > 1)
     for solver in (fast, dense):
         solver.use(grams, [further])
-        solver.add_noise(added)
+        solver.set_noise(added, np.linspace(0.5, 3, 12))
     found, expected = fast(A, v, 4.0, Z), dense(A * v[:, None] @ A.T, 4.0, Z)
     assert found.log_likelihood == pytest.approx(expected.log_likelihood)
     assert_allclose(found.alpha, expected.alpha, atol=1e-9)
@@ -90,6 +90,7 @@ def test_a_scarce_trait_is_never_sampled_away():
     observed = np.ones((50_000, 10), dtype=bool)
     observed[30:, 3] = False
     plan = make_plan(
+        observed,
         observed,
         200,
         7,

@@ -45,9 +45,9 @@ def test_backpropagation_matches_finite_differences():
         for W, b in zip(weights[:-1], biases[:-1], strict=True):
             a = (a @ W + b) / (1 + np.exp(-(a @ W + b)))
         error, width = np.abs(a @ weights[-1] + biases[-1] - z), constants.HUBER_WIDTH
-        return np.nansum(np.where(error < width, error**2 / 2, width * (error - width / 2)))
+        return 0.5 * np.nansum(np.where(error < width, error**2 / 2, width * (error - width / 2)))
 
-    found = network.gradients(weights, biases, x, z)
+    found = network.gradients(weights, biases, x, z, np.full(z.shape, 0.5))
     for values, gradient in zip(weights + biases, found, strict=True):
         for index in np.ndindex(values.shape):
             values[index] += 1e-6
@@ -95,7 +95,7 @@ def test_the_posterior_is_the_textbook_one_with_a_prior_mean(gp):
         return terms + np.kron(np.full_like(cross[0], constants.MEAN_VARIANCE), np.eye(2))
 
     seen = ~np.isnan(Z).ravel()
-    noise = np.kron(np.eye(len(Z)), B[-1]) + np.diag(model.fit.added_noise.ravel())
+    noise = np.kron(np.eye(len(Z)), B[-1]) + np.diag(model.fit.observations.added_noise.ravel())
     sigma = (covariance(support.spectra) + noise)[np.ix_(seen, seen)]
     alpha = np.linalg.solve(sigma, (Z - model.network(support.spectra)).ravel()[seen])
     mean = model.network(NEW[:9]) + (covariance(NEW[:9])[:, seen] @ alpha).reshape(-1, 2)

@@ -8,6 +8,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, WhiteKernel
 
 from skhsi import MultitaskGPRegressor
+from skhsi._gp.inputs import TrainingData
 from skhsi._gp.objective import Objective
 from skhsi._gp.task_matrices import Mixing
 from skhsi._gp.warp import Warp
@@ -86,8 +87,11 @@ def test_gradient_matches_finite_differences(gappy, rank, noise, inference):
         3, Progress(False)
     )
     prior = TermPrior.of(-np.ones(3), np.array([0, 1, 1]), np.array([np.nan, 0.45, 0.55]))
-    objective = Objective(grams, prior, np.split(Y, [11]), Warp.standardising(Y), settings)
-    objective.add_noise(np.eye(18, 3))
+    about = np.linspace(0.5, 2, 18), np.eye(18, 3), -np.eye(18, 3, -9)
+    data = TrainingData(X, Y, None, np.ones(18, bool), *about)
+    subsets = [data.take(rows) for rows in np.split(np.arange(18), [11])]
+    objective = Objective(grams, prior, subsets, Warp.standardising(Y), settings)
+    objective.shift = 0.3 * data.censored
     x = objective.starts()[0]
     x = x + np.random.default_rng(0).normal(size=len(x))
     expected = [(objective(x + h)[0] - objective(x - h)[0]) / 2e-5 for h in 1e-5 * np.eye(len(x))]
