@@ -1,210 +1,276 @@
-"""The defaults on all real tables, beside an expert's models, by the yardstick beside the checkout.
+"""The defaults beside an expert's models, on any folder of tables.
 
-The first two splits are those that the defaults were developed on, and the other two are fresh.
+    python benchmarks/tables.py traits|known|large|shift|classes|unknown FOLDER [--trials 2]
+
+A table is an .npz file with spectra ``X``, and either traits ``Y`` (NaN where not measured) or
+``labels``. It may have ``groups``, which are never split, and a ``domain`` for each row: its site,
+season or instrument. Each trial holds out a third of a table. ``--save FILE`` keeps the scores,
+from which ``pictures.py`` draws.
 """
 
-import sys
+import argparse
+import time
 import warnings
 import zlib
-from collections.abc import Callable, Iterator
-from functools import cache, partial
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
-from unittest.mock import patch
 
-import matplotlib.pyplot as plt
+import experts
 import numpy as np
 import pandas as pd
-from scipy.stats import chi2
-from sklearn.decomposition import PCA
-from sklearn.model_selection import KFold, StratifiedShuffleSplit, cross_val_score
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
-from sklearn.svm import OneClassSVM
-from timing import run
-from trait_tables import DATA
+from sklearn.metrics import roc_auc_score
 
-import skhsi
-from skhsi._views.prior import TermPrior
-from skhsi._views.terms import term_prior
+from skhsi import LpMKLClassifier, MultitaskGPRegressor
 
-sys.path.append(str(DATA.parent / "yardstick"))
-import run as yardstick
-
-SPLITS = {"development": (0, 1), "fresh": (4, 5)}
-PICTURE = Path(__file__).parents[1] / "doc" / "_static" / "tables.png"
+Generator = np.random.Generator
 
 
-def scored(job: Callable, trials: tuple[int, ...]) -> pd.DataFrame:
-    """A row for each table and case."""
+def tables(folder: Path, of_classes: bool = False) -> Iterator[tuple[str, dict]]:
+    """The name and arrays of each table of traits, or of each table of classes."""
+    for path in sorted(Path(folder).glob("*.npz")):
+        with np.load(path) as table:
+            if ("labels" in table) == of_classes:
+                yield path.stem, dict(table)
+
+
+def rmse(a: np.ndarray, b: np.ndarray) -> float:
+    return np.sqrt(np.mean((a - b) ** 2))
+
+
+def usable(groups: np.ndarray) -> np.ndarray | None:
+    """The groups, if they tie some rows together and leave enough to make folds of."""
+    return groups if 5 <= len(set(groups)) < len(groups) else None
+
+
+def split(name: str, table: dict, rng: Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's group, two thirds of the rows to train from, and up to 300 to test on."""
+    rows = np.arange(len(table["X"]))
+    groups = experts.group_numbers(table.get("groups"), len(rows))
+    if name == "corn" or "_idrc" in name:  # These hold the same samples on several instruments.
+        rows = rows[table["domain"] == table["domain"][0]]
+    rank = rng.permutation(groups.max() + 1)[groups[rows]]
+    tested = rank >= np.sort(rank)[len(rows) * 2 // 3]
+    return groups, rng.permutation(rows[~tested]), rng.permutation(rows[tested])[:300]
+
+
+def fitted(kind: type, X: np.ndarray, y: np.ndarray, groups: np.ndarray) -> tuple:
+    """A default estimator, and the seconds of processor time that its fit took."""
+    start = time.process_time()
+    model = kind(random_state=0).fit(X, y, groups=usable(groups))
+    return model, time.process_time() - start
+
+
+def trait_scores(
+    X: np.ndarray,
+    groups: np.ndarray,
+    train: np.ndarray,
+    Y_train: np.ndarray,
+    test: np.ndarray,
+    Y_test: np.ndarray,
+    scored: Iterable[int],
+    with_local_pls: bool = False,
+) -> Iterator[dict]:
+    """One fit of all traits, and the scores of some beside an expert who fits each alone."""
+    model, seconds = fitted(MultitaskGPRegressor, X[train], Y_train, groups[train])
+    mean, (low, high) = model.predict(X[test]), model.predict_interval(X[test])
+    for trait in scored:
+        seen, known = ~np.isnan(Y_train[:, trait]), ~np.isnan(Y_test[:, trait])
+        if known.sum() < 8:
+            continue
+        data = X[train[seen]], Y_train[seen, trait], X[test[known]]
+        peers = experts.regressors(*data, usable(groups[train[seen]]))
+        if with_local_pls:
+            peers["expert"] = (peers["expert"] + experts.local_pls(*data)) / 2
+        y = Y_test[known, trait]
+        error = rmse(mean[known, trait], y)
+        yield {
+            "/expert": np.log(error / rmse(peers["expert"], y)),
+            "/pls": np.log(error / rmse(peers["pls"], y)),
+            "covered": np.mean((low[known, trait] <= y) & (y <= high[known, trait])),
+            "error": error / y.std(),
+            "seconds": seconds,
+        }
+
+
+def traits(name: str, table: dict, rng: Generator) -> Iterator[dict]:
+    """Up to four traits from 30 samples, from up to 150, and with one trait scarce."""
+    groups, pool, test = split(name, table, rng)
+    X = table["X"].astype(float)
+    for case, size in ("30", 30), ("150", 150), ("scarce", 100):
+        train = pool[:size]
+        truth = table["Y"][:, :4][:, (~np.isnan(table["Y"][train, :4])).sum(0) >= 12]
+        if (size > 30 and len(train) < 50) or truth.shape[1] < 1 + (case == "scarce"):
+            continue
+        Y, scored = truth[train], range(truth.shape[1])
+        if case == "scarce":  # One trait keeps 15 values, and the others keep all.
+            scored = [rng.integers(Y.shape[1])]
+            Y[np.flatnonzero(~np.isnan(Y[:, scored[0]]))[15:], scored[0]] = np.nan
+        for scores in trait_scores(X, groups, train, Y, test, truth[test], scored):
+            yield {"case": case, **scores}
+
+
+def known(name: str, table: dict, rng: Generator) -> Iterator[dict]:
+    """Each trait with the test samples' other traits as ``y_known``, beside without them."""
+    groups, pool, test = split(name, table, rng)
+    X = table["X"].astype(float)
+    for case, train in ("100", pool[:100]), ("all, from 300", pool if len(pool) >= 300 else []):
+        Y = table["Y"][:, :4][:, (~np.isnan(table["Y"][train, :4])).sum(0) >= 12]
+        if Y.shape[1] < 2:
+            continue
+        model, _ = fitted(MultitaskGPRegressor, X[train], Y[train], groups[train])
+        for trait, hidden in enumerate(np.eye(Y.shape[1], dtype=bool)):
+            rows = test[~np.isnan(Y[test, trait])]
+            if len(rows) < 8:
+                continue
+            y, others = Y[rows, trait], np.where(hidden, np.nan, Y[rows])
+            alone, helped = (model.predict(X[rows], y_known=own) for own in (None, others))
+            low, high = model.predict_interval(X[rows], y_known=others)
+            yield {
+                "case": case,
+                "/alone": np.log(rmse(helped[:, trait], y) / rmse(alone[:, trait], y)),
+                "covered": np.mean((low[:, trait] <= y) & (y <= high[:, trait])),
+            }
+
+
+def large(name: str, table: dict, rng: Generator) -> Iterator[dict]:
+    """All that a table has to train on, if 300 samples or more. The expert adds local PLS."""
+    groups, train, test = split(name, table, rng)
+    X, Y = table["X"].astype(float), table["Y"][:, :4]
+    Y = Y[:, (~np.isnan(Y[train])).sum(0) >= 200]
+    if len(train) < 300 or not Y.size:
+        return
+    case, every_trait = "900 or more" if len(train) >= 900 else "300 or more", range(Y.shape[1])
+    for scores in trait_scores(X, groups, train, Y[train], test, Y[test], every_trait, True):
+        yield {"case": case, **scores}
+
+
+def shift(name: str, table: dict, rng: Generator) -> Iterator[dict]:
+    """A site, season or instrument that was not trained on; then with five of its samples."""
+    if "domain" not in table:
+        return
+    X, domain = table["X"].astype(float), table["domain"]
+    groups = experts.group_numbers(table.get("groups"), len(X))
+    y = table["Y"][:, -1 if name == "tablets_idrc2002" else 0]
+    measured = ~np.isnan(y)
+    domains, sizes = np.unique(domain[measured], return_counts=True)
+    offered = domains[(sizes >= 40) & (sizes <= measured.sum() - 40)]
+    if not len(offered):
+        return
+    there = measured & (domain == rng.choice(offered))
+    new = np.flatnonzero(there)
+    new = new[np.argsort(rng.permutation(groups.max() + 1)[groups[new]], kind="stable")]
+    shares_samples = set(groups[new]) & set(groups[~there])
+    new = rng.permutation(new[: min(105, len(new) // 2 if shares_samples else len(new))])
+    old = rng.permutation(np.flatnonzero(measured & ~there & ~np.isin(groups, groups[new])))[:120]
+    five, test = new[:5], new[5:]
+    guess = experts.regressors(X[old], y[old], X[new])["expert"]
+    corrected = guess[5:] + np.mean(y[five] - guess[:5])
+    for case, train, expert in ("as is", old, guess[5:]), ("five more", [*old, *five], corrected):
+        sites = domain[train] if len(set(domain[train])) > 1 else None
+        model = MultitaskGPRegressor(random_state=0).fit(X[train], y[train], groups=sites)
+        low, high = model.predict_interval(X[test])
+        yield {
+            "case": case,
+            "/expert": np.log(rmse(model.predict(X[test]), y[test]) / rmse(expert, y[test])),
+            "covered": np.mean((low <= y[test]) & (y[test] <= high)),
+        }
+
+
+def classes(name: str, table: dict, rng: Generator, kind: type = LpMKLClassifier) -> Iterator[dict]:
+    """Six samples a class, and about 300 in all."""
+    groups, pool, test = split(name, table, rng)
+    X, y = table["X"].astype(float), table["labels"]
+    for case, each in ("6 a class", 6), ("300", max(8, 300 // len(set(y)))):
+        train = np.concatenate([pool[y[pool] == label][:each] for label in np.unique(y)])
+        model, seconds = fitted(kind, X[train], y[train], groups[train])
+        peers = experts.classifiers(X[train], y[train], X[test], usable(groups[train]))
+        right, sets = np.mean(model.predict(X[test]) == y[test]), model.predict_set(X[test])
+        yield {
+            "case": case,
+            "skhsi": right,
+            **{peer: np.mean(labels == y[test]) for peer, labels in peers.items()},
+            "too_sure": model.predict_proba(X[test]).max(1).mean() - right,
+            "sets_cover": (sets & (y[test, None] == model.classes_)).any(1).mean(),
+            "sets_share": sets.mean(),
+            "seconds": seconds,
+        }
+
+
+def unknown(name: str, table: dict, rng: Generator) -> Iterator[dict]:
+    """A class is left out of training. Does ``novelty_score`` tell it from the others?"""
+    groups, pool, test = split(name, table, rng)
+    X, y = table["X"].astype(float), table["labels"]
+    labels = np.unique(y[pool])
+    for absent in rng.permutation(labels)[: 2 * (len(labels) > 2)]:
+        each = max(8, 200 // len(labels))
+        train = np.concatenate([pool[y[pool] == own][:each] for own in labels if own != absent])
+        model, _ = fitted(LpMKLClassifier, X[train], y[train], groups[train])
+        rows = np.r_[test[y[test] != absent], rng.permutation(np.flatnonzero(y == absent))[:100]]
+        score, is_new = model.novelty_score(X[rows]), y[rows] == absent
+        yield {
+            "case": "one class",
+            "auroc": roc_auc_score(is_new, score),
+            "caught": np.mean(score[is_new] > 1),
+            "false": np.mean(score[~is_new] > 1),
+        }
+
+
+def scored(
+    job: Callable,
+    folder: Path,
+    trials: Iterable[int] = (0, 1),
+    of_classes: bool = False,
+    only: Collection[str] | None = None,
+) -> pd.DataFrame:
+    """A row for each table and case. Columns that start with / hold logarithms of ratios."""
     rows = []
-    for path in sorted((DATA / "tables").glob("*.npz")):
-        name, table = path.stem, dict(np.load(path))
-        if ("labels" in table) == (job in (yardstick.classes, yardstick.unknown)):
-            for trial in trials:
-                rng = np.random.default_rng([trial, zlib.crc32(name.encode())])
-                rows += [{"table": name, **row} for row in job(name, table, rng)]
+    for name, table in tables(folder, of_classes):
+        for trial in trials if only is None or name in only else ():
+            rng = np.random.default_rng([trial, zlib.crc32(name.encode())])
+            rows += [{"table": name, **row} for row in job(name, table, rng)]
     return pd.DataFrame(rows).groupby(["table", "case"]).mean()
 
 
-@cache
-def reported(job: Callable) -> pd.DataFrame:
-    """Print each set of splits' figures, and return each table's over all."""
-    parts = [scored(job, trials) for trials in SPLITS.values()]
-    for name, scores in zip(SPLITS, parts, strict=True):
-        print(name, yardstick.summary(scores))
-        print(yardstick.shown(scores.groupby("case").mean()).round(3).to_string(), flush=True)
-    by_table = yardstick.shown(pd.concat(parts).groupby("table").mean())
-    print(by_table.round(3).to_string(), flush=True)
-    return by_table
+def shown(scores: pd.DataFrame) -> pd.DataFrame:
+    """The scores with ratios in place of their logarithms."""
+    return scores.apply(lambda column: np.exp(column) if column.name.startswith("/") else column)
 
 
-def traits() -> None:
-    """Traits"""
-    reported(yardstick.traits)
-
-
-def classes() -> None:
-    """Classes"""
-    reported(yardstick.classes)
-
-
-def shift() -> None:
-    """A site, season or instrument that was not trained on"""
-    reported(yardstick.shift)
-
-
-def picture() -> None:
-    """Each table's lead over the expert, drawn into the manual"""
-    errors, right = reported(yardstick.traits), reported(yardstick.classes)
-    leads = {
-        "Traits: % less RMSE\nthan tuned PLS and ridge": 100 * (1 - errors["/expert"]),
-        "Classes: points more accuracy\nthan the better of PCA-LDA and SVM": 100
-        * (right["skhsi"] - right[["lda", "svm"]].max(axis=1)),
-    }
-    figure, axes = plt.subplots(1, 2, figsize=(9, 6.5), layout="constrained")
-    for ax, (title, lead) in zip(axes, leads.items(), strict=True):
-        lead = lead.sort_values()
-        bars = ax.barh(lead.index, lead, color=np.where(lead < 0, "#d55e00", "#0072b2"))
-        ax.bar_label(bars, fmt="%.1f", fontsize=7, padding=2)
-        ax.axvline(0, color="black", linewidth=0.8)
-        ax.set_title(title, fontsize=11)
-        ax.margins(x=0.14, y=0.01)
-        ax.tick_params(axis="y", labelsize=8, length=0)
-        ax.spines[["top", "right", "left"]].set_visible(False)
-    figure.savefig(PICTURE, dpi=110)
-
-
-def equal_weights() -> None:
-    """The classifier with the plain sum of its kernels"""
-    with patch.object(skhsi, "LpMKLClassifier", partial(skhsi.LpMKLClassifier, p=np.inf)):
-        for name, trials in SPLITS.items():
-            print(name, yardstick.summary(scored(yardstick.classes, trials)), flush=True)
-
-
-def prior_weights() -> None:
-    """The classifier with its kernels' variances held in the proportions of their prior"""
-
-    def proportions_only(terms: list) -> TermPrior:
-        mean, root = term_prior(terms)
-        common = np.tile(root[:-1].mean(axis=0), (len(terms), 1))
-        return TermPrior(mean, np.vstack([common, root[-1]]))
-
-    with patch("skhsi._mkl.squared.term_prior", proportions_only):
-        for name, trials in SPLITS.items():
-            print(name, yardstick.summary(scored(yardstick.classes, trials)), flush=True)
-
-
-def unknown() -> None:
-    """A class that was left out of training"""
-    reported(yardstick.unknown)
-
-
-def simca_distance(train: np.ndarray, X: np.ndarray, n_components: int) -> np.ndarray:
-    """Data-driven SIMCA (Pomerantsev and Rodionova 2014), over its limit for 5% false alarms."""
-    pca = PCA(n_components, whiten=True, svd_solver="full").fit(train)
-
-    def distances(rows: np.ndarray) -> np.ndarray:
-        scores = pca.transform(rows)
-        residuals = rows - pca.inverse_transform(scores)
-        return np.array([np.sum(scores**2, axis=1), np.sum(residuals**2, axis=1)])
-
-    mean, variance = distances(train).mean(axis=1), distances(train).var(axis=1)
-    freedom = np.maximum(np.round(2 * mean**2 / variance), 1)
-    return (freedom / mean) @ distances(X) / chi2.ppf(0.95, freedom.sum())
-
-
-def authenticity() -> None:
-    """Other purees caught after training on 150 strawberry purees, in 20 draws"""
-    table = np.load(DATA / "tables" / "strawberry.npz")
-    X, is_other, rows = table["X"].astype(float), table["labels"] != "Strawberry", []
-    for seed in range(20):
-        train = np.random.default_rng(seed).permutation(np.flatnonzero(~is_other))[:150]
-        test = np.delete(np.arange(len(X)), train)
-        detector = skhsi.SpectralNoveltyDetector().fit(X[train])
-        excess = {"skhsi": -detector.decision_function(X[test])}
-        for n in (5, 10, 20, 40):
-            excess[f"SIMCA, {n} components"] = simca_distance(X[train], X[test], n) - 1
-        for gamma in (0.1, 1, 10):
-            svm = make_pipeline(StandardScaler(), OneClassSVM(nu=0.05, gamma=gamma / X.shape[1]))
-            name = f"one-class SVM, gamma {gamma} / bands"
-            excess[name] = -svm.fit(X[train]).decision_function(X[test])
-        for name, own in excess.items():
-            others, authentic = own[is_other[test]], own[~is_other[test]]
-            at_5 = np.mean(others > np.quantile(authentic, 0.95))
-            rows.append((name, at_5, np.mean(others > 0), np.mean(authentic > 0)))
-    scores = pd.DataFrame(rows, columns=["model", "caught at 5%", "caught", "false alarms"])
-    print(scores.groupby("model", sort=False).agg(["mean", "median"]).round(3).to_string())
-
-
-def lidar() -> None:
-    """Houston's pixels at 15 labels a class, without and with the lidar as covariates"""
-    table = np.load(DATA / "tables" / "pixels_houston.npz")
-    y, spectra = table["labels"], pd.DataFrame(table["X"], columns=table["wavelengths"].astype(str))
-    for X in spectra, spectra.join(pd.DataFrame(table["lidar"]).add_prefix("lidar_")):
-        splits = StratifiedShuffleSplit(20, train_size=15 * len(set(y)), random_state=1)
-        scores = cross_val_score(skhsi.LpMKLClassifier(), X, y, cv=splits)
-        print(f"{X.shape[1]} columns: {scores.mean():.2%} ± {scores.std():.2%}")
-
-
-def beside_peers(name: str, table: dict, rng: np.random.Generator) -> Iterator[dict]:
-    groups, pool, test = yardstick.split(name, table, rng)
-    X, train = table["X"].astype(float), pool[:150]
-    Y = table["Y"][:, :4][:, (~np.isnan(table["Y"][train, :4])).sum(0) >= 12]
-    if len(train) < 50 or not Y.size:
-        return
-    gp = skhsi.MultitaskGPRegressor(random_state=0)
-    ours = gp.fit(X[train], Y[train], groups=yardstick.usable(groups[train])).predict(X[test])
-    for y, predicted in zip(Y.T, ours.T, strict=True):
-        seen, known = train[~np.isnan(y[train])], ~np.isnan(y[test])
-        if known.sum() >= 8:
-            error = partial(yardstick.rmse, y[test][known])
-            theirs = {
-                key: np.ravel(peer.fit(X[seen], y[seen]).predict(X[test][known]))
-                for key, peer in other_peers().items()
-            }
-            ratios = {key: error(predicted[known]) / error(own) for key, own in theirs.items()}
-            yield {"case": "150", **ratios}
-
-
-def other_peers() -> dict:
-    """Both are in the peers group."""
-    from aom_nirs.ridge import AOMRidgeRegressor
-    from cubist import Cubist
-
-    folds = KFold(5, shuffle=True, random_state=0)
-    return {
-        "Cubist": Cubist(n_committees=10, random_state=0),
-        "AOM-Ridge": AOMRidgeRegressor(selection="global", operator_bank="compact", cv=folds),
-    }
-
-
-def peers() -> None:
-    """RMSE over that of Cubist and of AOM-Ridge, with up to 150 samples, on a fresh split"""
-    ratios = scored(beside_peers, SPLITS["fresh"][:1])
-    print(np.exp(np.log(ratios).mean()), (ratios < 1).mean(), ratios.max(), len(ratios), sep="\n")
+def summary(scores: pd.DataFrame) -> dict[str, float]:
+    """Every table and case counts once."""
+    figures, by_table = (
+        dict(shown(scores.mean().to_frame().T).iloc[0]),
+        scores.groupby("table").mean(),
+    )
+    if "skhsi" in scores:
+        figures["worst"] = (by_table["skhsi"] - by_table[["lda", "svm"]].max(axis=1)).min()
+        figures["most_too_sure"] = by_table["too_sure"].max()
+        figures["most_unsure"] = by_table["too_sure"].min()
+    if "/expert" in scores:
+        figures["won"] = (scores["/expert"] < 0).mean()
+        figures["worst"] = np.exp(by_table["/expert"].max())
+        figures["least_covered"] = by_table["covered"].min()
+    return {"tables": len(by_table)} | {name: round(float(x), 3) for name, x in figures.items()}
 
 
 if __name__ == "__main__":
+    jobs = {job.__name__: job for job in (traits, known, large, shift, classes, unknown)}
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("job", choices=list(jobs))
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--trials", type=int, default=2)
+    parser.add_argument("--first-trial", type=int, default=0, help="0 and 1 shaped the defaults")
+    parser.add_argument("--only", nargs="+", metavar="TABLE")
+    parser.add_argument("--save", type=Path, metavar="FILE")
+    args = parser.parse_args()
     warnings.simplefilter("ignore")
-    for_classes = equal_weights, prior_weights, unknown, authenticity, lidar
-    run(__doc__, traits, classes, shift, picture, *for_classes, peers)
+    trials = range(args.first_trial, args.first_trial + args.trials)
+    of_classes = args.job in ("classes", "unknown")
+    scores = scored(jobs[args.job], args.folder, trials, of_classes, args.only)
+    if args.save:
+        scores.to_csv(args.save)
+    print(shown(scores).round(3).to_string(), end="\n\n")
+    print(shown(scores.groupby("case").mean()).round(3).to_string())
+    print(summary(scores))

@@ -122,7 +122,7 @@ def test_the_guide_to_captures_names_each_seed(followed):
         "skhsi info no_such_table.csv",
         "pip install '.[no_such_extra]'",
         "python benchmarks/no_such_script.py",
-        "python benchmarks/traits.py --no-such-option",
+        "python benchmarks/tables.py --no-such-option",
         "./dev no_such_task",
         "no_such_program",
     ],

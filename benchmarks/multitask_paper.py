@@ -5,14 +5,14 @@ A third of the primary trait is held out; the secondary trait stays known for ev
 
 import argparse
 
+import experts
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 from sklearn.metrics import r2_score
-from trait_baselines import pls, tuned
-from trait_tables import TRAITS, Split, load
 
 from skhsi import MultitaskGPRegressor
+from skhsi.datasets import fetch_ely_leaves
 from skhsi.kernels import NeuralNetwork, SquaredExponential
 
 SE, NN = SquaredExponential(), NeuralNetwork()
@@ -30,9 +30,8 @@ MODELS = {
 PAPER = {"rank": "auto", "inference": "likelihood", "warp": False, "n_restarts": 4}
 
 
-def trial(traits: list[str], seed: int) -> dict[str, dict[str, float]]:
-    percent, table = load("ely_leaves")
-    X, Y = percent / 100, table[:, [TRAITS["ely_leaves"].index(name) for name in traits]]
+def trial(X: np.ndarray, Y: np.ndarray, seed: int) -> dict[str, dict[str, float]]:
+    Y = Y.copy()
     held = np.random.default_rng(seed).permutation(len(X)) < len(X) // 3
     truth = Y[held, 0]
     Y[held, 0] = np.nan
@@ -41,7 +40,7 @@ def trial(traits: list[str], seed: int) -> dict[str, dict[str, float]]:
     for name, (kernels, noise, multitask) in MODELS.items():
         gp = MultitaskGPRegressor(kernels, noise=noise, random_state=seed, **PAPER)
         predictions[name] = gp.fit(X, Y if multitask else Y[:, :1]).predict(X[held])[:, 0]
-    predictions["PLS"] = tuned(pls, Split(X, Y, X[held], Y[held], truth, 0), False)[0]
+    predictions["PLS"] = experts.regressors(X[~held], Y[~held, 0], X[held])["pls"]
     predictions["default"] = MultitaskGPRegressor().fit(X, Y).predict(X, y_known=Y)[held, 0]
     return {
         name: {"r²": np.corrcoef(truth, values)[0, 1] ** 2, "R²": r2_score(truth, values)}
@@ -55,8 +54,10 @@ def main() -> None:
     parser.add_argument("--trials", type=int, default=50)
     parser.add_argument("--jobs", type=int, default=-1)
     options = parser.parse_args()
+    leaves = fetch_ely_leaves()
+    Y = leaves.target[:, [leaves.target_names.index(name) for name in options.traits]]
     trials = Parallel(options.jobs)(
-        delayed(trial)(options.traits, seed) for seed in range(options.trials)
+        delayed(trial)(leaves.data / 100, Y, seed) for seed in range(options.trials)
     )
     scores = pd.concat(pd.DataFrame(scores).T for scores in trials)
     print("{} given {}".format(*options.traits), f"in {options.trials} trials")
