@@ -36,7 +36,7 @@ def main():
         selected, equal, shares, kept = [], [], [], []
         for seed in SPLITS:
             X, X_test, y, y_test = paper_split(seed)
-            selector = BandGroupSelector(count, wavelengths=wavelengths).fit(X, y)
+            selector = BandGroupSelector(count, classes=True, wavelengths=wavelengths).fit(X, y)
             n = selector.n_kept_
             selected.append(accuracy(selector.transform(X), y, selector.transform(X_test), y_test))
             equal.append(accuracy(equal_groups(X, n), y, equal_groups(X_test, n), y_test))

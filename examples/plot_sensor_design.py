@@ -18,7 +18,7 @@ pixels, labels = scene.cube[scene.labels > 0], scene.labels[scene.labels > 0]
 X, X_test, y, y_test = train_test_split(
     pixels, labels, train_size=600, test_size=3000, stratify=labels, random_state=0
 )
-selectors = {count: BandGroupSelector(n_kept=count).fit(X, y) for count in (4, 6, 8, 12)}
+selectors = {count: BandGroupSelector(count, classes=True).fit(X, y) for count in (4, 6, 8, 12)}
 
 # %%
 # The design with six bands. This copy of the scene has no reliable wavelengths, so the axis counts

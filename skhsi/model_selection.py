@@ -1,4 +1,4 @@
-"""Cross-validation that does not test a pixel on its neighbours."""
+"""Which samples to measure first, and folds that do not test a pixel on its neighbours."""
 
 from collections.abc import Iterator
 from numbers import Integral, Real
@@ -8,13 +8,91 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 from sklearn.model_selection import BaseCrossValidator
-from sklearn.utils import check_array, check_consistent_length
+from sklearn.preprocessing import KernelCenterer
+from sklearn.utils import check_array, check_consistent_length, check_scalar
 
-from skhsi._utils.groups import class_strata, outer_folds
+from skhsi._gp.constants import MEAN_VARIANCE
+from skhsi._gp.interpretation import most_informative
+from skhsi._spectral.noise import low_noise_bands
+from skhsi._spectral.suspects import screen_scans
+from skhsi._utils.groups import class_strata, distinct_rows, outer_folds
 from skhsi._utils.sampling import own_random_state
 from skhsi._utils.typing import Floats, Ints, Seed
+from skhsi._views.covariates import Covariates
+from skhsi._views.defaults import spectral_terms
+from skhsi._views.terms import Table
+from skhsi._views.views import fit_views
 
-__all__ = ["SpatialBlockKFold"]
+__all__ = ["SpatialBlockKFold", "select_samples"]
+
+_MOST_CANDIDATES = 2000  # Set: time and memory grow with its square.
+# The noise's variance over the signal's, and the most prior variance of a sample over the median
+# one's. Both are tuned on the tables of the benchmarks, where they matter little.
+_NOISE_VARIANCE, _MOST_VARIANCE = 0.4, 2.0
+
+
+def select_samples(X: ArrayLike, n_samples: int) -> Ints:
+    """Choose a first calibration set from the spectra alone.
+
+    Each pick is the sample whose measurement would remove the most variance from the others, under
+    the prior of the default :class:`~skhsi.MultitaskGPRegressor`. That is a greedy I-optimal
+    design. It covers the spectra where they are many, and does not seek out the extremes as the
+    Kennard-Stone method does. The choice does not depend on the order or the unit of the spectra.
+
+    A repeat of a spectrum, or a scan that looks like a white panel or a failure, is chosen only if
+    nothing else is left. Beyond 2,000 spectra, the candidates are that many of them, evenly spaced
+    in brightness, or twice ``n_samples`` if that is more.
+
+    Parameters
+    ----------
+    X : array-like of shape (n, n_bands)
+        A row for each sample, so average replicate scans first. A data frame's covariates do not
+        count.
+    n_samples : int
+
+    Returns
+    -------
+    ndarray of shape (n_samples,)
+        Positions in ``X``, the most useful first.
+
+    Examples
+    --------
+    >>> X = np.repeat([[0.0, 0], [5, 0], [0, 5]], 10, axis=0)
+    >>> X += np.random.default_rng(0).normal(0, 0.1, X.shape)
+    >>> sorted((select_samples(X, 3) // 10).tolist())  # One of each cluster.
+    [0, 1, 2]
+    """
+    if covariates := Covariates.of(X).positions:
+        X = np.delete(np.asarray(X), covariates, axis=1)
+    spectra = check_array(X, dtype=np.float64, input_name="X")
+    check_scalar(n_samples, "n_samples", Integral, min_val=1, max_val=len(spectra))
+    distinct = distinct_rows(spectra)[0]
+    distinct = distinct[np.argsort(spectra[distinct].sum(axis=1), kind="stable")]
+    count = min(len(distinct), max(_MOST_CANDIDATES, 2 * n_samples))
+    candidates = distinct[np.linspace(0, len(distinct) - 1, count).round().astype(int)]
+    chosen = candidates = candidates[~screen_scans(spectra[candidates]).strange]
+    if len(candidates) > 2:
+        covariance = _prior_covariance(spectra[candidates])
+        weights = np.ones(len(candidates))
+        chosen = candidates[most_informative(covariance, weights, min(n_samples, len(candidates)))]
+    return np.r_[chosen, np.setdiff1d(np.arange(len(spectra)), chosen)][:n_samples]
+
+
+def _prior_covariance(X: Floats) -> Floats:
+    """The covariance of a trait's measurements on these spectra, before any is seen."""
+    terms = spectral_terms(Table(X), low_noise_bands(X))
+    views, _ = fit_views(terms, X, np.zeros(len(X)))
+    grams = views.grams([term.kernel for term in terms], views.transform(X))
+    signal = np.zeros((len(X), len(X)))
+    for term, K in zip(terms, grams, strict=True):
+        K = KernelCenterer().fit_transform(K)
+        if (spread := K.diagonal().mean()) > 1e-12:
+            signal += np.exp(term.log_variance or 0.0) / spread * K
+    signal /= signal.diagonal().mean() or 1.0
+    # A few extreme spectra would hold most of the variance, and draw the picks to their kind.
+    limit = _MOST_VARIANCE * np.median(signal.diagonal()) + 1e-12
+    scale = np.sqrt(limit / np.maximum(signal.diagonal(), limit))
+    return scale[:, None] * signal * scale + MEAN_VARIANCE + _NOISE_VARIANCE * np.eye(len(X))
 
 
 class SpatialBlockKFold(BaseCrossValidator):

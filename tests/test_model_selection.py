@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from scipy.spatial.distance import cdist
@@ -6,7 +7,7 @@ from sklearn import config_context
 from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 
-from skhsi.model_selection import SpatialBlockKFold
+from skhsi.model_selection import SpatialBlockKFold, _prior_covariance, select_samples
 
 PLACES = np.argwhere(np.random.default_rng(0).random((40, 60)) < 0.4)
 
@@ -57,3 +58,54 @@ def test_position_alone_no_longer_predicts_with_or_without_routing():
 def test_bad_input_names_the_cause(options, groups, message):
     with pytest.raises(ValueError, match=message):
         list(SpatialBlockKFold(**options).split(PLACES, None, groups))
+
+
+@pytest.fixture
+def spectra():
+    rng = np.random.default_rng(0)
+    peaks = np.exp(-(((np.arange(40) - np.array([[8], [18], [30]])) / 5) ** 2))
+    return 0.3 + rng.uniform(0.2, 0.6, (50, 3)) @ peaks + rng.normal(0, 1e-3, (50, 40))
+
+
+def test_each_pick_leaves_the_others_the_least_variance(spectra):
+    K, picks = _prior_covariance(spectra), select_samples(spectra, 6).tolist()
+
+    def variances(known):
+        return np.diag(K - K[:, known] @ np.linalg.solve(K[np.ix_(known, known)], K[known]))
+
+    for count, pick in enumerate(picks):
+        before, earlier = variances(picks[:count]), picks[:count]
+        gains = {
+            row: np.delete(before - variances([*earlier, row]), row).sum()
+            for row in set(range(50)) - set(earlier)
+        }
+        assert pick == max(gains, key=gains.get)
+
+
+def test_the_choice_ignores_order_unit_and_covariates(spectra):
+    picks, order = select_samples(spectra, 10), np.random.default_rng(1).permutation(50)
+    assert order[select_samples(100 * spectra[order], 10)].tolist() == picks.tolist()
+    frame = pd.DataFrame(spectra, columns=range(500, 900, 10)).assign(site="a", depth=order)
+    assert select_samples(frame, 10).tolist() == picks.tolist()
+
+
+def test_repeats_and_a_white_panel_come_last(spectra):
+    X = np.vstack([np.full(40, 3.0), spectra, spectra[:5]])
+    picks = select_samples(X, 56)
+    assert (sorted(picks[:50]), sorted(picks[50:])) == ([*range(1, 51)], [0, *range(51, 56)])
+
+
+@pytest.mark.parametrize("shape", [(1, 30), (2, 1), (3, 30), (9, 1), (9, 30)])
+def test_tiny_and_constant_tables_give_every_row(shape):
+    for X in np.ones(shape), np.random.default_rng(0).random(shape):
+        assert sorted(select_samples(X, len(X))) == list(range(len(X)))
+
+
+def test_a_bad_request_for_samples_names_the_cause(spectra):
+    for X, count, message in [
+        (spectra, 0, "n_samples == 0"),
+        (spectra, 51, "n_samples == 51, must be <= 50"),
+        (np.where(spectra > 0.8, np.nan, spectra), 5, "X contains NaN"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            select_samples(X, count)

@@ -196,6 +196,7 @@ LAYOUTS: dict[str, Layout] = {
         BandGroupSelector,
         {
             "band_groups": "band_groups_",
+            "are_classes": "are_classes_",
             "ranking": "ranking_",
             "n_kept": "n_kept_",
             "scores": "scores_",

@@ -13,7 +13,7 @@ with needing("files"):
     from skhsi.campaigns._model_check import check_model
     from skhsi.campaigns._scenes import from_scene
     from skhsi.campaigns._scores import Evaluation
-    from skhsi.campaigns._suggestion import suggest, suggest_points
+    from skhsi.campaigns._suggestion import suggest, suggest_first, suggest_points
     from skhsi.campaigns._tables import from_table
     from skhsi.campaigns._training_set import TrainingSet
 
@@ -27,5 +27,6 @@ __all__ = [
     "from_table",
     "sample_map",
     "suggest",
+    "suggest_first",
     "suggest_points",
 ]

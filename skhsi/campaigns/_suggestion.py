@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,11 +18,13 @@ from skhsi._utils.log import how_many, listed, note
 from skhsi._utils.outputs import PathLike
 from skhsi._utils.text import plain
 from skhsi._utils.typing import Floats, Ints
+from skhsi.campaigns._bands import usable_bands
 from skhsi.campaigns._seen import pixels_trained_on
 from skhsi.io import Sheet, SpectralTable
 from skhsi.io._reader import as_table
 from skhsi.io._tables.join import Join
 from skhsi.io._vectors import check_features_output, check_points_output, write_points
+from skhsi.model_selection import select_samples
 
 # A classifier chooses among this many of the least certain pixels for each point that is wanted.
 # Each is the least certain of its square, which keeps them apart. Both are tuned on Indian Pines.
@@ -30,6 +33,47 @@ _MIN_TRAIT_CANDIDATES = 2000  # A regressor chooses among a random sample of the
 _MAX_POINTS = 2000
 
 _ANY_IMAGE = (2**15, 2**24, 2**24 - 3)  # Bounds on the tile, row and column, to number the pixels.
+
+
+def suggest_first(
+    scans: PathLike | pd.DataFrame | SpectralTable,
+    n_samples: int = 10,
+    *,
+    id: str | None = None,
+    id_pattern: str | None = None,
+) -> pd.DataFrame:
+    """List the samples to measure for a first model, by their spectra alone.
+
+    :func:`skhsi.model_selection.select_samples` chooses them. A scan with an empty band, or one
+    that looks like a white reference, is never listed.
+
+    Parameters
+    ----------
+    scans : path, DataFrame, or the result of :func:`skhsi.io.read_table`
+    n_samples : int, default=10
+    id, id_pattern : optional
+        As in :func:`from_table`.
+
+    Returns
+    -------
+    DataFrame
+        ``rank``, the place in the file, and its other columns. The most useful sample comes first.
+    """
+    table = as_table(scans)
+    table = replace(table, bands=usable_bands(table, drop_water_bands=False))
+    table = Join(table, None, id, pattern=id_pattern).averaged(table)
+    spectra = table.spectra[:, table.bands.good]
+    is_usable = table.scanned & ~np.isnan(spectra).any(axis=1) & ~table.strange
+    if not is_usable.any():
+        raise ValueError(
+            f"Every scan of {table.path} has an empty band. Leave those bands out with `bad_bands`."
+        )
+    if not is_usable.all():
+        places = listed(map(table.place, np.flatnonzero(~is_usable)))
+        note(f"Passed over scans that have empty bands or look like a white reference: {places}.")
+    if len(rows := np.flatnonzero(is_usable)) < n_samples:
+        note(f"{table.path} has only {how_many(len(rows), 'sample')} to choose from.")
+    return _ranked(table, rows[select_samples(spectra[rows], min(n_samples, len(rows)))], {})
 
 
 def suggest(
@@ -94,15 +138,17 @@ def suggest(
     )
     if match.added_variance is not None:
         std = np.sqrt(std**2 + match.added_variance[task])
-    columns = table.columns.iloc[rows[picks]]
-    added = {"rank": np.arange(1, len(picks) + 1), str(columns.index.name): columns.index}
-    added |= {names[task]: mean, f"{names[task]}_std": std}
-    result = with_predictions(
-        columns.loc[:, (columns != "").any()], pd.DataFrame(added, columns.index)
-    )
-    # Move the rank and the place in the file before the table's own columns.
-    *own, rank, place, mean_column, std_column = range(result.shape[1])
-    return result.iloc[:, [rank, place, *own, mean_column, std_column]]
+    return _ranked(table, rows[picks], {names[task]: mean, f"{names[task]}_std": std})
+
+
+def _ranked(table: SpectralTable, rows: Ints, predictions: dict[str, Floats]) -> pd.DataFrame:
+    """These rows' rank and place in the file, their own columns, and their predictions."""
+    columns = table.columns.iloc[rows]
+    columns = columns.loc[:, (columns != "").any()]
+    added = {"rank": np.arange(1, len(rows) + 1), str(columns.index.name): columns.index}
+    result = with_predictions(columns, pd.DataFrame(added | predictions, columns.index))
+    own, (rank, place, *predicted) = np.split(np.arange(result.shape[1]), [columns.shape[1]])
+    return result.iloc[:, [rank, place, *own, *predicted]]
 
 
 def suggest_points(

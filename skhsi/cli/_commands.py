@@ -252,8 +252,7 @@ def sample(maps: tuple[Path, ...], count: int, output: Path, overwrite: bool, se
 
 
 @skhsi.command()
-@click.argument("model", type=FILE)
-@click.argument("data", type=DATA, nargs=-1, required=True)
+@click.argument("files", type=DATA, nargs=-1, required=True, metavar="[MODEL] DATA...")
 @click.option("--target", "-t", metavar="TRAIT", help="The trait, if the model has several.")
 @click.option(
     "--count", "-n", type=click.IntRange(1), default=10, metavar="N",
@@ -268,15 +267,24 @@ def sample(maps: tuple[Path, ...], count: int, output: Path, overwrite: bool, se
 @matching_options
 @join_options
 @input_options
-def suggest(
-    model: Path, data: tuple[Path, ...], output: Path | None, overwrite: bool, **options: Any
-) -> None:
+def suggest(files: tuple[Path, ...], output: Path | None, overwrite: bool, **options: Any) -> None:
     """List the scans to send to the lab next, or the places to label, the most useful first.
 
+    Without a model, it chooses the first scans to send, by their spectra alone.
+
     \b
+      skhsi suggest scans.csv --count 40
       skhsi suggest traits.skhsi scans.csv --id sample --traits lab.xlsx --target N -n 20
       skhsi suggest crops.skhsi scene.hdr --count 40 --output visit.gpkg
     """
+    # A first file that is neither scans nor alone can only be a model, if perhaps a damaged one.
+    is_model = files[0].is_file() and is_model_file(files[0])
+    has_model = is_model or (len(files) > 1 and files[0].is_file() and not is_table(files[0]))
+    models, data = files[:has_model], files[has_model:]
+    if not data or not (models or all(map(is_table, data))):
+        raise click.UsageError("Give a table of scans, or a model and then scans or images.")
+    if not models:
+        refuse("a choice without a model", given(options, "target", "traits"))
     count, target = options["count"], options["target"]
     for_images = scene_arguments(options) | given(options, "model_scale", "max_gap")
     if output:
@@ -286,10 +294,13 @@ def suggest(
         source = one_table(data)
         table = read_table(source, **reader_options(source, options))
         if output:
-            inputs = [model, *table.files, *filter(None, [options["traits"]])]
+            inputs = [*models, *table.files, *filter(None, [options["traits"]])]
             check_table_output(output, inputs, overwrite)
         joined = join_arguments(options, table.path)
-        rows = campaigns.suggest(model, table, count, target=target, **joined)
+        if models:
+            rows = campaigns.suggest(models[0], table, count, target=target, **joined)
+        else:
+            rows = campaigns.suggest_first(table, count, **joined)
         if output:
             write_table(rows, output, overwrite=overwrite)
     else:
@@ -297,7 +308,7 @@ def suggest(
         for_images |= reader_options(data[0], options)
         for_images |= {"n_jobs": options["jobs"], "progress": options["progress"]}
         points = campaigns.suggest_points(
-            model, data, count, output, target=target, overwrite=overwrite, **for_images
+            models[0], data, count, output, target=target, overwrite=overwrite, **for_images
         )
         rows = points.drop(columns=["geometry", "reference"])
     click.echo(rows.to_string(index=False, float_format="{:.4g}".format))

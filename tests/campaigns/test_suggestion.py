@@ -1,4 +1,4 @@
-"""Where to label a scene next."""
+"""Which samples to measure first, and where to label a scene next."""
 
 import geopandas as gpd
 import numpy as np
@@ -9,7 +9,8 @@ import shapely
 from numpy.testing import assert_allclose
 
 import skhsi
-from skhsi.campaigns import from_scene, suggest_points
+from skhsi.campaigns import from_scene, suggest_first, suggest_points
+from skhsi.model_selection import select_samples
 
 NM, PLACE = np.arange(500, 900, 50), rasterio.Affine(20, 0, 5e5, 0, -20, 4.5e6)
 # The share of one surface rises from the left to the right.
@@ -76,3 +77,18 @@ def test_the_points_of_a_capture_can_be_trained_on(classifier, envi, run):
     visit.to_csv("visit.csv", index=False)
     training = from_scene("capture.hdr", "visit.csv", "reference")
     assert sorted(training.coordinates.tolist()) == sorted(visit[["row", "column"]].values.tolist())
+
+
+def test_first_samples_need_no_model(leaves, run, caplog):
+    X, _ = leaves(20, NM)
+    scans = pd.DataFrame(np.vstack([X - 1e-3, X + 1e-3]), columns=NM)
+    scans.insert(0, "sample", 2 * [f"leaf{i}" for i in range(20)])
+    scans.iloc[[0, 20], 3] = np.nan
+    scans.to_csv("scans.csv", index=False)
+    run("suggest scans.csv --id sample --count 5 --output first.csv")
+    listed = pd.read_csv("first.csv")
+    assert list(listed) == ["rank", "line", "sample"]
+    assert listed["sample"].tolist() == [f"leaf{1 + i}" for i in select_samples(X[1:], 5)]
+    assert "empty bands or look like a white reference: line 2" in caplog.text
+    assert len(suggest_first(scans, 50, id="sample")) == 19
+    assert "--target does not apply" in run("suggest scans.csv --target N", fails=True)
