@@ -19,7 +19,7 @@ from sklearn.utils.metadata_routing import (
     process_routing,
 )
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from skhsi._gp.regressor import MultitaskGPRegressor
 from skhsi._mkl.classifier import LpMKLClassifier
@@ -31,7 +31,7 @@ from skhsi._spectral.wavelengths import named_bands
 from skhsi._training_record import training_spectra
 from skhsi._utils.sampling import subsampled
 from skhsi._utils.typing import Floats
-from skhsi._utils.validation import as_traits, labelled, trait_names, value_range
+from skhsi._utils.validation import aligned_traits, as_traits, labelled, trait_names, value_range
 from skhsi._views.covariates import Covariates, are_derived, covariates_of
 from skhsi.resampling import SpectralResampler, WaterBandRemover
 
@@ -39,7 +39,7 @@ from skhsi.resampling import SpectralResampler, WaterBandRemover
 BAND_STEPS = SpectralResampler | WaterBandRemover
 _MAX_FINGERPRINTS = 10_000
 _ROUTED_METHODS = ("fit", "predict", "predict_proba", "decision_function", "score")
-_REQUESTED_BY_OUR_STEPS = {"groups"}
+_REQUESTED_BY_OUR_STEPS = {"groups", "y_std", "censored"}
 _OPTIONAL_ATTRIBUTES = (
     "target_names_",
     "target_range_",
@@ -91,7 +91,7 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
     not bands are covariates.
 
     Around a pipeline or a search, it also offers the last step's intervals and sets, and passes
-    ``groups`` to the steps' ``fit``.
+    ``groups``, ``y_std`` and ``censored`` to the steps' ``fit``.
 
     The wrapper holds no training spectrum and no sample's identifier. The estimator inside it may
     hold spectra: a kernel model keeps its support, as ``SVC`` does.
@@ -127,7 +127,8 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
     target_names_ : ndarray of str
         Only if ``y`` had names.
     target_range_ : ndarray of shape (2, n_tasks)
-        Only for a regressor: the least and the greatest value that it learned from.
+        Only for a regressor: the least and the greatest value that it learned from. A censored
+        value counts with both its limit and its prediction.
     covariate_range_ : ndarray of shape (2, n)
         Only if some covariates are numbers: the least and the greatest of each.
     n_samples_ : int
@@ -201,7 +202,8 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
         """Fit a clone of the estimator. ``params`` are passed to its ``fit``.
 
         In a pipeline or a search, ``groups`` reach the splitter and every step that asks for them,
-        as skhsi's do. That turns on scikit-learn's metadata routing for this fit.
+        as skhsi's do. Likewise ``y_std`` and ``censored`` reach the regressor. That turns on
+        scikit-learn's metadata routing for this fit.
         """
         if _needs_routing(self.estimator, params):
             with config_context(enable_metadata_routing=True):
@@ -236,6 +238,8 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
             # The estimator's own range leaves out any values that it rejected.
             learned = getattr(inside.final, "target_range_", None)
             self.target_range_ = value_range(as_traits(y, "y")) if learned is None else learned
+            if np.any(params.get("censored")):
+                self.target_range_ = self._range_beyond_limits(X, params["censored"], names)
         return self
 
     @available_if(lambda self: hasattr(self.estimator, "score"))
@@ -288,6 +292,17 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
         tags.classifier_tags, tags.regressor_tags = inner.classifier_tags, inner.regressor_tags
         tags.input_tags.allow_nan = inner.input_tags.allow_nan
         return tags
+
+    def _range_beyond_limits(self, X: ArrayLike, censored: Any, names: Any) -> Floats:
+        """``target_range_`` with the censored values' predictions, which must not count as unlike.
+
+        The range of a trait without negative values ends at zero.
+        """
+        predicted = np.reshape(self.predict(X), (self.n_samples_, -1))
+        sides = np.nan_to_num(aligned_traits(censored, "censored", predicted.shape, names))
+        floor = np.where(self.target_range_[0] >= 0, 0, -np.inf)
+        beyond = np.where(sides == 0, np.nan, np.maximum(predicted, floor))
+        return value_range(np.vstack([self.target_range_, beyond]))
 
     def _remember_origin(
         self,
@@ -350,6 +365,13 @@ def _needs_routing(estimator: Any, params: Mapping[str, Any]) -> bool:
     if not params or not params.keys() <= _REQUESTED_BY_OUR_STEPS:
         return False
     return isinstance(get_routing_for_object(estimator), MetadataRouter)
+
+
+def fit_takes(estimator: Any, name: str) -> bool:
+    """Whether this argument of ``SpectralModel.fit`` reaches the estimator, or one inside it."""
+    if has_fit_parameter(estimator, name):
+        return True
+    return bool(get_routing_for_object(estimator).consumes("fit", [name]))
 
 
 def gives_sets(model: Any) -> bool:

@@ -144,7 +144,8 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
     array([[2., 6.]])
     """
 
-    __metadata_request__fit: ClassVar = {"groups": True}
+    __metadata_request__fit: ClassVar = dict.fromkeys(["groups", "y_std", "censored"], True)
+    __metadata_request__score: ClassVar = {"censored": True}
     __metadata_request__predict: ClassVar = dict.fromkeys(
         ["return_std", "return_cov", "y_known"], True
     )
@@ -420,10 +421,17 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
         )
         return rows[most_informative(covariance, to_trait_units**2, n_samples)]
 
-    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """R² over the measured cells, averaged over traits."""
+    def score(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        censored: ArrayLike | None = None,
+    ) -> float:
+        """R² over the cells that are measured and not ``censored``, averaged over traits."""
         predicted = self.predict(X)
         truth = self._aligned(y, "y", len(predicted))
+        truth[np.abs(self._aligned(censored, "censored", len(predicted))) > 0] = np.nan
         return float(masked_r2_score(truth, predicted, sample_weight=sample_weight))
 
     def was_trained_on(self, X: ArrayLike, task: int | str = 0) -> Bools:

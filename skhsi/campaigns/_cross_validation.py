@@ -95,7 +95,7 @@ def evaluate(
         "model": repr(model.estimator),
         "seed": str(random_state),
     }
-    remark = ""
+    remark = result.remark
     if training.weights is not None:
         remark = (
             f"The {len(training.X):,} samples are weighted by class, so that the scores describe "
@@ -140,7 +140,7 @@ def _predictions(
 
 
 def _predict_traits(train: TrainingSet, test: TrainingSet, fit: _Fit, seed: int) -> pd.DataFrame:
-    if (counts := train.y.count()).min() < 4:
+    if (counts := train.y.count()).min() < 4 or not (counts := train.measured.count()).all():
         raise ValueError(f"{counts.idxmin()} has too few values outside a fold to cross-validate.")
     model, X = fit(train), test.features
     tables = [model.predict(X), *model.predict_interval(X, coverage=COVERAGE)]

@@ -225,11 +225,12 @@ class PlacedPlots:
         classes: bool | None,
         tiles: Tiles,
         min_cover: float,
+        std: Any = None,
     ) -> None:
         self.path, self._plots, self._ids = plots.path, plots, join.ids
         self._owner, self._crs = join.owner, tiles.frame.crs if tiles.frame.is_placed else None
         self.first = np.unique(join.owner, return_index=True)[1]
-        self.targets = targets = join.targets(names, classes)
+        self.targets = targets = join.targets(names, classes, std)
         feature, pixels = _pixels_under(plots, tiles, min_cover)
         plot, self.count = join.owner[feature], len(targets.values)
         # Sort by tile, then by square, then by row and column, and last by plot.

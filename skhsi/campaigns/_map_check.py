@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import norm
 
 from skhsi._utils.log import listed, note, with_notes
 from skhsi._utils.outputs import PathLike
@@ -18,7 +17,14 @@ from skhsi._utils.typing import Floats, Ints
 from skhsi.campaigns._labels import PlacedPlots, census_of
 from skhsi.campaigns._maps import Maps, has_strata, is_sample_of
 from skhsi.campaigns._scenes import check_cover, check_no_join
-from skhsi.campaigns._scores import COVERAGE, Evaluation, class_scores, trait_scores
+from skhsi.campaigns._scores import (
+    REACH,
+    Evaluation,
+    class_scores,
+    how_counted,
+    trait_scores,
+    with_stated,
+)
 from skhsi.campaigns._training_set import MAX_CLASSES, score_weights
 from skhsi.io import Layer, Plots, Sheet, read_plots
 from skhsi.io._kinds import is_plots
@@ -43,6 +49,7 @@ def check_map(
     id: str | None = None,
     traits_id: str | None = None,
     id_pattern: str | None = None,
+    std: str | Mapping[str, str] | None = None,
 ) -> Evaluation:
     """Score a map at independent plots: classes pixel by pixel, traits by each plot's mean.
 
@@ -62,7 +69,7 @@ def check_map(
         Whether the plots are points drawn at random, from the whole map or within each of its
         classes. The report then estimates the map's accuracies and areas in hectares, with
         intervals. By default only a sample of this map from :func:`sample_map` counts as one.
-    min_cover, traits, id, traits_id, id_pattern : optional
+    min_cover, traits, id, traits_id, id_pattern, std : optional
         As in :func:`from_scene`.
     """
     names = as_list(targets)
@@ -76,11 +83,11 @@ def check_map(
         if stratified and (isinstance(plots, Layer) or not classes):
             raise ValueError("`stratified=True` applies to points on a map of classes.")
         if isinstance(plots, Layer):
-            check_no_join(traits=traits, id=id)
+            check_no_join(traits=traits, id=id, std=std)
             return _against_image(maps, plots, names, classes, model, min_cover)
         plots = plots if isinstance(plots, Plots) else read_plots(plots)
         join = Join(plots, traits, id, traits_id, id_pattern)
-        placed = PlacedPlots(plots, join, names, classes, maps, min_cover)
+        placed = PlacedPlots(plots, join, names, classes, maps, min_cover, std)
         mapped = placed.means(maps.read, placed.remaining)[0]
         if not len(mapped):
             raise ValueError(f"Every plot of {plots.path} lies on no-data in {maps.name}.")
@@ -91,7 +98,7 @@ def check_map(
             _leave_out_trained(maps, placed, model)
             plot, means = placed.means(maps.read, placed.remaining)
             measured = placed.targets.y(plot).set_axis([placed.name(number) for number in plot])
-            result = _trait_evaluation(maps, measured, means)
+            result = _trait_evaluation(maps, measured, means, placed.targets.stated_of(plot))
     reasons = "; ".join(f"{count} that {reason}" for reason, count in placed.left_out.items())
     method = {"test": f"{maps.title} at the plots of {plots.path}"}
     method["left out"] = f"of {placed.count} plots, {reasons or 'none'}"
@@ -189,7 +196,7 @@ def _against_image(
         result = _class_evaluation(maps, named[inverse], values[kept], found.fields[kept], weights)
         result.scores.insert(0, "model", "skhsi" if maps.legend else "map")
     else:
-        result = _trait_evaluation(maps, pd.DataFrame({names[0]: labels}), values[kept])
+        result = _trait_evaluation(maps, pd.DataFrame({names[0]: labels}), values[kept], {})
         result = replace(result, predictions=result.predictions.drop(columns="id"))
     remark = f"These figures describe the pixels that {image.path} labels."
     if trained.any():
@@ -207,7 +214,9 @@ def _trait_bands(maps: Maps) -> list[str]:
     return [name for name in names if name not in {f"{other}_std" for other in names}]
 
 
-def _trait_evaluation(maps: Maps, measured: pd.DataFrame, values: Floats) -> Evaluation:
+def _trait_evaluation(
+    maps: Maps, measured: pd.DataFrame, values: Floats, stated: dict[str, pd.DataFrame]
+) -> Evaluation:
     """Score a map's ``values``. ``measured`` has a column for each trait, and is indexed by id."""
     names, parts = maps.band_names, []
     position = {plain(name): i for i, name in enumerate(names)}
@@ -220,11 +229,11 @@ def _trait_evaluation(maps: Maps, measured: pd.DataFrame, values: Floats) -> Eva
         part = pd.DataFrame(columns | {"predicted": values[:, band]})
         if (spread := position.get(f"{names[band]}_std")) is not None:
             # A plot's pixels share their error, so it does not shrink with their number.
-            reach = norm.ppf((1 + COVERAGE) / 2) * values[:, spread]
+            reach = REACH * values[:, spread]
             part["lower"], part["upper"] = values[:, band] - reach, values[:, band] + reach
-        parts.append(part.dropna(subset="measured"))
+        parts.append(with_stated(part, stated, name).dropna(subset="measured"))
     predictions = pd.concat(parts, ignore_index=True)
-    return Evaluation(trait_scores(predictions), predictions)
+    return Evaluation(trait_scores(predictions), predictions, remark=how_counted(predictions))
 
 
 def _class_evaluation(

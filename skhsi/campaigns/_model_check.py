@@ -1,12 +1,12 @@
 """Validate a model on a table of samples with known values."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import median_abs_deviation, norm
+from scipy.stats import median_abs_deviation
 
 from skhsi._apply.predictor import Predictor, checksum
 from skhsi._apply.table import MatchedTable
@@ -19,9 +19,11 @@ from skhsi._utils.typing import Floats, Ints
 from skhsi._utils.validation import label_text
 from skhsi.campaigns._scores import (
     COVERAGE,
+    REACH,
     Evaluation,
     class_predictions,
     evaluation_of,
+    is_on_stated_side,
     trait_predictions,
     uncertainty_columns,
 )
@@ -45,6 +47,7 @@ def check_model(
     id: str | None = None,
     traits_id: str | None = None,
     id_pattern: str | None = None,
+    std: str | Mapping[str, str] | None = None,
     model_scale: float | None = None,
     max_gap: float | None = None,
 ) -> Evaluation:
@@ -58,7 +61,7 @@ def check_model(
     targets : str or sequence of str, optional
         The columns that hold the known values. By default, those named like the model's traits or
         its classes' column. A model of one trait may be checked against a column of any name.
-    traits, id, traits_id, id_pattern : optional
+    traits, id, traits_id, id_pattern, std : optional
         As in :func:`from_table`.
     model_scale, max_gap : optional
         As in :func:`skhsi.predict_image`.
@@ -71,7 +74,9 @@ def check_model(
     if predictor.classes is None:
         names = predictor.trait_names(predictor.n_columns(len(matched.match.bands)))
         columns = _trait_columns(join, names, given, table)
-        found = Targets(join.targets(list(columns), False).values.rename(columns=columns), False)
+        found = join.targets(list(columns), False, std).map(lambda own: own.rename(columns=columns))
+    elif std:
+        raise ValueError("The model predicts classes, so `std` does not apply.")
     else:
         found = _classes(join, predictor, given, table)
     rows = np.flatnonzero(found.labelled & matched.complete)
@@ -189,6 +194,7 @@ def _samples(
         covariates=covariates if predictor.covariates else None,
         places=np.array(list(map(matched.table.place, rows)), dtype=object),
         digests=join.by_owner(scans.digests)[rows],
+        **found.stated_of(rows),
     )
 
 
@@ -202,7 +208,7 @@ def _with_interval(
     if matched.match.added_variance is None and hasattr(final, "predict_interval"):
         ends = final.predict_interval(matched.inputs(rows), coverage=COVERAGE)
         return [mean, *(np.reshape(end, mean.shape) for end in ends)]
-    reach = norm.ppf((1 + COVERAGE) / 2) * std
+    reach = REACH * std
     return [mean, mean - reach, mean + reach]
 
 
@@ -210,12 +216,14 @@ def _suspect_values(predictions: pd.DataFrame) -> list[Suspect]:
     """The errors that are large compared with both their interval and the batch's own scatter.
 
     The batch's median error is subtracted first, so that a common bias makes no sample suspect.
+    A censored value has an error only if its prediction is on the wrong side of the limit.
     """
     suspects = []
+    predictions = predictions[~is_on_stated_side(predictions)]
     for trait, part in predictions.groupby("trait", sort=False):
         errors, spread = part["predicted"] - part["measured"], pd.Series(0.0, part.index)
         if "lower" in part:
-            spread = (part["upper"] - part["lower"]) / (2 * norm.ppf((1 + COVERAGE) / 2))
+            spread = (part["upper"] - part["lower"]) / (2 * REACH)
         if len(part) >= _MIN_VALUES:
             errors -= errors.median()
             spread = spread.clip(lower=median_abs_deviation(errors, scale="normal"))

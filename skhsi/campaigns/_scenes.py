@@ -1,7 +1,7 @@
 """Training samples from a scene or its tiles, at plots or under a label image."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
@@ -52,6 +52,7 @@ def from_scene(
     id_pattern: str | None = None,
     group: str | None = None,
     classes: bool | None = None,
+    std: str | Mapping[str, str] | None = None,
     covariates: Any = None,
     white: Any = None,
     dark: Any = None,
@@ -80,13 +81,13 @@ def from_scene(
     targets : str or sequence of str
         For plots: attributes that hold traits, or one that holds classes. For an image of values:
         the trait's name, which by default is the file's.
-    traits, id, traits_id, id_pattern, group : optional
+    traits, id, traits_id, id_pattern, group, std : optional
         For plots, as in :func:`from_table`. Features with the same identifier are one plot.
     classes : bool, optional
         For plots, as in :func:`from_table`. By default an image holds classes if it has only whole
         numbers.
     covariates : path, list of path, or dict of path by name, optional
-        Images, or folders of their tiles, whose bands the model is to take covariate_images the
+        Images, or folders of their tiles, whose bands the model is to take beside the
         spectrum. Each is named after its file, and is averaged where it is finer than the scene.
     white, dark : path or list of path, optional
         A camera's references, as in :func:`skhsi.io.open_scene`: for all images, or for each.
@@ -118,7 +119,7 @@ def from_scene(
         reader = stack.enter_context(FeatureReader(tiles, covariate_images, spatial))
         labels = _open_labels(labels, tiles, stack)
         if not isinstance(labels, Plots):
-            check_no_join(traits=traits, id=id, group=group)
+            check_no_join(traits=traits, id=id, group=group, std=std)
             census, are_classes = _census(tiles, labels, names, classes, min_cover)
             if are_classes:
                 training = _from_class_image(reader, bands, labels, census, max_samples, seed)
@@ -129,7 +130,7 @@ def from_scene(
         else:
             plots = labels
             join = Join(plots, traits, id, traits_id, id_pattern)
-            placed = PlacedPlots(plots, join, names, classes, tiles, min_cover)
+            placed = PlacedPlots(plots, join, names, classes, tiles, min_cover, std)
             training = _from_plots(reader, bands, placed, join, group, max_samples, seed)
             label_files = plots.files + join.files
     files = tiles.files + label_files + covariate_images.files
@@ -219,6 +220,7 @@ def _from_plots(
         ids=np.array([placed.name(number) for number in used], dtype=object)[position],
         outlines=placed.outlines(used)[position],
         weights=sample_weights,
+        **placed.targets.stated_of(plot),
     )
 
 

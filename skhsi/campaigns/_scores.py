@@ -7,15 +7,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.stats import norm
 
 from skhsi._spectral_model import gives_sets
 from skhsi._utils.typing import Bools, Floats
 from skhsi.campaigns._baselines import LDA, PLS, SVM, baseline_classes, baseline_trait
 from skhsi.campaigns._calibration import accuracy_interval, reliability, score_intervals
 from skhsi.campaigns._training_set import TrainingSet, suspects_text, table_text
-from skhsi.metrics import AccuracyReport, accuracy_report, validation_scores
+from skhsi.metrics import AccuracyReport, ValidationScores, accuracy_report, validation_scores
 
 COVERAGE = 0.9
+#: Half the width of a normal interval of that coverage, in standard deviations.
+REACH = float(norm.ppf((1 + COVERAGE) / 2))
 
 
 @dataclass(frozen=True)
@@ -28,10 +31,12 @@ class Evaluation:
         A row for each trait, or for each classifier, over all values that were tested.
     predictions : DataFrame
         A row for each of those values, with its ``id``, ``measured`` and ``predicted``. Traits also
-        have ``trait``, and ``lower`` and ``upper`` for the 90% interval. Where classes were
-        sampled, ``weight`` is the number of labelled samples that a row stands for in the scores.
-        Classes may also have ``confidence``, ``in_set`` and ``set_size`` for the 90% set of
-        classes, and the ``group`` by which intervals allow for related samples.
+        have ``trait``, and ``lower`` and ``upper`` for the 90% interval. They may have
+        ``censored``, which is −1 or +1 where ``measured`` is only a limit, and the stated error
+        ``measured_std``. Where classes were sampled, ``weight`` is the number of labelled samples
+        that a row stands for in the scores. Classes may also have ``confidence``, ``in_set`` and
+        ``set_size`` for the 90% set of classes, and the ``group`` by which intervals allow for
+        related samples.
     report : AccuracyReport or None
         For classes: the confusion matrix, and each class's accuracy. After a stratified sample of
         a map, also each class's area, and confidence intervals.
@@ -128,7 +133,12 @@ def evaluation_of(
     scores, report = scores_of(predictions, samples.class_names)
     parts = dict(list(predictions.groupby("source", sort=False))) if "source" in names else {}
     result = Evaluation(
-        scores, predictions.rename_axis("sample"), report, suspects, samples=samples
+        scores,
+        predictions.rename_axis("sample"),
+        report,
+        suspects,
+        samples=samples,
+        remark=how_counted(predictions),
     )
     if 0 < result.gross.sum() < len(predictions):
         parts["without gross suspects"] = predictions[~result.gross]
@@ -161,20 +171,80 @@ def scores_of(
 
 
 def trait_scores(predictions: pd.DataFrame) -> pd.DataFrame:
-    """The scores of each trait, with those of PLS and the intervals' coverage if available."""
+    """The scores of each trait, with those of PLS and the intervals' coverage if available.
+
+    Censored values have no error, so they count only in two columns of their own.
+    """
     rows = []
-    for trait, part in predictions.groupby("trait", sort=False):
+    for trait, every in predictions.groupby("trait", sort=False):
+        part = every[every["censored"] == 0] if "censored" in every else every
         has_interval = "lower" in part and part["lower"].notna().all()
         interval = (part["lower"], part["upper"]) if has_interval else None
-        own = validation_scores(part["measured"], part["predicted"], interval=interval)
+        own = _scores(part, "predicted", interval)
         row = {"trait": trait, "n": own.n, "R2": own.r2, "RMSE": own.rmse}
         if PLS in part:
-            baseline = validation_scores(part["measured"], part[PLS])
+            baseline = _scores(part, PLS, None)
             row |= {f"{PLS} R2": baseline.r2, f"{PLS} RMSE": baseline.rmse}
         row |= {"bias": own.bias, "SEP": own.sep, "slope": own.slope}
         row |= {"RPD": own.rpd, "RPIQ": own.rpiq}
-        rows.append(row | ({"in 90% interval": own.coverage} if interval else {}))
+        if interval:
+            row["in 90% interval"] = own.coverage
+        if "censored" in every:
+            limits = every[every["censored"] != 0]
+            row |= {"censored": len(limits), "right side": is_on_stated_side(limits).mean()}
+        rows.append(row)
     return pd.DataFrame(rows)
+
+
+def _scores(part: pd.DataFrame, column: str, interval: Any) -> ValidationScores:
+    if part.empty:  # Every value is censored.
+        return ValidationScores(0, *[np.nan] * 8)
+    return validation_scores(part["measured"], part[column], interval=interval)
+
+
+def is_on_stated_side(predictions: pd.DataFrame) -> "pd.Series[bool]":
+    """Which rows are censored, and are predicted on the stated side of their limit."""
+    side = predictions.get("censored", 0)
+    return (side != 0) & (side * (predictions["predicted"] - predictions["measured"]) >= 0)
+
+
+def with_stated(part: pd.DataFrame, stated: Mapping[str, pd.DataFrame], trait: Any) -> pd.DataFrame:
+    """One trait's predictions, with what the lab states of each value.
+
+    An interval is that of a measurement without a stated error, so a value's own is added to it.
+    """
+    if "censored" in stated:
+        part = part.assign(censored=stated["censored"][trait].to_numpy(int))
+    if "y_std" in stated:
+        part = part.assign(measured_std=stated["y_std"][trait].to_numpy())
+        for end, sign in ("lower", -1), ("upper", 1):
+            if end in part:
+                reach = np.hypot(part[end] - part["predicted"], REACH * part["measured_std"])
+                part[end] = part[end].mask(
+                    part["measured_std"] > 0, part["predicted"] + sign * reach
+                )
+    return part
+
+
+def how_counted(predictions: pd.DataFrame) -> str:
+    """What a reader of the scores must know about censored values and stated errors."""
+    sentences = []
+    if "censored" in predictions:
+        count = np.count_nonzero(predictions["censored"])
+        sentences.append(
+            f"Censored values, which are only limits: {count:,} of {len(predictions):,}. They are "
+            'left out of n and of every score but "right side", the share of them that are '
+            "predicted on the stated side of their limit."
+        )
+        if PLS in predictions:
+            sentences.append("In training, PLS takes half the limit for a value below it.")
+    if "measured_std" in predictions:
+        count = np.count_nonzero(predictions["measured_std"])
+        sentences.append(
+            f"Values with a stated error: {count:,} of {len(predictions):,}. They count like the "
+            "others, so the RMSE includes their errors, and their intervals are widened by them."
+        )
+    return " ".join(sentences)
 
 
 def class_scores(
@@ -201,13 +271,14 @@ def trait_predictions(
     intervals if there are any. If ``train`` is given, the baseline is fitted to it and added.
     """
     parts = []
+    stated = {key: own for key in ("y_std", "censored") if (own := getattr(test, key)) is not None}
     for task, (name, y) in enumerate(test.y.items()):
         part = pd.DataFrame({"trait": name, "measured": y.to_numpy()})
         for column, table in zip(("predicted", "lower", "upper"), tables, strict=False):
             part[column] = table.reshape(len(y), -1)[:, task]
         if train is not None:
             part[PLS] = baseline_trait(train, test, name, seed)
-        parts.append(part)
+        parts.append(with_stated(part, stated, name))
     return pd.concat(parts).dropna(subset="measured")
 
 

@@ -17,7 +17,7 @@ from skhsi._mkl.classifier import LpMKLClassifier
 from skhsi._utils.log import how_many, listed, note
 from skhsi._utils.outputs import PathLike
 from skhsi._utils.text import plain
-from skhsi._utils.typing import Floats, Ints
+from skhsi._utils.typing import Bools, Floats, Ints
 from skhsi.campaigns._bands import usable_bands
 from skhsi.campaigns._seen import pixels_trained_on
 from skhsi.io import Sheet, SpectralTable
@@ -118,10 +118,10 @@ def suggest(
     task = _task(names, target)
     table = as_table(scans)
     join = Join(table, traits, id, traits_id, id_pattern)
-    known = _known(join, names)
+    known, is_analysed = _known(join, names)
     matched = MatchedTable(predictor, table, join)
     table, match = matched.table, matched.match
-    rows = np.flatnonzero(matched.complete & np.isnan(known[:, task]))
+    rows = np.flatnonzero(matched.complete & ~is_analysed[:, task])
     if len(rows) and gp.n_inducing_ is None:
         rows = rows[~gp.was_trained_on(matched.inputs(rows), task)]
     elif len(rows):
@@ -322,12 +322,16 @@ def _task(names: list[str], target: str | None) -> int:
     return found[0]
 
 
-def _known(join: Join, names: list[str]) -> Floats:
-    """The lab values that each sample already has, of shape (n_samples, n_traits), or NaN."""
-    known = pd.DataFrame(np.nan, range(join.owner.max() + 1), names)
+def _known(join: Join, names: list[str]) -> tuple[Floats, Bools]:
+    """The samples' measured values or NaN, and where the lab gave a value or a limit.
+
+    Both are of shape (n_samples, n_traits).
+    """
+    known, sides = pd.DataFrame(np.nan, range(join.owner.max() + 1), names), np.zeros(1)
     if given := join.measured(names):
-        known[given] = join.targets(given, classes=False).values
-    return known.to_numpy()
+        found = join.targets(given, classes=False).map(lambda own: own.reindex(columns=names))
+        known, sides = found.values, np.asarray(found.stated.get("censored", 0))
+    return np.where(sides == 0, known, np.nan), known.notna().to_numpy()
 
 
 def _scattered(pixels: Ints) -> Floats:

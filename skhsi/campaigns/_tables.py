@@ -4,7 +4,7 @@ Rows are one sample only if an identifier says so. Equal lab values alone never 
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -26,7 +26,7 @@ from skhsi.campaigns._training_set import DEFAULT_ROWS, TrainingSet, within_limi
 from skhsi.io import Sheet, SpectralTable
 from skhsi.io._reader import as_table, table_sources
 from skhsi.io._tables.join import Join, Targets
-from skhsi.io._tables.sheet import are_names, samples_of
+from skhsi.io._tables.sheet import are_names, error_columns, samples_of
 
 _MIN_IDENTIFIERS = 5  # A column with fewer distinct names is not taken for identifiers.
 _IDENTIFIER_HEADING = re.compile(
@@ -45,6 +45,7 @@ def from_table(
     id_pattern: str | None = None,
     group: str | None = None,
     classes: bool | None = None,
+    std: str | Mapping[str, str] | None = None,
     covariates: str | Sequence[str] = (),
     like: Any = None,
     drop_water_bands: bool = False,
@@ -58,7 +59,7 @@ def from_table(
     scans : path, DataFrame, or the result of :func:`skhsi.io.read_table`, or a list of them
         Several are brought to the bands and the scale of the first.
     targets : str or sequence of str
-        Columns of traits, or one of classes.
+        Columns of traits, or one of classes. A trait's cell may be a limit, such as <0.5 or >100.
     traits : path, DataFrame, or the result of :func:`skhsi.io.read_sheet`, optional
         The sheet that holds the targets, if ``scans`` does not. If there are several tables, it is
         joined to those that lack the targets.
@@ -74,6 +75,9 @@ def from_table(
     classes : bool, optional
         Whether a numeric target holds classes. By default it does if it has up to 30 distinct whole
         numbers, and those either occur twice on average or count up from 0 or 1.
+    std : dict of str, or str, optional
+        For each trait with known errors, the column of its standard errors, as in
+        ``{"N": "N_sd"}``. It stands beside the trait. Of several tables, some may lack it.
     covariates : str or sequence of str, optional
         Columns of either file that the model is to take beside the spectrum. One that mostly holds
         numbers is a quantity, and any other holds categories.
@@ -92,6 +96,7 @@ def from_table(
     target_names, covariate_names = as_list(targets), as_list(covariates)
     if both := [name for name in covariate_names if plain(name) in map(plain, target_names)]:
         raise ValueError(f"{both[0]} is a target, so it cannot be one of `covariates` too.")
+    std = error_columns(std, target_names)
     have_targets = [all(map(table.has, target_names)) for table in tables]
     parts: list[TrainingSet] = []
     group_labels = []
@@ -99,8 +104,8 @@ def from_table(
         table = replace(table, bands=usable_bands(table, drop_water_bands and like is None))
         sheet_is_for_other_tables = has_targets and not all(have_targets)
         join = Join(table, None if sheet_is_for_other_tables else traits, id, traits_id, id_pattern)
-        found = _targets(join, target_names, classes, source if len(tables) > 1 else None)
-        part, rows = _samples(table, join, found, [*target_names, *covariate_names])
+        found = _targets(join, target_names, classes, std, source if len(tables) > 1 else None)
+        part, rows = _samples(table, join, found, [*target_names, *covariate_names, *std.values()])
         first_covariates = parts[0].covariates if parts else None
         part = replace(part, covariates=_covariates(join, covariate_names, rows, first_covariates))
         parts.append(part)
@@ -110,6 +115,9 @@ def from_table(
         classes = found.are_classes  # The first table decides this for the others.
 
     training = _concatenate(parts, sources, ids_are_declared=bool(id or id_pattern))
+    for trait, column in std.items():
+        if training.y_std is None or not training.y_std[trait].any():
+            raise ValueError(f"`std` names {column}, but no value of {trait} has an error there.")
     if pd.isna(training.ids).all():
         training = replace(training, ids=None)
     if group is not None:
@@ -127,19 +135,27 @@ def _with_final_groups(training: TrainingSet, group: str | None, labels: list[An
     groupings = [training.groups, distinct_rows(training.X)[1]]
     groups = linked(*groupings) if group is None else linked(*groupings, labels)
     if training.has_traits:
-        _note_likely_replicates(training.X, training.y, groups)
+        _note_likely_replicates(training.X, training.measured, groups)
     if groups.max() + 1 == len(groups):  # Every sample is a group of its own.
         return replace(training, groups=None, grouped_by=None)
     return replace(training, groups=groups, grouped_by=group or training.grouped_by or "spectrum")
 
 
-def _targets(join: Join, names: list[str], classes: bool | None, source: str | None) -> Targets:
+def _targets(
+    join: Join, names: list[str], classes: bool | None, std: dict[str, str], source: str | None
+) -> Targets:
     """One table's targets. ``source`` names it if it is one of several, and so may lack traits."""
     present = join.measured(names)
+    if source is not None and (
+        lacking := [own for own in std.values() if not join.measured([own])]
+    ):
+        note(f"{source} has no {listed(lacking)}, so its values have no stated error.")
+        std = {trait: own for trait, own in std.items() if own not in lacking}
     if source is None or len(present) in (0, len(names)):
-        return join.targets(names, classes)
+        return join.targets(names, classes, std)
     note(f"{source} has no values of {listed(name for name in names if name not in present)}.")
-    return Targets(join.targets(present, False).values.reindex(columns=names), False)
+    std = {trait: own for trait, own in std.items() if trait in present}
+    return join.targets(present, False, std).map(lambda own: own.reindex(columns=names))
 
 
 def _samples(
@@ -186,6 +202,7 @@ def _samples(
         places=np.array(list(map(table.place, rows)), dtype=object),
         digests=digests[rows],
         class_column=used[0] if found.are_classes else None,
+        **found.stated_of(rows),
     )
     return samples, rows
 
@@ -256,6 +273,13 @@ def _concatenate(
             return pd.concat(values, ignore_index=True)
         return None if values[0] is None else np.concatenate(values)
 
+    def stated(field: str) -> pd.DataFrame | None:
+        """Errors or censoring, with zeros for a table that states none."""
+        if all(getattr(part, field) is None for part in parts):
+            return None
+        tables = [part.stated.get(field, part.y * 0) for part in parts]
+        return pd.concat(tables, ignore_index=True).fillna(0)
+
     y, covariates = joined("y"), joined("covariates")
     if not parts[0].has_traits:
         _check_spelling(names, "of classes", y)
@@ -278,6 +302,8 @@ def _concatenate(
         places=joined("places"),
         digests=joined("digests"),
         class_column=parts[0].class_column,
+        y_std=stated("y_std"),
+        censored=stated("censored"),
     )
 
 

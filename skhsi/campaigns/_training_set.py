@@ -14,7 +14,7 @@ from skhsi._gp.regressor import MultitaskGPRegressor
 from skhsi._mkl.classifier import LpMKLClassifier
 from skhsi._spectral.suspects import Suspect, SuspectWarning, warn_of_gross
 from skhsi._spectral.units import in_unit
-from skhsi._spectral_model import SpectralModel, unwrap
+from skhsi._spectral_model import SpectralModel, fit_takes, unwrap
 from skhsi._training_record import Labels, sample_record, support_labels
 from skhsi._utils.log import how_many, listed, note
 from skhsi._utils.sampling import stratified_counts
@@ -29,7 +29,7 @@ from skhsi.spatial._classifier import LabelledPatch, learn_from_surroundings
 # The fields of a training set that have an entry for each sample.
 _PER_SAMPLE_FIELDS = [
     "X", "y", "groups", "ids", "coordinates", "outlines", "covariates", "sources", "places",
-    "digests", "centres", "weights",
+    "digests", "centres", "weights", "y_std", "censored",
 ]  # fmt: skip
 
 _MAX_SUSPECTS_SHOWN = 30
@@ -51,6 +51,9 @@ class TrainingSet:
     X : ndarray of shape (n, n_features)
         The values in the good ``bands``, followed by any local means.
     y : DataFrame of traits, or ndarray of classes
+    y_std, censored : DataFrame or None
+        The traits' known errors and their limits, as :meth:`skhsi.MultitaskGPRegressor.fit` takes
+        them. Where a value is censored, ``y`` holds its limit.
     bands : Bands
     files : list of Path
         The files that the samples were read from.
@@ -115,11 +118,24 @@ class TrainingSet:
     scene_sample: Floats | None = None
     surroundings: list[LabelledPatch] | None = None
     means_are_optional: bool = False
+    y_std: pd.DataFrame | None = None
+    censored: pd.DataFrame | None = None
     notes: tuple[str, ...] = ()
 
     @property
     def has_traits(self) -> bool:
         return isinstance(self.y, pd.DataFrame)
+
+    @property
+    def stated(self) -> dict[str, pd.DataFrame]:
+        """``y_std`` and ``censored`` by name, as far as any of these samples has them."""
+        tables = {"y_std": self.y_std, "censored": self.censored}
+        return {key: own for key, own in tables.items() if own is not None and own.any(axis=None)}
+
+    @property
+    def measured(self) -> pd.DataFrame:
+        """The traits, with NaN in place of the censored values."""
+        return self.y if self.censored is None else self.y.mask(self.censored != 0)
 
     @property
     def features(self) -> Any:
@@ -186,7 +202,8 @@ class TrainingSet:
 
         By default it is a ``MultitaskGPRegressor`` or an ``LpMKLClassifier``, with this
         ``bounds``, ``outliers``, ``random_state`` and ``verbose``. An estimator whose ``fit`` takes
-        ``groups`` is given them. With one trait, the model predicts a vector.
+        ``groups`` is given them. It must take ``y_std`` and ``censored`` if the samples have those.
+        With one trait, the model predicts a vector.
 
         With spatial features, a classifier that gives probabilities also learns from the unlabelled
         pixels, as :class:`~skhsi.spatial.SpatialClassifier` describes.
@@ -221,12 +238,20 @@ class TrainingSet:
             class_colours=self.class_colours or None,
         )
         y = training.y.iloc[:, 0] if self.has_traits and self.y.shape[1] == 1 else training.y
-        grouped = self.groups is not None and has_fit_parameter(estimator, "groups")
+        params: dict[str, Any] = self.stated
+        for name in params:
+            if not fit_takes(estimator, name):
+                raise ValueError(
+                    f"The samples have limits or known errors, but {type(estimator).__name__} does "
+                    f"not take {name}. Fit a MultitaskGPRegressor, or the samples' substituted()."
+                )
+        if self.groups is not None and has_fit_parameter(estimator, "groups"):
+            params["groups"] = training.groups
         with warnings.catch_warnings():
             # The estimator's own warning gives row numbers. The one below gives identifiers.
             if hasattr(unwrap(estimator).final, "suspects"):
                 warnings.simplefilter("ignore", SuspectWarning)
-            model.fit(training.features, y, **({"groups": training.groups} if grouped else {}))
+            model.fit(training.features, y, **params)
         if getattr(unwrap(model).final, "outliers", None) != "keep":
             warn_of_gross(self._suspects(model), self._name_of)
         model._remember_origin(
@@ -242,16 +267,31 @@ class TrainingSet:
         """
         return suspect_table(self._suspects(model), self.names)
 
+    def substituted(self) -> "TrainingSet":
+        """The samples for a model that knows neither limits nor errors, such as PLS.
+
+        As is the custom, a value below a positive limit becomes half of it. Any other censored
+        value becomes its limit.
+        """
+        y = (
+            self.y
+            if self.censored is None
+            else self.y.mask((self.censored < 0) & (self.y > 0), self.y / 2)
+        )
+        return replace(self, y=y, y_std=None, censored=None)
+
     def screened(self, model: Any) -> "TrainingSet":
         """The samples as an expert would clean them, for a baseline that is less robust.
 
         The values that ``model`` left out become NaN, and the scans that it warned of are removed.
+        Censored values are :meth:`substituted`.
         """
-        suspects, y = self.suspects(model), self.y.copy()
+        suspects, plain = self.suspects(model), self.substituted()
+        y = plain.y.copy()
         for sample, trait in suspects.loc[suspects["left_out"], "trait"].dropna().items():
             y.loc[sample, trait] = np.nan
         strange = suspects.index[suspects["gross"] & (suspects["kind"] == "scan")].tolist()
-        return replace(self, y=y).take(np.delete(np.arange(len(y)), strange))
+        return replace(plain, y=y).take(np.delete(np.arange(len(y)), strange))
 
     def _with_surroundings(
         self, estimator: Any, is_default: bool, seed: int
@@ -415,11 +455,10 @@ def within_limits(
         note(f"Training on a random {max_samples:,} of {count:,} samples.")
         rng = np.random.default_rng(seed)
         training = training.take(np.sort(rng.choice(count, max_samples, replace=False)))
-    counts = training.y.count()
-    if counts.min() < 3:
-        values = how_many(counts.min(), "value")
+    if (counts := training.measured.count()).min() < 3:
+        values = how_many(counts.min(), "value" if training.censored is None else "measured value")
         raise ValueError(f"{counts.idxmin()} has {values}; a fit needs three.")
-    if counts.sum() > MAX_TRAIT_VALUES:
+    if (counts := training.y.count()).sum() > MAX_TRAIT_VALUES:
         raise ValueError(
             f"{source} has {counts.sum():,} values of these targets, and the limit for one fit is "
             f"{MAX_TRAIT_VALUES:,}. Fit fewer targets, or a random part with `max_samples`."

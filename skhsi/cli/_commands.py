@@ -48,6 +48,7 @@ from skhsi.cli._options import (
     result_options,
     scene_options,
     seed_option,
+    std_option,
     training_options,
 )
 from skhsi.cli._outputs import (
@@ -92,8 +93,8 @@ def skhsi() -> None:
 def fit(output: Path, overwrite: bool, **options: Any) -> None:
     """Fit a model to tables of spectra, or to images and their labels.
 
-    Traits get a multitask Gaussian process, and empty cells are fine. Classes get a
-    multiple-kernel classifier.
+    Traits get a multitask Gaussian process, which takes empty cells and limits such as <0.5.
+    Classes get a multiple-kernel classifier.
 
     \b
       skhsi fit leaves.csv --target N --target LMA --output traits.skhsi
@@ -171,6 +172,7 @@ def evaluate(folds: int, compare_random: bool, **options: Any) -> None:
     help="Whether the points were drawn at random within the map's classes, which gives areas and "
     "confidence intervals.  [default: only if skhsi sample drew them from this map]",
 )  # fmt: skip
+@std_option
 @join_options
 @matching_options
 @input_options
@@ -201,7 +203,9 @@ def _check_model(model: Path, scans: tuple[Path, ...], options: dict[str, Any]) 
     table = read_table(source, **reader_options(source, options))
     inputs = [model, *table.files, *filter(None, [options["traits"]])]
     check_results(paths, inputs, options["overwrite"])
-    arguments = join_arguments(options, table.path) | given(options, "model_scale", "max_gap")
+    arguments = join_arguments(options, table.path) | given(
+        options, "std", "model_scale", "max_gap"
+    )
     return campaigns.check_model(model, table, options["targets"], **arguments)
 
 
@@ -216,7 +220,9 @@ def _check_maps(maps: list[Path], options: dict[str, Any]) -> Evaluation:
         model = options["model"] or model_of(Path(opened.names[0]))
     inputs = [*opened.files, *known.files, *filter(None, [model, options["traits"]])]
     check_results(paths, inputs, options["overwrite"])
-    arguments = join_arguments(options, known.path) | given(options, "stratified", "min_cover")
+    arguments = join_arguments(options, known.path) | given(
+        options, "std", "stratified", "min_cover"
+    )
     return campaigns.check_map(maps, known, options["targets"], model=model, **arguments)
 
 

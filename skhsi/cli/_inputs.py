@@ -112,7 +112,7 @@ def _samples(options: dict[str, Any]) -> TrainingSet:
     sources = table_sources(options["data"])
     data = options["data"][0]
     shared = given(
-        options, "targets", "group", "classes", "like", "drop_water_bands", "max_samples"
+        options, "targets", "group", "classes", "std", "like", "drop_water_bands", "max_samples"
     )
     shared = {"targets": (), "random_state": options["seed"]} | shared
     if all(map(is_table, options["data"])):

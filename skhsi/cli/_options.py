@@ -117,6 +117,19 @@ def _bounds(context: click.Context, option: click.Parameter, items: tuple[str, .
     return pairs.get("", pairs or None)
 
 
+def _error_columns(context: click.Context, option: click.Parameter, items: tuple[str, ...]) -> Any:
+    """Parse --std into the column of each trait, or the one column of the only trait."""
+    columns = {trait: column for trait, _, column in (item.rpartition("=") for item in items)}
+    if len(columns) < len(items) or "" in columns.values() or ("" in columns and len(items) > 1):
+        raise click.BadParameter("give at most one column for each trait, as in N=N_sd.")
+    return columns.get("", columns or None)
+
+
+std_option = click.option(
+    "--std", multiple=True, callback=_error_columns, metavar="TRAIT=COLUMN",
+    help="The column of a trait's known standard errors, such as N=N_sd; repeat it for more.",
+)  # fmt: skip
+
 text_options = _together(
     click.option("--sheet", help="A workbook's sheet, if several could be meant."),
     click.option(
@@ -346,6 +359,7 @@ training_options = _together(
         help="A trait's limits, such as cover=0:1. An empty end is no limit, and 0:1 alone serves "
         "all traits.  [default: no limits]",
     ),
+    std_option,
     click.option(
         "--outliers", type=click.Choice(["robust", "keep"]), default="robust",
         help="robust guards the fit against wrong lab values, strange scans and bands of noise; "

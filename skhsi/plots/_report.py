@@ -53,6 +53,8 @@ _DEFINITIONS = {
     "values, divided by the RMSE.",
     "in 90% interval": "Fraction of the measured values that lie inside their 90% prediction "
     "interval. Ideally 0.9.",
+    "censored": "Number of values that are only known to lie below or above a limit.",
+    "right side": "Fraction of those that are predicted on the stated side of their limit.",
     "overall accuracy": "Fraction of the samples that were classified correctly.",
     "95% from": 'This column and "to" are the ends of the 95% confidence interval of the overall '
     "accuracy.",
@@ -130,13 +132,26 @@ def _traits_figure(predictions: Any) -> Figure:
     figure = Figure((5.2 * columns, 4.4 * rows), layout="constrained")
     for number, (name, part) in enumerate(parts, start=1):
         part = subsampled(part, _MAX_POINTS)
-        # A model without intervals gets ones of zero width, which are not drawn.
-        ends = (part.get(end, part["predicted"]) for end in ("lower", "upper"))
-        ax = figure.add_subplot(rows, columns, number)
-        PredictionIntervalDisplay.from_predictions(
-            part["measured"], part["predicted"], *ends, name=name, ax=ax
+        ax = figure.add_subplot(
+            rows, columns, number, xlabel=f"Measured {name}", ylabel=f"Predicted {name}"
         )
+        if len(own := _uncensored(part)):
+            # A model without intervals gets ones of zero width, which are not drawn.
+            ends = (own.get(end, own["predicted"]) for end in ("lower", "upper"))
+            PredictionIntervalDisplay.from_predictions(
+                own["measured"], own["predicted"], *ends, name=name, ax=ax
+            )
+        if len(own) < len(part):
+            for side, marker, label in (-1, "<", "below this limit"), (1, ">", "above this limit"):
+                if len(limits := part[part["censored"] == side]):
+                    places = limits["measured"], limits["predicted"]
+                    ax.scatter(*places, s=16, c="0.45", marker=marker, label=label)
+            ax.legend()
     return figure
+
+
+def _uncensored(predictions: Any) -> Any:
+    return predictions[predictions["censored"] == 0] if "censored" in predictions else predictions
 
 
 def _confusion_figure(report: Any) -> Figure:
@@ -319,7 +334,7 @@ def _data_section(evaluation: Any) -> Iterator[str]:
             facts["covariates"] = listed(samples.covariates, 30)
         yield html_list(facts)
     if evaluation.report is None:
-        measured = evaluation.predictions.groupby("trait", sort=False)["measured"]
+        measured = _uncensored(evaluation.predictions).groupby("trait", sort=False)["measured"]
         figures = {"n": "count", "minimum": "min", "mean": "mean", "maximum": "max", "SD": "std"}
         yield html_table(measured.agg(**figures).reset_index())
     if samples is not None:

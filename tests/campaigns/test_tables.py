@@ -69,8 +69,8 @@ def test_identifiers_that_differ_by_zeros_stay_apart_where_both_exist():
     ("lab", "message"),
     [
         (LAB + "b,2.5\n", r"conflicting values of N for 'b': 2 \(line 5\), 2.5 \(line 7\)"),
-        (LAB.replace("3.25", "<0.01"), "lab.csv, line 3, column N: '<0.01'"),
-        ("sample,N\nb,<1\nc,<2\n", "line 2, column N: '<1'"),
+        (LAB.replace("3.25", "<LOD"), "lab.csv, line 3, column N: '<LOD'"),
+        ("sample,N\nb,<1\nc,<2\n", "N has 0 measured values; a fit needs three"),
         ("sample,N\nb,1.5 mg\nc,2.5 mg\n", "line 2, column N: '1.5 mg'"),
         ("sample;N\nb;1.234\nc;987\n", "lab.csv: 1.234 may be.*`decimal='.'`"),
         (LAB.replace("sample", "id"), "no column 'sample', only: id, N"),

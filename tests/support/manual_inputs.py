@@ -25,6 +25,7 @@ def write_inputs():
     _write_tables(rng)
     _write_scene(rng)
     _write_captures(rng)
+    _write_soils(np.random.default_rng(1))
     for line in (
         "fit leaves.csv --target N --target LMA --output traits.skhsi",
         "fit scene.hdr --labels plots.gpkg --target crop --output crops.skhsi",
@@ -89,6 +90,16 @@ def _write_tables(rng):
     shifted = _joined(new[["sample"]].assign(assay=new["N"]), X_new + 0.008 * np.sin(NM / 15))
     for name, table in {"old": old, "new": shifted, "five": shifted[:5]}.items():
         table.to_csv(f"{name}.csv", index=False)
+
+
+def _write_soils(rng):
+    """A third of the values are below the limit, and a quarter of the others have a known error."""
+    for name, first in ("soils", 0), ("more_soils", 100):
+        table, X = _samples(rng, np.arange(24) % 3, first)
+        std = np.where(np.arange(24) % 4 == 0, 0.2, np.nan)
+        lead = (1.5 * (table["N"] - 1) ** 2 + np.nan_to_num(rng.normal(0, std))).round(2)
+        columns = {"Pb": lead.astype(str).mask(lead < 0.5, "<0.5"), "Pb_sd": std}
+        _joined(table[["sample"]].assign(**columns), X).to_csv(f"{name}.csv", index=False)
 
 
 def _write_svc_files(rng, folder, names, X):

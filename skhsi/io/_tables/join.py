@@ -6,8 +6,8 @@ leaf. A row without an identifier is a sample of its own.
 
 import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ from skhsi._utils.outputs import PathLike
 from skhsi._utils.text import plain
 from skhsi._utils.typing import Ints
 from skhsi.io._tables.numbers import is_number
-from skhsi.io._tables.sheet import Sheet, read_sheet, samples_of
+from skhsi.io._tables.sheet import Sheet, error_columns, read_sheet, samples_of
 from skhsi.io._tables.spectral_table import NAMES, SpectralTable
 
 # A column with more distinct whole numbers than this is a trait, and not the codes of classes.
@@ -29,10 +29,14 @@ _MAX_CLASS_CODES = 30
 
 @dataclass(frozen=True)
 class Targets:
-    """Traits or classes. ``values`` has a row for each sample, and a column for each target."""
+    """Traits or classes. ``values`` has a row for each sample, and a column for each target.
+
+    ``stated`` holds ``y_std`` and ``censored`` in the same shape, as far as the lab gives them.
+    """
 
     values: pd.DataFrame
     are_classes: bool
+    stated: dict[str, pd.DataFrame] = field(default_factory=dict)
 
     @property
     def labelled(self) -> Any:
@@ -44,8 +48,19 @@ class Targets:
         chosen = self.values.iloc[samples].reset_index(drop=True)
         return np.array(chosen.iloc[:, 0].tolist()) if self.are_classes else chosen
 
+    def stated_of(self, samples: Ints) -> dict[str, Any]:
+        """The rows of ``stated`` for these samples."""
+        return {key: own.iloc[samples].reset_index(drop=True) for key, own in self.stated.items()}
 
-def _read_targets(sheet: Sheet, names: Sequence[str], ids: Any, classes: bool | None) -> Targets:
+    def map(self, change: Callable[[pd.DataFrame], pd.DataFrame]) -> "Targets":
+        """The targets with the same change to the rows or columns of each of their tables."""
+        stated = {key: change(own).fillna(0) for key, own in self.stated.items()}
+        return replace(self, values=change(self.values), stated=stated)
+
+
+def _read_targets(
+    sheet: Sheet, names: Sequence[str], ids: Any, classes: bool | None, std: Mapping[str, str]
+) -> Targets:
     """Read the named columns, and merge the rows of each sample.
 
     If ``classes`` is None, text and whole numbers that look like codes are taken as classes.
@@ -61,17 +76,33 @@ def _read_targets(sheet: Sheet, names: Sequence[str], ids: Any, classes: bool | 
     owner = samples_of(ids, len(sheet.columns))
     if classes is None:
         chosen = [name for name in names if not sheet.holds_numbers(name)]
-        classes = bool(chosen) or (len(names) == 1 and _are_class_codes(sheet, names[0], owner))
+        may_be_codes = len(names) == 1 and not std
+        classes = bool(chosen) or (may_be_codes and _are_class_codes(sheet, names[0], owner))
     else:
         chosen = list(names)
     if classes and len(names) > 1:
         raise ValueError(f"{chosen[0]} holds classes, so it must be the only target.")
-    values = (
-        pd.DataFrame({names[0]: sheet.classes(names[0])}, dtype=object)
-        if classes
-        else sheet.traits(names)
-    )
-    return Targets(_merged(sheet, values, owner, ids), classes)
+    if classes and std:
+        raise ValueError(f"{chosen[0]} holds classes, so `std` does not apply.")
+    if classes:
+        labels = pd.DataFrame({names[0]: sheet.classes(names[0])}, dtype=object)
+        return Targets(_merged(sheet, labels, owner, ids), True)
+    read = sheet.lab_values(names, std)
+    values, stated = _merged(sheet, read["y"], owner, ids), {}
+    if std:
+        errors = read["y_std"].where(read["y"].notna())
+        by_column = {std[trait]: errors[trait] for trait in std}
+        _merged(sheet, pd.DataFrame(by_column), owner, ids)  # Refuses errors that conflict.
+        stated["y_std"] = errors.groupby(owner).first().fillna(0).reset_index(drop=True)
+    if "censored" in read:
+        sides = _merged(sheet, read["censored"].where(read["y"].notna()), owner, ids)
+        stated["censored"] = sides = sides.fillna(0)
+        counts = (sides != 0).sum()
+        each = listed(
+            f"{n:,} of {values[name].count():,} of {name}" for name, n in counts.items() if n
+        )
+        note(f"Values with < or > in {sheet.path} are taken as limits (censored): {each}.")
+    return Targets(values, False, stated)
 
 
 def _merged(sheet: Sheet, values: pd.DataFrame, owner: Ints, ids: Any) -> pd.DataFrame:
@@ -102,11 +133,12 @@ def _are_class_codes(sheet: Sheet, name: str, owner: Ints) -> bool:
     if len({plain(cell) for cell in cells if is_number(cell)}) > 2 * _MAX_CLASS_CODES:
         return False
     try:
-        values = sheet.traits([name])[name].groupby(owner).first().dropna()
+        read = sheet.lab_values(name)
     except ValueError as error:
         raise ValueError(f"{error} If {name} holds classes, give `classes=True`.") from None
+    values = read["y"][name].groupby(owner).first().dropna()
     codes = np.unique(values)
-    if (codes % 1).any() or not 2 <= len(codes) <= _MAX_CLASS_CODES:
+    if "censored" in read or (codes % 1).any() or not 2 <= len(codes) <= _MAX_CLASS_CODES:
         return False
     if len(values) < 2 * len(codes) and not (codes[0] in (0, 1) and (np.diff(codes) == 1).all()):
         note(f"{name} is taken as a trait. If its whole numbers are classes, give `classes=True`.")
@@ -156,13 +188,13 @@ class Join:
             self._lab_ids = self.lab.identifiers(lab_id or id)
             self._lab_sample = _lab_samples(table.path, self.ids, self.lab, self._lab_ids)
 
-    def targets(self, names: Sequence[str], classes: bool | None) -> Targets:
+    def targets(self, names: Sequence[str], classes: bool | None, std: Any = None) -> Targets:
         """The targets of each sample. They are missing for a sample that is not in the sheet."""
+        std = error_columns(std, names)
         if self.lab is None:
-            return _read_targets(self._table, names, self._row_ids, classes)
-        found = _read_targets(self.lab, names, self._lab_ids, classes)
-        values = found.values.reindex(self._lab_sample).reset_index(drop=True)
-        return replace(found, values=values)
+            return _read_targets(self._table, names, self._row_ids, classes, std)
+        found = _read_targets(self.lab, names, self._lab_ids, classes, std)
+        return found.map(lambda own: own.reindex(self._lab_sample).reset_index(drop=True))
 
     def has(self, name: str) -> bool:
         """Whether either file has this column."""

@@ -6,8 +6,9 @@ Every cell stays text until a column is asked for as something else, so that 007
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +16,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from skhsi._utils.log import listed
 from skhsi._utils.outputs import PathLike
-from skhsi._utils.text import ENCODING, plain
-from skhsi._utils.typing import Floats, Ints
+from skhsi._utils.text import ENCODING, as_list, plain, spelled_as
+from skhsi._utils.typing import Bools, Ints
 from skhsi.io._tables.cells import Options, read_grids
 from skhsi.io._tables.numbers import decimal_mark, is_missing, is_number, parse_numbers
 from skhsi.io._values import HUGE
 
-# Cells that are not plain numbers, but are no class names either: <0.01, 1.5 mg, $2.50, 12%.
-_QUANTITY = re.compile(r"[<>≤≥]=?\s*[.,]?\d|[^\w\s]?\s*\d*[.,]\d|\d+\s*%")
+# Cells that are not plain numbers, but are no class names either: 1.5 mg, $2.50, 12%.
+_QUANTITY = re.compile(r"[^\w\s]?\s*\d*[.,]\d|\d+\s*%")
+_LIMIT = re.compile(r"^[<≤＜>≥＞]=?\s*(?=[-+−]?[.,]?\d)")  # The sign in <0.5 or >= 100.
 _TRUTH = {"false": "0", "true": "1"}
 _DITTO = ('"', "''", "”", "〃")
 _WHOLE = re.compile(r"(0|-?[1-9]\d{0,14})([.,]0{1,2})?")
@@ -76,23 +79,66 @@ class Sheet:
 
     def traits(self, names: Sequence[str]) -> pd.DataFrame:
         """These columns as numbers, with NaN where not measured. Any other text is an error."""
-        every = [cell for name in names for cell in self.column(name)]
+        for name in names:
+            problem = "is only a limit. Only a target can be one, and lab_values() reads it"
+            self._refuse(name, self._sides(name) != 0, problem)
+        return self._numbers(names)
+
+    def lab_values(
+        self, names: str | Sequence[str], std: str | Mapping[str, str] | None = None
+    ) -> dict[str, pd.DataFrame]:
+        """Traits with their detection limits and known errors, as in ``gp.fit(X, **values)``.
+
+        ``std`` names the column of each trait's standard errors, as in ``{"N": "N_sd"}``. For one
+        trait, the column's name is enough.
+
+        Returns
+        -------
+        dict of DataFrame
+            ``y``, as from :meth:`traits`. If any cell is a limit, such as <0.5 or >100, ``y`` holds
+            that number, and ``censored`` has −1 or +1 there. With ``std``, there is ``y_std`` too.
+        """
+        names = as_list(names)
+        of_trait = error_columns(std, names)
+        numbers = self._numbers([*names, *of_trait.values()])
+        found = {"y": numbers[names]}
+        if of_trait:
+            for name in of_trait.values():
+                is_wrong = (numbers[name] < 0).to_numpy() | (self._sides(name) != 0)
+                self._refuse(name, is_wrong, "is no standard error. Give 0 or a positive number")
+            errors = pd.DataFrame({trait: numbers[name] for trait, name in of_trait.items()})
+            found["y_std"] = errors.reindex(columns=names)
+        sides = pd.DataFrame({name: self._sides(name) for name in names}, numbers.index)
+        return found | ({"censored": sides} if sides.to_numpy().any() else {})
+
+    def _sides(self, name: str) -> Ints:
+        """For each cell, −1 if it is like <0.5, +1 if it is like >100, and otherwise 0."""
+        cells = self.column(name)
+        return np.array([(-1 if c[0] in "<≤＜" else 1) if _LIMIT.match(c) else 0 for c in cells])
+
+    def _numbers(self, names: Sequence[str]) -> pd.DataFrame:
+        """These columns as numbers. A limit gives its number."""
+        cells = {name: [_LIMIT.sub("", cell) for cell in self.column(name)] for name in names}
+        every = [cell for own in cells.values() for cell in own]
         mark = self.decimal or decimal_mark(self.path, every, self.separator)
-        return pd.DataFrame({name: self._trait(name, mark) for name in names}, self.columns.index)
+        remedy = "write a detection limit with its number, as in <0.5"
+        columns = {}
+        for name, own in cells.items():
+            values = parse_numbers(own, mark, partial(self._where, name), remedy)
+            problem = "is not a measurement. Empty the cell if nothing was measured"
+            self._refuse(name, np.isinf(values) | (values == -9999), problem)
+            columns[name] = np.where(np.abs(values) > HUGE, np.nan, values)
+        return pd.DataFrame(columns, self.columns.index)
 
-    def _trait(self, name: str, mark: str | None) -> Floats:
-        def where(row: int) -> str:
-            return f"{self.path}, {self.place(row)}, column {name}"
+    def _where(self, name: str, row: int) -> str:
+        return f"{self.path}, {self.place(row)}, column {name}"
 
-        cells = list(self.column(name))
-        values = parse_numbers(cells, mark, where)
-        if (fill := np.isinf(values) | (values == -9999)).any():
-            row = int(fill.argmax())
+    def _refuse(self, name: str, is_wrong: Bools, problem: str) -> None:
+        if is_wrong.any():
+            row = int(is_wrong.argmax())
             raise ValueError(
-                f"{where(row)}: {cells[row]!r} is not a measurement. Empty the cell if nothing was "
-                "measured."
+                f"{self._where(name, row)}: {self.column(name).iloc[row]!r} {problem}."
             )
-        return np.where(np.abs(values) > HUGE, np.nan, values)
 
     def classes(self, name: str) -> NDArray[Any]:
         """A column as labels, with None where empty. If all are whole numbers, they are ints."""
@@ -217,6 +263,20 @@ def read_sheet(
     )
 
 
+def error_columns(std: str | Mapping[str, str] | None, traits: Sequence[str]) -> dict[str, str]:
+    """The option ``std`` as the column of standard errors for each trait that has one."""
+    if isinstance(std, str) and len(traits) != 1:
+        raise ValueError(f"`std` must say whose errors {std} holds: one of {listed(traits, 30)}.")
+    given = {traits[0]: std} if isinstance(std, str) else std or {}
+    columns = {spelled_as(trait, traits): name for trait, name in given.items()}
+    for trait, name in columns.items():
+        if trait not in traits:
+            raise ValueError(f"`std` names {trait}, but the targets are {listed(traits, 30)}.")
+        if not isinstance(name, str) or plain(name) in map(plain, traits):
+            raise ValueError(f"`std` must name a column of errors for {trait}; got {name!r}.")
+    return columns
+
+
 def samples_of(ids: Any, n_rows: int) -> Ints:
     """Each row's sample, numbered as they appear. A row without an identifier is a sample."""
     own = np.arange(n_rows)
@@ -229,4 +289,4 @@ def are_names(cells: Iterable[str]) -> bool:
 
 
 def _is_quantity(cell: str) -> bool:
-    return is_number(cell) or bool(_QUANTITY.match(cell))
+    return is_number(cell) or bool(_QUANTITY.match(cell) or _LIMIT.match(cell))
