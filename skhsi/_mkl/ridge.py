@@ -125,12 +125,15 @@ class Ridge:
     def without_each_group(self) -> Floats:
         """The scores with each row's group left out. NaN if the group holds all of some class."""
         y, groups, n_classes = self.labels.y, self.labels.groups, self.labels.n_classes
-        residuals, counts = np.full_like(self.alpha, np.nan), np.bincount(y, minlength=n_classes)
-        order = np.argsort(groups, kind="stable")
-        for rows in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
-            remaining = counts - np.bincount(y[rows], minlength=n_classes)
-            if remaining[y[rows]].all():
-                residuals[rows] = leave_out(self.precision[np.ix_(rows, rows)], self.alpha[rows])[0]
+        cell = groups * n_classes + y
+        is_whole_class = np.bincount(cell)[cell] == np.bincount(y)[y]
+        # The size of each row's group, or zero if that must stay.
+        sizes = (np.bincount(groups) * (np.bincount(groups, is_whole_class) == 0))[groups]
+        residuals, order = np.full_like(self.alpha, np.nan), np.argsort(groups, kind="stable")
+        for size in np.unique(sizes[sizes > 0]):  # Groups of one size are solved in one call.
+            rows = order[sizes[order] == size].reshape(-1, size)
+            blocks = self.precision[rows[:, :, None], rows[:, None]]
+            residuals[rows] = leave_out(blocks, self.alpha[rows])[0]
         return self.labels.indicators - residuals
 
 

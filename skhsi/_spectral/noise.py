@@ -88,20 +88,29 @@ def noise_bands(X: Floats, Y: Floats, bands: Ints) -> Ints:
     if not len(noisy):
         return noisy
     related = np.zeros(len(noisy), dtype=bool)
-    for y in Y.T:
-        rows = subsampled(np.flatnonzero(~np.isnan(y)), _MOST_ROWS)
-        if len(rows) > 3 and np.ptp(y[rows]):
+    # Targets that are measured on the same rows, as classes always are, share one regression.
+    patterns, pattern_of = np.unique(~np.isnan(Y.T), axis=0, return_inverse=True)
+    for number, measured in enumerate(patterns):
+        rows = subsampled(np.flatnonzero(measured), _MOST_ROWS)
+        values = Y[np.ix_(rows, pattern_of.ravel() == number)]
+        if len(rows) > 3 and (varies := np.ptp(values, axis=0) > 0).any():
             candidates, others = (standardised(X[np.ix_(rows, own)]) for own in (noisy, quiet))
-            related |= _related_to(y[rows], candidates, others, _SIGNIFICANCE / Y.shape[1])
+            for targets in _ranks_and_residuals(values[:, varies], others):
+                related |= _related_to(targets, candidates, _SIGNIFICANCE / Y.shape[1])
     return noisy[~related]
 
 
-def _related_to(y: Floats, candidates: Floats, others: Floats, significance: float) -> Bools:
-    """Which standardised ``candidates`` are related to y, alone or given the ``others``."""
+def _ranks_and_residuals(Y: Floats, X: Floats) -> list[Floats]:
+    """For each column of Y, its ranks beside their residuals from X, both standardised."""
     # Rounding keeps ties tied, whatever their last digits.
-    ranks = rankdata(np.round((y - np.median(y)) / (1e-4 * y.std())))
-    ridge = RidgeCV(others.shape[1] * np.logspace(-4, 2, 7)).fit(others, ranks)
-    targets = standardised(np.column_stack([ranks, ranks - ridge.predict(others)]))
+    ranks = rankdata(np.round((Y - np.median(Y, axis=0)) / (1e-4 * Y.std(axis=0))), axis=0)
+    ridge = RidgeCV(X.shape[1] * np.logspace(-4, 2, 7), alpha_per_target=True).fit(X, ranks)
+    residuals = ranks - ridge.predict(X).reshape(ranks.shape)
+    return [standardised(np.column_stack(pair)) for pair in zip(ranks.T, residuals.T, strict=True)]
+
+
+def _related_to(targets: Floats, candidates: Floats, significance: float) -> Bools:
+    """Which ``candidates`` are related to either of two ``targets``. All are standardised."""
     n, k = candidates.shape
     chance = beta(0.5, (n - 2) / 2)  # The distribution of r² between unrelated columns.
     linear = (candidates.T @ targets / n) ** 2
