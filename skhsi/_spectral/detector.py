@@ -1,5 +1,6 @@
 """The detector of spectra that do not belong to one known class."""
 
+from functools import partial
 from numbers import Real
 from typing import Any, Self
 
@@ -10,13 +11,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from skhsi._spectral.novelty import ClassNovelty
 from skhsi._spectral.summary import TrainingSummary
-from skhsi._spectral.suspects import screen_scans
+from skhsi._spectral.suspects import row_name, screen_scans, suspect_scans, warn_of_gross
 from skhsi._utils.groups import class_strata, distinct_rows, inner_folds, linked
 from skhsi._utils.typing import Floats, Ints
 from skhsi._utils.validation import group_codes, validated
 
-# Each fold's model has nearly all rows, so its distances are near those of the final one.
-_N_FOLDS = 30
+# With many folds, each fold's model has nearly all rows, so its distances are near those of the
+# final one. With thousands of groups that hardly matters, and the folds fall to the second number.
+_N_FOLDS, _GROUPS_FOR_FOLDS = (30, 5), (500, 3000)
 _MIN_SAMPLES = 5
 
 
@@ -27,6 +29,9 @@ class SpectralNoveltyDetector(OutlierMixin, BaseEstimator):
     Here d is a regularised Mahalanobis distance from the class's mean, over the binned spectrum,
     its standard normal variate and the slopes of both. The chance is estimated on held-out training
     rows. It needs no preprocessing, and keeps a mean and a covariance, but no spectrum.
+
+    It judges new spectra. The training rows shape the model and nearly always pass, even those of
+    another kind, so ``fit_predict`` does not clean a training set.
 
     Parameters
     ----------
@@ -61,7 +66,7 @@ class SpectralNoveltyDetector(OutlierMixin, BaseEstimator):
 
         Rows that share a value in ``groups``, such as the scans of one batch, are held out
         together, so that the rate holds for new groups. A strange scan, such as one of the white
-        panel, is left out.
+        panel, is left out with a ``SuspectWarning``.
         """
         rate = self.false_alarm_rate
         if not (isinstance(rate, Real) and 0 < float(rate) < 1):
@@ -70,7 +75,14 @@ class SpectralNoveltyDetector(OutlierMixin, BaseEstimator):
         # Sorted distinct rows: their order has no effect, and no repeat vouches for itself.
         rows, spectrum = distinct_rows(spectra)
         units = spectrum if groups is None else linked(spectrum, group_codes(groups, len(spectra)))
-        rows = rows[~screen_scans(spectra[rows]).strange]
+        scans = screen_scans(spectra[rows])
+        strange = [
+            own._replace(row=int(rows[own.row]), left_out=True)
+            for own in suspect_scans(scans)
+            if own.gross
+        ]
+        warn_of_gross(strange, partial(row_name, X=X), stacklevel=3)
+        rows = rows[~scans.strange]
         spectra, units = spectra[rows], linked(units[rows])
         if len(rows) < _MIN_SAMPLES:
             raise ValueError(
@@ -79,7 +91,8 @@ class SpectralNoveltyDetector(OutlierMixin, BaseEstimator):
         if units.max() == 0:
             raise ValueError("All samples are in one group, so none can be held out.")
         one_class = np.zeros(len(rows), dtype=np.intp)
-        folds = inner_folds(class_strata(one_class), units, _N_FOLDS, np.random.RandomState(0))
+        n_folds = round(np.interp(units.max() + 1, _GROUPS_FOR_FOLDS, _N_FOLDS))
+        folds = inner_folds(class_strata(one_class), units, n_folds, np.random.RandomState(0))
         self._class_novelty = ClassNovelty.fit(spectra, one_class, folds)
         self.offset_ = float(np.log(rate))
         self.training_summary_ = TrainingSummary.of(spectra)
@@ -99,5 +112,5 @@ class SpectralNoveltyDetector(OutlierMixin, BaseEstimator):
         return np.where(self.decision_function(X) < 0, -1, 1)
 
     def novelty_score(self, X: ArrayLike) -> Floats:
-        """As for skhsi's other models: above 1 means unlike the training set."""
+        """``score_samples`` over ``offset_``, which is above 1 for a spectrum that is flagged."""
         return self.score_samples(X) / self.offset_

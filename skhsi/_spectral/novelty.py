@@ -171,8 +171,9 @@ class ClassMetric:
             to_views += [np.diff(view) for view in to_views]
         for view in to_views:
             # A little of the total variance keeps a feature finite that is constant in each class.
-            sd = np.sqrt(np.mean((residuals @ view) ** 2, axis=0) + 0.01 * np.var(F @ view, axis=0))
-            rounding = 1e-9 * np.abs(F @ view).max() or 1.0
+            features = F @ view
+            sd = np.sqrt(np.mean((residuals @ view) ** 2, axis=0) + 0.01 * features.var(axis=0))
+            rounding = 1e-9 * np.abs(features).max() or 1.0
             view /= np.maximum(sd, max(_MIN_SCALE * np.median(sd), rounding))
         standardising = np.hstack(to_views)
         values, axes = principal_axes(residuals @ standardising)
@@ -231,7 +232,8 @@ class ClassNovelty:
         """−log of the share of known spectra that lie further out. Further columns do not count."""
         total = np.zeros(len(X))
         for rows in gen_batches(len(X), _BLOCK):
-            distances = self.metric.log_distances(np.hstack(_binned(X[rows, self.bands])))
+            # Unlike an index, take() keeps each row contiguous, which bins several times as fast.
+            distances = self.metric.log_distances(np.hstack(_binned(X[rows].take(self.bands, 1))))
             for tail, own in zip(self.tails, distances, strict=False):
                 total[rows] += tail(own)
         # Squares that overflow leave NaN, and belong to a row that is far out.

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -92,7 +93,7 @@ class Suspect(NamedTuple):
     score : float
         How many standard deviations it lies from what is expected.
     left_out : bool
-        Whether the fit went without it. Only a value is left out, never a scan.
+        Whether the fit went without it. The regressor and the classifier keep every scan.
     trait : str, int or None
     value, expected : float, class or None
         What the sample was given, and what the other samples predict for it.
@@ -113,7 +114,8 @@ class Suspect(NamedTuple):
     def described(self, name: str) -> str:
         """What is wrong, and what the fit did about it. ``name`` identifies the sample."""
         if self.kind == "scan":
-            return f"the scan of {name} is unlike the others, and was kept"
+            fate = "left out" if self.left_out else "kept"
+            return f"the scan of {name} is unlike the others, and was {fate}"
         if self.kind == "label":
             return (
                 f"{name} is labelled {self.value!r} but looks like {self.expected!r}, and was kept"
@@ -144,8 +146,7 @@ class SuspectsMixin:
     def _keep_suspects(self, suspects: Sequence[Suspect], X: Any, warn: bool) -> None:
         self._suspects = [list(suspect) for suspect in ranked(suspects)]
         if warn:
-            labels = list(X.index) if hasattr(X, "iloc") else None
-            warn_of_gross(ranked(suspects), lambda row: _row_name(row, labels))
+            warn_of_gross(ranked(suspects), partial(row_name, X=X))
 
 
 class SuspectWarning(UserWarning):
@@ -157,12 +158,14 @@ def ranked(suspects: Sequence[Suspect]) -> list[Suspect]:
     return sorted(suspects, key=lambda own: (not own.left_out, not own.gross, -own.score))
 
 
-def warn_of_gross(suspects: Sequence[Suspect], name_of: Callable[[int], str]) -> None:
+def warn_of_gross(
+    suspects: Sequence[Suspect], name_of: Callable[[int], str], stacklevel: int = 4
+) -> None:
     """Name the gross suspects in one warning."""
     if gross := [suspect.described(name_of(suspect.row)) for suspect in suspects if suspect.gross]:
         more = f"; and {len(gross) - _MOST_NAMED} more" if len(gross) > _MOST_NAMED else ""
         message = f"Check the training data: {'; '.join(gross[:_MOST_NAMED])}{more}."
-        warnings.warn(message, SuspectWarning, stacklevel=4)
+        warnings.warn(message, SuspectWarning, stacklevel=stacklevel)
 
 
 def suspect_scans(scans: Scans) -> list[Suspect]:
@@ -174,6 +177,7 @@ def suspect_scans(scans: Scans) -> list[Suspect]:
     ]
 
 
-def _row_name(row: int, labels: list[Any] | None) -> str:
-    has_own_label = labels and labels[row] != row
-    return f"row {row} (index {labels[row]!r})" if labels and has_own_label else f"row {row}"
+def row_name(row: int, X: Any) -> str:
+    """A row's position in ``X``, and its label in a data frame's index if that is different."""
+    label = X.index[row : row + 1].tolist()[0] if hasattr(X, "iloc") else row
+    return f"row {row}" if label == row else f"row {row} (index {label!r})"

@@ -12,6 +12,7 @@ from sklearn.utils.estimator_checks import check_estimator
 import skhsi
 from skhsi import LpMKLClassifier, SpectralModel, SpectralNoveltyDetector
 from skhsi._spectral import novelty
+from skhsi._spectral.suspects import SuspectWarning
 
 NM = np.linspace(400, 1000, 120)
 
@@ -60,6 +61,11 @@ def test_the_detector_keeps_its_rate_and_finds_a_faint_dip(rate):
     assert_array_equal(fits[0].novelty_score(members) > 1, fits[0].predict(members) == -1)
 
 
+def test_the_rate_holds_with_the_fewer_folds_of_a_large_table():
+    detector = SpectralNoveltyDetector().fit(spectra(np.zeros(3000), 0))
+    assert 0.035 < np.mean(detector.predict(spectra(np.zeros(5000), 1)) == -1) < 0.06
+
+
 def test_groups_keep_the_rate_for_new_batches():
     batch = np.arange(150) // 5
     noise = np.random.default_rng(0).normal(0, 0.0003, (150, 120))
@@ -73,7 +79,9 @@ def test_groups_keep_the_rate_for_new_batches():
 def test_order_repeats_the_unit_a_white_panel_and_a_file_change_nothing(tmp_path):
     X, new = spectra(np.zeros(80), 0), spectra(np.arange(40) % 2, 1)
     expected = SpectralNoveltyDetector().fit(X).score_samples(new)
-    other = SpectralNoveltyDetector().fit(1e4 * np.vstack([X[::-1], X[:30], np.full((1, 120), 9)]))
+    with_panel = 1e4 * np.vstack([X[::-1], X[:30], np.full((1, 120), 9)])
+    with pytest.warns(SuspectWarning, match="scan of row 110 .* left out"):
+        other = SpectralNoveltyDetector().fit(with_panel)
     skhsi.save(other, tmp_path / "detector.skhsi")
     assert_allclose(
         skhsi.load(tmp_path / "detector.skhsi").score_samples(1e4 * new), expected, 1e-6
