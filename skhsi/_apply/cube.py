@@ -276,7 +276,8 @@ def _predict_now(
     conversion = job.conversion_for(
         [stored[w.toslices()].to_numpy() for w in sample_windows(*stored.shape)]
     )
-    side = size or isqrt(_BLOCK_VALUES // (max(n_bands, model.n_bands or 0) * model.n_blocks)) + 1
+    depth = max(n_bands, 0 if conversion is None else conversion.match.depth(model))
+    side = size or isqrt(_BLOCK_VALUES // depth) + 1
     corners = product(*(range(part.start, part.stop, side) for part in region.toslices()))
     windows = [Window(left, top, side, side).intersection(region) for top, left in corners]
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from skhsi._apply.predictor import Predictor
+from skhsi._apply.predictor import Prediction, Predictor
 from skhsi._apply.scale import Source, conversion_factor, level_ratio
 from skhsi._spectral.resampling import SAME, Reconstruction, fit_reconstruction, spacing
 from skhsi._spectral.summary import EQUAL_WITHIN, Levels, TrainingSummary
@@ -49,6 +49,8 @@ class Match:
         It restores that detail from the training set.
     added_variance : ndarray of shape (n_traits,), or None
         What the errors of the reconstruction add to the variance of each trait.
+    folded : Predictor or None
+        The model with the reconstruction folded into it, which is many times quicker.
     """
 
     bands: Ints
@@ -57,6 +59,7 @@ class Match:
     factor: float = 1.0
     reconstruction: Reconstruction | None = None
     added_variance: Floats | None = None
+    folded: Predictor | None = None
 
     @classmethod
     def of(cls, matrix: Any, good: Bools) -> "Match":
@@ -80,6 +83,20 @@ class Match:
         if self.reconstruction is None:
             return self.observed(spectra)
         return self.reconstruction(self._scaled(spectra))
+
+    def predict(self, model: Predictor, spectra: Floats, covariates: Any = None) -> Prediction:
+        """Predict from single spectra, with a model that has no spatial features."""
+        if self.folded is not None:
+            coarse = self._scaled(spectra)
+            return self.folded(coarse, coarse, self.added_variance)
+        observed = self.observed(spectra)
+        features = observed if self.reconstruction is None else self.for_model(spectra)
+        return model(features, observed, self.added_variance, covariates)
+
+    def depth(self, model: Predictor) -> int:
+        """The most values that a prediction holds for each spectrum."""
+        n_bands = len(self.bands) if self.folded else max(len(self.bands), model.n_bands or 0)
+        return n_bands * model.n_blocks
 
     def _scaled(self, spectra: Floats) -> Floats:
         return spectra if self.factor == 1 else spectra * float(self.factor)
@@ -125,7 +142,10 @@ def match_source(
     # Pair each of the reconstruction's errors with a spectrum, repeating spectra if necessary.
     paired = np.resize(subsampled(spectra, len(errors)), (len(errors), len(match.bands)))
     added_variance = model.added_variance(reconstruction(paired), errors)
-    return replace(match, reconstruction=reconstruction, added_variance=added_variance)
+    folded = model.folded(reconstruction, match.weights)
+    return replace(
+        match, reconstruction=reconstruction, added_variance=added_variance, folded=folded
+    )
 
 
 def match_bands(model: Predictor, source: Source, max_gap: float | None) -> Match:

@@ -18,9 +18,10 @@ from sklearn import config_context, get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from skhsi._apply.folding import can_fold, folded_estimator, folded_novelty
 from skhsi._mkl.classifier import LpMKLClassifier
 from skhsi._persistence import load
-from skhsi._spectral.resampling import SAME
+from skhsi._spectral.resampling import SAME, Reconstruction
 from skhsi._spectral.summary import filled
 from skhsi._spectral.units import NM, unit_of
 from skhsi._spectral_model import (
@@ -153,6 +154,7 @@ class Predictor:
         self.record = record
         # The bands that were not NaN throughout training, once :meth:`for_bands` drops the others.
         self._measured_bands: Bools | None = None
+        self._folded_novelty: Callable[[Floats], Bools] | None = None
 
         self.classes = getattr(self.final, "classes_", None)
         if isinstance(self.classes, list):
@@ -255,6 +257,25 @@ class Predictor:
         )
         return rest
 
+    def folded(self, reconstruction: Reconstruction, weights: Any) -> Self | None:
+        """A predictor with the same answers that takes coarse spectra, or None if there is none.
+
+        This one takes the ``reconstruction`` of those spectra, and tests their interpolation by
+        the ``weights``. Both are linear, so they fold into the matrices of skhsi's default views.
+        """
+        has_other_input = self.spatial is not None or bool(self.covariates)
+        if self._steps or has_other_input or self._measured_bands is not None:
+            return None
+        if self.record.summary is None or not can_fold(self.final):
+            return None
+        rest = copy(self)
+        rest.final = folded_estimator(self.final, reconstruction)
+        rest.record = replace(self.record, band_columns=None)
+        rest._folded_novelty = folded_novelty(
+            self.final, self.record.summary, reconstruction, weights
+        )
+        return rest
+
     def n_columns(self, n_bands: int) -> int:
         """The number of values in a prediction. This finds out by predicting for one spectrum."""
         summary = self.record.summary
@@ -324,14 +345,8 @@ class Predictor:
         The two differ if the features include local means, or detail that was restored from the
         training set. ``added_variance`` is added to the variance of each trait.
         """
-        record, X, unlike = self.record, self.transform(features, covariates), None
-        knows_classes = has_class_novelty(self.final)
-        if self._uses_own_novelty_score or (knows_classes and not self._steps):
-            unlike = self.final.novelty_score(X) > 1
-        elif record.summary is not None:
-            unlike = record.summary.is_unlike(self._for_summary(features, observed))
-            if knows_classes:  # It sees only what the earlier steps have kept.
-                unlike |= self.final.novelty_score(X) > 1
+        record, X = self.record, self.transform(features, covariates)
+        unlike = self._unlike_spectra(X, features, observed)
         if self.walker is not None:
             inputs = [self.final.predict_proba(X), self.walker._guide(observed)]
             return Prediction(np.hstack(inputs), unlike)
@@ -344,6 +359,19 @@ class Predictor:
         if added_variance is not None:
             values[:, 1::2] = np.sqrt(values[:, 1::2] ** 2 + added_variance)
         return Prediction(values, unlike)
+
+    def _unlike_spectra(self, X: Any, features: Floats, observed: Floats) -> Bools | None:
+        if self._folded_novelty is not None:
+            return self._folded_novelty(observed)
+        knows_classes = has_class_novelty(self.final)
+        if self._uses_own_novelty_score or (knows_classes and not self._steps):
+            return self.final.novelty_score(X) > 1
+        if self.record.summary is None:
+            return None
+        unlike = self.record.summary.is_unlike(self._for_summary(features, observed))
+        if knows_classes:  # It sees only what the earlier steps have kept.
+            unlike |= self.final.novelty_score(X) > 1
+        return unlike
 
     @property
     def n_walker_inputs(self) -> int:

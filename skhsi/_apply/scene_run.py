@@ -204,7 +204,7 @@ class SceneRun(ExitStack):
             wanted = position >= 0
             patch = read_patch(self.scene, window, self.match.bands, predictor.halo)
             order.append(position[wanted])
-            features.append(patch.features(wanted, self.match, predictor.spatial)[0])
+            features.append(patch.features(wanted, self.match, predictor.spatial))
             covariates.append(self._read_covariates(window)[wanted])
         as_given = np.argsort(np.concatenate(order))
         frame = pd.DataFrame(np.vstack(covariates)[as_given], columns=names)
@@ -257,7 +257,7 @@ class SceneRun(ExitStack):
 
     def _windows(self, area: Window) -> Iterator[Window]:
         predictor, grid, size = self.predictor, self.scene.grid, self._options.window_size
-        depth = max(len(self.match.bands), predictor.n_bands or 0, 32) * predictor.n_blocks
+        depth = max(self.match.depth(predictor), 32 * predictor.n_blocks)
         if size is not None:
             check_window_size(size)
             n_values = min(int(size), grid.height) * min(int(size), grid.width) * depth

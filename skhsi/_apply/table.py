@@ -205,12 +205,7 @@ class MatchedTable:
 
     def predict(self, rows: Ints) -> Prediction:
         batches = [
-            self.predictor(
-                self.spectra(batch),
-                self.observed(batch),
-                self.match.added_variance,
-                self.covariates.iloc[batch],
-            )
+            self.match.predict(self.predictor, self._spectra[batch], self.covariates.iloc[batch])
             for batch in np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1)
         ]
         values, unlike = zip(*batches, strict=True)

@@ -50,21 +50,26 @@ class Patch(NamedTuple):
         self, wanted: Bools, predictor: Predictor, match: Match, covariates: Any = None
     ) -> Prediction:
         """Predict for the wanted pixels of the window. ``covariates`` has a row for each."""
-        features, observed = self.features(wanted, match, predictor.spatial)
+        if predictor.spatial is None:
+            return match.predict(predictor, _rows(self.cube[self.inner], wanted), covariates)
+        features = self.features(wanted, match, predictor.spatial)
+        observed = match.observed(_rows(self.cube[self.inner], wanted))
         return predictor(features, observed, match.added_variance, covariates)
 
-    def features(self, wanted: Bools, match: Match, spatial: Any) -> tuple[Floats, Floats]:
-        """The model's features at the wanted pixels of the window, and their observed spectra."""
-        inner = self.cube[self.inner]
-        spectra = inner.reshape(wanted.size, -1) if wanted.all() else inner[wanted]
-        observed = match.observed(spectra)
+    def features(self, wanted: Bools, match: Match, spatial: Any) -> Floats:
+        """The model's features at the wanted pixels of the window."""
         if spatial is None:
-            return observed if match.reconstruction is None else match.for_model(spectra), observed
+            return match.for_model(_rows(self.cube[self.inner], wanted))
         # Masked pixels still count as neighbours, as they did in training.
         height, width, n_bands = self.cube.shape
         cube = match.for_model(self.cube.reshape(-1, n_bands)).reshape(height, width, -1)
         features = spatial.transform(cube, self.has_data)[self.inner][wanted]
-        return features.astype(cube.dtype, copy=False), observed
+        return features.astype(cube.dtype, copy=False)
+
+
+def _rows(cube: Floats, wanted: Bools) -> Floats:
+    """The spectra of the wanted pixels. They are not copied if all are wanted."""
+    return cube.reshape(wanted.size, -1) if wanted.all() else cube[wanted]
 
 
 def with_halo(

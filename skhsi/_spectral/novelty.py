@@ -240,10 +240,15 @@ class ClassNovelty:
         return np.nan_to_num(self.tails[-1](total), nan=np.inf, posinf=np.inf)
 
 
+def bin_means(X: Floats) -> Floats:
+    """The means of runs of bands, from which :class:`ClassNovelty` works."""
+    ends = np.linspace(0, X.shape[1], min(X.shape[1], _N_BINS) + 1).round().astype(int)
+    return np.add.reduceat(X, ends[:-1], axis=1, dtype=np.float64) / np.diff(ends)
+
+
 def _binned(X: Floats) -> list[Floats]:
     """The means of runs of bands and, unless there are very few, their standard normal variate."""
-    ends = np.linspace(0, X.shape[1], min(X.shape[1], _N_BINS) + 1).round().astype(int)
-    bins = np.add.reduceat(X, ends[:-1], axis=1, dtype=np.float64) / np.diff(ends)
+    bins = bin_means(X)
     return [bins] if X.shape[1] < _MIN_BANDS_FOR_SHAPE else [bins, standard_normal_variate(bins)]
 
 

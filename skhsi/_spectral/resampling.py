@@ -135,6 +135,7 @@ class Reconstruction:
     centre: Floats  # (n_coarse,)
     slope: Floats  # (n_coarse, n_fine)
     mean: Floats  # (n_fine,)
+    response: sparse.csr_array  # (n_coarse, n_fine): what the coarse bands see of a fine spectrum.
 
     def __call__(self, coarse: Floats) -> Floats:
         centre, slope, mean = (a.astype(coarse.dtype) for a in (self.centre, self.slope, self.mean))
@@ -178,4 +179,5 @@ def _regression(training: Floats, responses: list[Any], noise: Floats) -> Recons
     gram = seen.T @ seen
     gram[np.diag_indices_from(gram)] += _RIDGE * gram.trace() or 1.0
     gram += len(views) * noise
-    return Reconstruction(centre, np.linalg.solve(gram, np.sum(views, axis=0).T) @ spread, mean)
+    slope = np.linalg.solve(gram, np.sum(views, axis=0).T) @ spread
+    return Reconstruction(centre, slope, mean, responses[_NOMINAL])

@@ -3,6 +3,7 @@
 Model files hold these, and not the rules by which they were learned. None writes into its input.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -180,6 +181,35 @@ class Affine(AffineMap):
     def pull_back(self, W: Floats) -> Floats:
         is_matrix = np.ndim(self.factors) == 2
         return np.dot(self.factors, W) if is_matrix else np.reshape(self.factors, (-1, 1)) * W
+
+
+@dataclass(frozen=True, eq=False)
+class Embedding(AffineMap):
+    """(F − centre) · matrix + offset, in the precision of F. It exists only during a prediction."""
+
+    centre: Floats
+    matrix: Floats
+    offset: Floats
+
+    def __call__(self, F: Floats) -> Floats:
+        parts = self.centre, self.matrix, self.offset
+        centre, matrix, offset = (part.astype(F.dtype, copy=False) for part in parts)
+        result = (F - centre) @ matrix
+        result += offset
+        return result
+
+    def pull_back(self, W: Floats) -> Floats:
+        return self.matrix @ W
+
+    def then(self, function: Callable[[Floats], Floats]) -> "Embedding":
+        """This map followed by an affine function of its rows."""
+        step = np.abs(self.centre).max() or 1.0  # One of the input's size loses no digits.
+        images = function(np.vstack([self.offset, self.offset + step * self.matrix]))
+        return Embedding(self.centre, (images[1:] - images[0]) / step, images[0])
+
+    def times(self, matrix: Floats) -> "Embedding":
+        """This map followed by a matrix."""
+        return Embedding(self.centre, self.matrix @ matrix, self.offset @ matrix)
 
 
 @dataclass(frozen=True, eq=False)

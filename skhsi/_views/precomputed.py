@@ -21,7 +21,7 @@ from skhsi._utils.linalg import lower_root, times_lower
 from skhsi._utils.pairs import Distances, Pairs, robust_centre, row_squares
 from skhsi._utils.typing import Floats
 from skhsi._views.grams import gram
-from skhsi._views.maps import AffineMap
+from skhsi._views.maps import AffineMap, Embedding
 from skhsi._views.steps import Chain
 from skhsi._views.views import Support, Views
 from skhsi.kernels import Linear, follows_profile
@@ -170,13 +170,14 @@ class PrecomputedKernels:
         view_of_term, n_sums = self.support.views.index, shares.shape[1]
         views = {view_of_term[q] for q in self.linear}
         numbers = {self._input_of_view[view] for view in views}
-        is_wide = any(len(self._centres[number]) > _MOST_FOR_MATRIX for number in numbers)
-        if is_wide or len(numbers) * n_sums > len(views):
+        widths = [len(self._centres[number]) for number in numbers]
+        n_features = sum(self.support.features[view].shape[1] for view in views)
+        if max(widths, default=0) > _MOST_FOR_MATRIX or n_sums * sum(widths) > n_features:
             return {}
         factors: dict[int, list[Floats]] = {number: [] for number in numbers}
         for view in views:
             offset = self._features_at_centre(view)
-            to_features = np.vstack([self._pulled_back(view, np.eye(len(offset))), offset])
+            to_features = np.vstack([self._matrix(view), offset])
             weights = np.zeros((n_sums, len(offset), 1))
             for q in (q for q in self.linear if view_of_term[q] == view):
                 own = shares[q, :, None, None] / self.kernels[q].length_scale ** 2
@@ -196,7 +197,7 @@ class PrecomputedKernels:
     def _make_feature_function(self, view: int) -> Callable[[Sequence[Floats]], Floats]:
         number, width = self._input_of_view[view], self.support.features[view].shape[1]
         if self._affine_maps[view] and width <= _MOST_FOR_MATRIX:
-            matrix = self._pulled_back(view, np.eye(width)).astype(self.dtype)
+            matrix = self._matrix(view).astype(self.dtype)
             offset = self._features_at_centre(view).astype(self.dtype)
             return AffineFunction({number: matrix}, offset)
         return lambda inputs: self._mapped(view, inputs[number] + self._centres[number])
@@ -212,6 +213,13 @@ class PrecomputedKernels:
         for step in reversed(self._affine_maps[view]):
             W = step.pull_back(W)
         return W
+
+    def _matrix(self, view: int) -> Floats:
+        """The product of a view's affine maps, of shape (n_inputs, n_features)."""
+        maps = self._affine_maps[view]
+        if len(maps) == 1 and isinstance(maps[0], Embedding):
+            return maps[0].matrix
+        return self._pulled_back(view, np.eye(self.support.features[view].shape[1]))
 
     def _features_at_centre(self, view: int) -> Floats:
         return self._mapped(view, self._centres[self._input_of_view[view]][None].astype(float))[0]
