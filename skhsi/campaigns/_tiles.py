@@ -149,7 +149,7 @@ class FeatureReader(ExitStack):
             position[in_window] = members
             has_covariates = ~np.isnan(covariates).any(axis=2)
             wanted = (position >= 0) & patch.has_data[patch.inner] & has_covariates
-            X = patch.features(wanted, match, self.spatial)[0]
+            X = patch.features(wanted, match, self.spatial)
             parts.append((position[wanted], np.hstack([X, covariates[wanted]])))
         kept, values = map(np.concatenate, zip(*parts, strict=True))
         if len(kept) and (lost := len(pixels) - len(kept)):
