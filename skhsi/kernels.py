@@ -188,7 +188,7 @@ class Matern32(RadialKernel):
         return 3 / self._scale**2
 
     def profile(self, squares: Floats) -> Floats:
-        r = np.sqrt(np.minimum(squares, _most_decay(squares) ** 2, out=squares), out=squares)
+        r = np.sqrt(squares.clip(0, _most_decay(squares) ** 2, out=squares), out=squares)
         growth = np.exp(r)
         r += 1
         r /= growth
@@ -286,7 +286,7 @@ class Linear(IsotropicKernel):
 
 def _decay(x: Floats) -> Floats:
     """exp(−x), in place."""
-    return np.exp(np.negative(np.minimum(x, _most_decay(x), out=x), out=x), out=x)
+    return np.exp(np.negative(x.clip(0, _most_decay(x), out=x), out=x), out=x)
 
 
 def _most_decay(x: Floats) -> float:

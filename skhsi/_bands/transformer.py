@@ -16,6 +16,7 @@ from skhsi._bands.partition import FEATURES, Proximity, group_bands, stretches
 from skhsi._spectral.summary import TrainingSummary
 from skhsi._spectral.transforms import band_scales
 from skhsi._spectral.wavelengths import families
+from skhsi._utils.threads import own_threads
 from skhsi._utils.typing import Floats, Ints
 from skhsi._utils.validation import input_names, validated
 from skhsi._views.covariates import feature_names
@@ -110,6 +111,7 @@ class BandGroupTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator
         self.wavelengths = wavelengths
         self.max_gap = max_gap
 
+    @own_threads()
     def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         """Find the groups in ``X``, of shape (n_samples, n_bands)."""
         n_groups = _count("n_groups", self.n_groups, "auto")

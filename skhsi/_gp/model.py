@@ -23,6 +23,7 @@ from skhsi._gp.task_matrices import Factors
 from skhsi._utils.linalg import correlated
 from skhsi._utils.memory import Cache
 from skhsi._utils.sampling import subsampled
+from skhsi._utils.threads import for_blocks
 from skhsi._utils.typing import Floats, Ints
 from skhsi._views.precomputed import blocks, precision_for
 from skhsi._views.views import Support
@@ -104,17 +105,16 @@ class Model:
     def mean(self, X: Floats) -> Floats:
         """The prediction with no trait known. It needs no variances."""
         mean = self._precomputed_for(X).mean(X) + self.prior_mean(X)
-        for rows in blocks(len(mean), _VALUES_TO_UNWARP_A_CELL * mean.shape[1]):
-            mean[rows] = self.predictive.expectation(mean[rows])
-        return mean
+        parts = blocks(len(mean), _VALUES_TO_UNWARP_A_CELL * mean.shape[1])
+        return np.vstack(for_blocks(lambda rows: self.predictive.expectation(mean[rows]), parts))
 
-    def moments(self, X: Floats, known: Floats) -> tuple[Floats, Floats]:
-        """The prediction and its standard deviation."""
-        mean, std = np.empty((2, *known.shape))
-        for rows in self._batches(X):
-            marginals = self._marginals(X[rows], known[rows])
-            mean[rows], std[rows] = self._in_trait_units(marginals, known[rows])
-        return mean, std
+    def moments(self, X: Floats, known: Floats) -> Floats:
+        """The prediction and its standard deviation, of shape (2, b, M)."""
+
+        def of_batch(rows: slice) -> tuple[Floats, Floats]:
+            return self._in_trait_units(self._marginals(X[rows], known[rows]), known[rows])
+
+        return np.concatenate(for_blocks(of_batch, self._batches(X)), axis=1)
 
     def interval(self, X: Floats, known: Floats, coverage: float) -> list[Floats]:
         """The lower and upper ends of the central interval."""
@@ -162,7 +162,7 @@ class Model:
         tables[0] = self.moments(X, np.full_like(Y, np.nan))
         for task, is_hidden in enumerate(np.eye(Y.shape[1], dtype=bool)):
             moments = self.moments(X, np.where(is_hidden, np.nan, Y))
-            tables[1, ..., task] = np.array(moments)[..., task]
+            tables[1, ..., task] = moments[..., task]
         tables[:, 1] /= self.predictive.sd_factor
         return np.where(np.isnan(Y), np.nan, tables)
 
@@ -202,9 +202,9 @@ class Model:
     def _marginals(self, X: Floats, known: Floats) -> Marginals:
         """Rows whose deviation is too small for single precision are done again in double."""
         precomputed = self._precomputed_for(X)
-        batches = [
-            self._conditioned(precomputed, X[rows], known[rows])[0] for rows in self._batches(X)
-        ]
+        batches = for_blocks(
+            lambda rows: self._conditioned(precomputed, X[rows], known[rows])[0], self._batches(X)
+        )
         marginals = np.concatenate(batches, axis=1)
         too_rough = ((marginals[1] < precomputed.least_sd) & np.isnan(known)).any(axis=1)
         if too_rough.any():

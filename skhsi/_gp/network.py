@@ -21,6 +21,7 @@ from skhsi._gp import constants
 from skhsi._gp.inputs import TrainingData
 from skhsi._utils.groups import Fold, likely_replicates, linked, outer_folds
 from skhsi._utils.sampling import subsampled
+from skhsi._utils.threads import for_blocks
 from skhsi._utils.typing import Bools, Floats, Ints
 from skhsi._views.precomputed import blocks, precision_for
 from skhsi._views.steps import Chain
@@ -59,11 +60,14 @@ class Network:
 
     def __call__(self, X: Floats) -> Floats:
         """The prior mean of these rows, of shape (n, M)."""
-        dtype, mean = precision_for(X), np.empty((len(X), len(self.coefficients)))
-        for rows in blocks(len(X), max(X.shape[1], self.biases[0].size)):
+        dtype = precision_for(X)
+
+        def mean(rows: slice) -> Floats:
             features = _input_features(self.inputs, np.asarray(X[rows], dtype))
-            mean[rows] = self.outputs(features).mean(axis=0)
-        return self.coefficients * mean
+            return self.outputs(features).mean(axis=0)
+
+        width = max(X.shape[1], self.biases[0].size)
+        return self.coefficients * np.vstack(for_blocks(mean, blocks(len(X), width)))
 
     def outputs(self, features: Floats) -> Floats:
         """Each perceptron's outputs, of shape (n_folds, n, M)."""

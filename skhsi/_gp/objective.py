@@ -20,6 +20,7 @@ from skhsi._gp.observations import Observations
 from skhsi._gp.posterior import Posterior, TrainingFit, exact_posterior
 from skhsi._gp.task_matrices import Factors, LowRank, Mixing
 from skhsi._gp.warp import Warp
+from skhsi._utils.threads import side_by_side
 from skhsi._utils.typing import Bools, Floats
 from skhsi._views.grams import TunableKernels
 from skhsi._views.prior import TermPrior
@@ -166,7 +167,8 @@ class Objective:
             Z = warp.forward(self.Y)
 
         subsets = zip(self.solvers, self._by_subset(Z + self.shift), strict=True)
-        results = [self._log_likelihood(solver, tasks, own) for solver, own in subsets]
+        n_rows = len(Z) // len(self.solvers)
+        results = side_by_side(lambda own: self._log_likelihood(tasks, *own), subsets, n_rows)
         values, gradients, alphas = zip(*results, strict=True)
         value, by_skew = sum(values), np.zeros_like(skew)
         if self.settings.warp:
@@ -187,7 +189,7 @@ class Objective:
         return -value, -gradient
 
     def _log_likelihood(
-        self, solver: _Solver, tasks: Floats, Z: Floats
+        self, tasks: Floats, solver: _Solver, Z: Floats
     ) -> tuple[float, Floats, Floats]:
         """Of one subset: the value, its gradient by the task parameters and theta, and Σ⁻¹ z.
 

@@ -15,6 +15,8 @@ from skhsi._gp.likelihood import GRAMS_PER_STACK
 from skhsi._utils.memory import fits, largest_size
 from skhsi._utils.typing import Bools, Ints
 
+_LEAST_BATCH_VALUES = 2**19  # Smaller batches would spend their time in Python.
+
 
 class Plan(NamedTuple):
     """The rows that each stage of a fit uses.
@@ -62,7 +64,8 @@ def make_plan(
 
 def batch_rows(n_support: int, n_tasks: int, n_terms: int) -> int:
     """How many rows' kernels with the support take about the memory of its covariance matrix."""
-    return max(n_support * n_tasks**2 // (n_terms + n_tasks**2), 16)
+    n_values = max((n_support * n_tasks) ** 2, _LEAST_BATCH_VALUES)
+    return max(n_values // (n_support * (n_terms + n_tasks**2)), 16)
 
 
 @dataclass(frozen=True)
@@ -103,7 +106,7 @@ class _Costs:
         return [subset[np.argsort(rows[subset])] for subset in subsets]
 
     def searching(self, plan: Plan) -> float:
-        """The memory of the search: each subset's kernel matrices, and the solver's work on one."""
+        """The memory of the search: each subset's kernel matrices, and its solver's work."""
         n = max(map(len, plan.subsets))
         work = max(self.work(plan.subsample[subset]).sum() for subset in plan.subsets)
         solver = 4 * work**2
@@ -111,7 +114,7 @@ class _Costs:
             n_gaps = work - constants.CELLS_PER_DECOUPLED_ROW * n
             solver = 3 * self.measured.shape[1] * n**2 + 4 * n_gaps**2
         grams = self.n_matrices * (len(plan.subsets) + 2.0) * n**2
-        return self.features(len(plan.subsample)) + grams + solver
+        return self.features(len(plan.subsample)) + grams + len(plan.subsets) * solver
 
     def features(self, n_rows: int) -> float:
         """The memory of the views' features, with the copies that making them takes."""

@@ -25,6 +25,7 @@ from skhsi._utils import validation
 from skhsi._utils.log import Progress
 from skhsi._utils.memory import check_budget
 from skhsi._utils.sampling import own_random_state
+from skhsi._utils.threads import own_threads
 from skhsi._utils.typing import Bools, Floats, Ints, Seed
 from skhsi._views.covariates import Covariates
 from skhsi._views.defaults import network_inputs, regressor_terms
@@ -181,6 +182,7 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
         self.verbose = verbose
         self.random_state = random_state
 
+    @own_threads()
     def fit(
         self,
         X: ArrayLike,
@@ -267,6 +269,7 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
             self.target_names_ = np.array(names, dtype=object)
         return self
 
+    @own_threads()
     def predict(
         self,
         X: ArrayLike,
@@ -304,6 +307,7 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
         mean, std = map(self._shaped, self._model.moments(spectra, known))
         return (mean, std) if return_std else mean
 
+    @own_threads()
     def predict_interval(
         self, X: ArrayLike, coverage: float = 0.9, y_known: ArrayLike | None = None
     ) -> tuple[Floats, Floats]:
@@ -318,6 +322,7 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
         lower, upper = self._model.interval(spectra, known, coverage)
         return self._shaped(lower), self._shaped(upper)
 
+    @own_threads()
     def sample_y(
         self,
         X: ArrayLike,
@@ -334,6 +339,7 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
         draws = self._model.draw(spectra, known, n_samples, own_random_state(random_state))
         return self._shaped(np.moveaxis(draws, 0, -1))
 
+    @own_threads()
     def predict_loo(
         self, return_std: bool = False, others_known: bool = False
     ) -> Floats | tuple[Floats, Floats]:
@@ -376,6 +382,7 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
         """
         return self._variance_shares().feature_importances()
 
+    @own_threads()
     def novelty_score(self, X: ArrayLike) -> Floats:
         """How far each spectrum lies outside the training set, of shape (n,).
 
@@ -385,6 +392,7 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
         spectra, _ = self._inputs(X, None)
         return self.training_summary_.novelty_score(self._covariates.spectra(spectra))
 
+    @own_threads()
     def suggest_samples(
         self,
         X: ArrayLike,
@@ -449,6 +457,7 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
             KDTree(learned).query(spectra, p=np.inf, distance_upper_bound=rounding)[0]
         )
 
+    @own_threads()
     def _variance_shares(self) -> VarianceShares:
         check_is_fitted(self)
         bands = self._covariates.bands(self.n_features_in_)

@@ -30,6 +30,7 @@ from skhsi._spectral.suspects import SuspectsMixin, screen_scans, suspect_scans
 from skhsi._utils.groups import class_strata
 from skhsi._utils.log import Progress
 from skhsi._utils.memory import check_budget
+from skhsi._utils.threads import own_threads
 from skhsi._utils.typing import Bools, Floats, Ints, Seed
 from skhsi._views.covariates import Covariates
 from skhsi._views.defaults import classifier_terms
@@ -199,6 +200,7 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
         self.verbose = verbose
         self.random_state = random_state
 
+    @own_threads()
     def fit(
         self,
         X: ArrayLike,
@@ -235,7 +237,7 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
                 f"The kernel weights did not converge in max_iter={self.max_iter} iterations: the "
                 f"duality gap is {solution.gap:.2g}, and tol is {self.tol:g}. Raise either.",
                 ConvergenceWarning,
-                stacklevel=2,
+                stacklevel=3,
             )
         self.__dict__.pop("feature_importances_", None)
         self._model, self.classes_ = fit.model, np.sort(samples.classes)
@@ -260,6 +262,7 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
         check_is_fitted(self, "_model")
         return "squared" if isinstance(self._model, RidgeModel) else "hinge"
 
+    @own_threads()
     def decision_function(self, X: ArrayLike) -> Floats:
         """Scores of shape (n_samples, n_classes): logits, or the SVMs' votes and margins.
 
@@ -269,6 +272,7 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
         return self._model.decide(self._spectra(X))
 
     @available_if(lambda self: self.probability)
+    @own_threads()
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Probabilities of shape (n_samples, n_classes), highest for the class of ``predict``."""
         check_is_fitted(self, "_model")
@@ -300,6 +304,7 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
             raise ValueError("This model's file holds no thresholds for sets. Fit it again.")
         return self._set_thresholds.sets(probabilities, coverage)
 
+    @own_threads()
     def suggest_samples(self, X: ArrayLike, n_samples: int = 1) -> Ints:
         """Choose the samples whose labels should improve the model most.
 
@@ -334,6 +339,7 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
         """
         return self._variance_shares().feature_importances()
 
+    @own_threads()
     def novelty_score(self, X: ArrayLike) -> Floats:
         """How far each spectrum lies outside the known classes. Above 1 means unlike them all.
 
@@ -350,6 +356,7 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
         """A new generator, so that one part of a fit does not shift the draws of another."""
         return check_random_state(0 if self.random_state is None else self.random_state)
 
+    @own_threads()
     def _variance_shares(self) -> VarianceShares:
         check_is_fitted(self, "_model")
         if (support := self._model.support.spectra) is None:

@@ -16,6 +16,7 @@ from skhsi._mkl.svm import SVMs, class_scores, margins
 from skhsi._mkl.weights import Solution
 from skhsi._utils.memory import Cache
 from skhsi._utils.pairs import Pairs
+from skhsi._utils.threads import for_blocks
 from skhsi._utils.typing import Floats, Ints
 from skhsi._views.grams import checked_gram
 from skhsi._views.precomputed import KernelExpansion, PrecomputedKernels, precision_for
@@ -109,10 +110,13 @@ class SummedKernel:
             total += K
         return total
 
-    def in_blocks(self, X: Floats, width: int = 0) -> Iterator[tuple[slice, Floats]]:
-        """Slices of rows with their kernel. The caller needs ``width`` values for each row."""
-        for rows in gen_batches(len(X), max(16, _BLOCK_VALUES // max(self._n, width, X.shape[1]))):
-            yield rows, self(X[rows])
+    def blocks(self, X: Floats, width: int = 0) -> Iterator[slice]:
+        """Slices of rows to take at a time. The caller needs ``width`` values for each row."""
+        return gen_batches(len(X), max(16, _BLOCK_VALUES // max(self._n, width, X.shape[1])))
+
+    def in_blocks(self, X: Floats) -> Iterator[tuple[slice, Floats]]:
+        """Slices of rows with their kernel."""
+        return ((rows, self(X[rows])) for rows in self.blocks(X))
 
 
 @dataclass(frozen=True)
@@ -184,11 +188,12 @@ class SVMModel:
     def map_margins(self, X: Floats, function: Callable[[Floats], Floats]) -> Floats:
         """A function of the margins by [row, c, d], applied to a block of rows at a time."""
         kernel = self._cache.get_or("sum", lambda _: SummedKernel(self.support, self.kernels))
-        results = []
-        for _, K in kernel.in_blocks(X, len(self.order) ** 2):
-            block = margins(K, self.y, self.svms)
-            results.append(function(block[:, self.order[:, None], self.order]))
-        return np.concatenate(results)
+
+        def of_block(rows: slice) -> Floats:
+            block = margins(kernel(X[rows]), self.y, self.svms)
+            return function(block[:, self.order[:, None], self.order])
+
+        return np.concatenate(for_blocks(of_block, kernel.blocks(X, len(self.order) ** 2)))
 
 
 class Fit(NamedTuple):

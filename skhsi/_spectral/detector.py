@@ -13,6 +13,7 @@ from skhsi._spectral.novelty import ClassNovelty
 from skhsi._spectral.summary import TrainingSummary
 from skhsi._spectral.suspects import row_name, screen_scans, suspect_scans, warn_of_gross
 from skhsi._utils.groups import class_strata, distinct_rows, inner_folds, linked
+from skhsi._utils.threads import own_threads
 from skhsi._utils.typing import Floats, Ints
 from skhsi._utils.validation import group_codes, validated
 
@@ -61,6 +62,7 @@ class SpectralNoveltyDetector(OutlierMixin, BaseEstimator):
     def __init__(self, false_alarm_rate: float = 0.05) -> None:
         self.false_alarm_rate = false_alarm_rate
 
+    @own_threads()
     def fit(self, X: ArrayLike, y: Any = None, groups: ArrayLike | None = None) -> Self:
         """Learn from members of the class, of shape (n_samples, n_bands). ``y`` is ignored.
 
@@ -81,7 +83,7 @@ class SpectralNoveltyDetector(OutlierMixin, BaseEstimator):
             for own in suspect_scans(scans)
             if own.gross
         ]
-        warn_of_gross(strange, partial(row_name, X=X), stacklevel=3)
+        warn_of_gross(strange, partial(row_name, X=X), stacklevel=4)
         rows = rows[~scans.strange]
         spectra, units = spectra[rows], linked(units[rows])
         if len(rows) < _MIN_SAMPLES:
@@ -98,6 +100,7 @@ class SpectralNoveltyDetector(OutlierMixin, BaseEstimator):
         self.training_summary_ = TrainingSummary.of(spectra)
         return self
 
+    @own_threads()
     def score_samples(self, X: ArrayLike) -> Floats:
         """The logarithm of the share of the class that lies further out. Lower is stranger."""
         check_is_fitted(self, "offset_")

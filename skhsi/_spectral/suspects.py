@@ -159,7 +159,7 @@ def ranked(suspects: Sequence[Suspect]) -> list[Suspect]:
 
 
 def warn_of_gross(
-    suspects: Sequence[Suspect], name_of: Callable[[int], str], stacklevel: int = 4
+    suspects: Sequence[Suspect], name_of: Callable[[int], str], stacklevel: int = 5
 ) -> None:
     """Name the gross suspects in one warning."""
     if gross := [suspect.described(name_of(suspect.row)) for suspect in suspects if suspect.gross]:

@@ -56,7 +56,7 @@ def smoothed(F: Floats, sigma: float, beyond: Literal["edge", "constant"]) -> Fl
     padded = np.pad(F, [(0, 0), (reach, reach)], beyond)
     weights = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
     size = fft.next_fast_len(padded.shape[1], real=True)
-    spectrum = fft.rfft(padded, size) * fft.rfft(weights / weights.sum(), size)
+    spectrum = fft.rfft(padded, size) * fft.rfft((weights / weights.sum()).astype(F.dtype), size)
     return fft.irfft(spectrum, size)[:, 2 * reach : padded.shape[1]]
 
 

@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 from scipy.linalg import LinAlgError, blas, lapack
 
+from skhsi._utils.threads import blas_threads
 from skhsi._utils.typing import Floats
 
 _PANEL = 48
@@ -17,7 +18,8 @@ def cholesky(sigma: Floats) -> Floats:
     # Rounding can make a nearly noiseless Σ indefinite; the least jitter that mends it is used.
     for jitter in (0, 1e-12, 1e-10, 1e-8, 1e-6, 1e-4):
         np.fill_diagonal(sigma, diagonal * (1 + jitter))
-        factor, failed = lapack.dpotrf(sigma.T, lower=True)
+        with blas_threads(len(sigma)):
+            factor, failed = lapack.dpotrf(sigma.T, lower=True)
         if not failed:
             return factor
     raise LinAlgError("The covariance is not positive definite: a kernel is indefinite.")
@@ -25,14 +27,16 @@ def cholesky(sigma: Floats) -> Floats:
 
 def inverted(factor: Floats) -> Floats:
     """The inverse of a lower triangular matrix, which is overwritten."""
-    return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0] if len(factor) else factor
+    with blas_threads(len(factor)):
+        return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0] if len(factor) else factor
 
 
 def inverse(sigma: Floats) -> tuple[Floats, float]:
     """The inverse and the log determinant of a covariance, of which the upper triangle is read."""
     factor = cholesky(sigma)
     log_determinant = 2 * np.log(factor.diagonal()).sum()
-    half = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
+    with blas_threads(len(sigma)):
+        half = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
     half.flat[:: len(half) + 1] /= 2
     return half + half.T, log_determinant
 

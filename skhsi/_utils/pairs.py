@@ -97,11 +97,12 @@ class Distances:
         left[:, -2], left[:, -1] = row_squares(np.subtract(X, self.origin, out=left[:, :-2])), 1
         return left
 
-    def squares(self, left: Floats, columns: slice = slice(None), out: Any = None) -> Floats:
-        """From extended rows to some of the fixed ones."""
-        squares = np.matmul(left, self.right[columns].T, out=out)
+    def squares(self, left: Floats, out: Any = None) -> Floats:
+        """From extended rows to the fixed ones."""
+        squares = np.matmul(left, self.right.T, out=out)
         # Rounding may take a square just past zero, to the side opposite the factor's.
-        return (np.maximum if self.factor > 0 else np.minimum)(squares, 0, out=squares)
+        limits = (0, np.inf) if self.factor > 0 else (-np.inf, 0)
+        return squares.clip(*limits, out=squares)
 
 
 def _squared_distance(X: Floats, Z: Floats | None) -> Floats:

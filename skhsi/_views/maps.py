@@ -44,6 +44,10 @@ class AffineMap(Map):
         """J W: the weights on the input that act like the weights W on the output."""
         raise NotImplementedError
 
+    def astype(self, dtype: Any) -> "AffineMap":
+        """The same map, which may compute in this precision."""
+        return self
+
 
 @dataclass(frozen=True, eq=False)
 class Columns(Map):
@@ -231,6 +235,10 @@ class Whitening(AffineMap):
 
     def pull_back(self, W: Floats) -> Floats:
         return (self._whitened(W.T.copy()) / self.scale).T
+
+    def astype(self, dtype: Any) -> "Whitening":
+        axes = [own.astype(dtype, copy=False) for own in self.axes]
+        return Whitening(self.centre.astype(dtype), self.scale.astype(dtype), axes, self.gains)
 
     def _whitened(self, Z: Floats) -> Floats:
         start = 0

@@ -19,6 +19,7 @@ from sklearn.utils import gen_batches
 
 from skhsi._utils.linalg import lower_root, times_lower
 from skhsi._utils.pairs import Distances, Pairs, robust_centre, row_squares
+from skhsi._utils.threads import for_blocks
 from skhsi._utils.typing import Floats
 from skhsi._views.grams import gram
 from skhsi._views.maps import AffineMap, Embedding
@@ -200,13 +201,8 @@ class PrecomputedKernels:
             matrix = self._matrix(view).astype(self.dtype)
             offset = self._features_at_centre(view).astype(self.dtype)
             return AffineFunction({number: matrix}, offset)
-        return lambda inputs: self._mapped(view, inputs[number] + self._centres[number])
-
-    def _mapped(self, view: int, F: Floats) -> Floats:
-        """A view's features, from the output of its prefix."""
-        for step in self._affine_maps[view]:
-            F = step(F)
-        return F
+        maps = [step.astype(self.dtype) for step in self._affine_maps[view]]
+        return lambda inputs: _through(maps, inputs[number] + self._centres[number])
 
     def _pulled_back(self, view: int, W: Floats) -> Floats:
         """Weights on a view's features, as weights on its input."""
@@ -222,7 +218,8 @@ class PrecomputedKernels:
         return self._pulled_back(view, np.eye(self.support.features[view].shape[1]))
 
     def _features_at_centre(self, view: int) -> Floats:
-        return self._mapped(view, self._centres[self._input_of_view[view]][None].astype(float))[0]
+        centre = self._centres[self._input_of_view[view]]
+        return _through(self._affine_maps[view], centre[None].astype(float))[0]
 
     def _input_width(self, view: int) -> int:
         return len(self._pulled_back(view, self.support.features[view][:1].T))
@@ -240,16 +237,25 @@ class KernelExpansion:
     def __call__(self, X: Floats) -> Floats:
         result = np.empty((len(X), len(self._linear_part.offset)))
         kernels, n_support = self._kernels, len(self._kernels.support.features[0])
-        for rows in blocks(len(X), max(n_support, X.shape[1])):
+
+        def fill(rows: slice) -> None:
             inputs = kernels.inputs(X[rows])
             scratch = np.empty((len(inputs[0]), n_support), kernels.dtype)
             result[rows] = self.of(inputs, kernels.grams(inputs, repeat(scratch)))
+
+        for_blocks(fill, blocks(len(X), max(n_support, X.shape[1])))
         return result
 
     def of(self, inputs: Sequence[Floats], grams: Iterable[Floats]) -> Floats:
         """The same, from some rows' inputs and non-linear kernel matrices."""
         products = (K @ W for K, W in zip(grams, self._weights, strict=True))
         return sum(products, self._linear_part(inputs))
+
+
+def _through(maps: Sequence[AffineMap], F: Floats) -> Floats:
+    for step in maps:
+        F = step(F)
+    return F
 
 
 def _split(view: Any) -> tuple[Any, list[Any]]:
