@@ -1,6 +1,6 @@
 """The defaults beside an expert's models, on any folder of tables.
 
-    python benchmarks/tables.py traits|known|large|shift|classes|unknown FOLDER [--trials 2]
+    python benchmarks/tables.py traits|known|large|curve|shift|classes|unknown FOLDER
 
 A table is an .npz file with spectra ``X``, and either traits ``Y`` (NaN where not measured) or
 ``labels``. It may have ``groups``, which are never split, and a ``domain`` for each row: its site,
@@ -144,6 +144,16 @@ def large(name: str, table: dict, rng: Generator) -> Iterator[dict]:
         yield {"case": case, **scores}
 
 
+def curve(name: str, table: dict, rng: Generator) -> Iterator[dict]:
+    """As ``large``, from more and more of the samples. The case is their number."""
+    groups, pool, test = split(name, table, rng)
+    X, Y = table["X"].astype(float), table["Y"][:, :4]
+    for size in [size for size in (30, 100, 300, 1000) if size < len(pool)] + [len(pool)]:
+        train, every_trait = pool[:size], range(Y.shape[1])
+        for scores in trait_scores(X, groups, train, Y[train], test, Y[test], every_trait, True):
+            yield {"case": size, **scores}
+
+
 def shift(name: str, table: dict, rng: Generator) -> Iterator[dict]:
     """A site, season or instrument that was not trained on; then with five of its samples."""
     if "domain" not in table:
@@ -254,7 +264,7 @@ def summary(scores: pd.DataFrame) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (traits, known, large, shift, classes, unknown)}
+    jobs = {job.__name__: job for job in (traits, known, large, curve, shift, classes, unknown)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )

@@ -65,7 +65,8 @@ INDUCING_CELLS, LEAST_INDUCING = 3000, 20
 
 # The network, tuned on the large real tables and on simulated canopies --------------------------
 
-#: With fewer samples it never earned a weight. A trait with fewer values gets no output.
+#: Set: fewer samples leave the held-out folds too little to judge a network by. A trait with fewer
+#: values gets no output.
 LEAST_SAMPLES_FOR_NETWORK, LEAST_VALUES_FOR_NETWORK = 250, 50
 #: One perceptron is trained without each fold.
 NETWORK_FOLDS = 5
@@ -97,7 +98,7 @@ STATED_ERRORS_TO_BE_FAR = 4.0
 #: counts as a gap, so that it cannot spoil the standardisation. Set.
 USELESS_ERROR = 20.0
 #: The rounds in which the pseudo-values of censored cells and the hyperparameters take turns, and
-#: the steps of expectation propagation in each. Tuned: more change the errors by under 1%.
+#: the steps of expectation propagation in each. Set: each round costs about a fit.
 CENSORING_ROUNDS, PROPAGATIONS_PER_ROUND = 4, 4
 #: The damping of those steps, and the noise of a pseudo-value before the first. Set.
 PROPAGATION_STEP, FIRST_SITE_VARIANCE = 0.7, 1.0

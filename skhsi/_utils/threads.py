@@ -12,36 +12,29 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import copy_context
 from functools import cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 # Where a second thread starts to pay, by timing on two cores.
 _LEAST_SIZE_FOR_BLAS, _LEAST_SIZE_FOR_PIECES, _LEAST_BLOCKS = 1000, 200, 5
 
 
-class _Calls:
-    """The calls in progress. BLAS has one setting for the whole process, so they share it."""
-
-    lock = threading.Lock()
-    threads: set[int] = set()  # noqa: RUF012 - the identifiers of the calling threads
-    allowed = 1  # The caller's number of BLAS threads, before the first of the calls.
-    limiter: Any = None
-
-
 class _ThisThread(threading.local):
-    is_worker = False
+    #: The threads that the present call may use, or 0 outside of a call.
+    allowed = 0
 
 
-_this_thread = _ThisThread()
+_this_thread, _changing_limits = _ThisThread(), threading.Lock()
 
 
 @cache
-def _libraries(kind: str) -> ThreadpoolController:
-    """The loaded "blas" or "openmp" libraries. Finding them takes milliseconds."""
-    return ThreadpoolController().select(user_api=kind)
+def _libraries() -> ThreadpoolController:
+    """The loaded BLAS and OpenMP libraries. Finding them takes milliseconds."""
+    return ThreadpoolController()
 
 
 @contextmanager
@@ -50,42 +43,36 @@ def own_threads() -> Iterator[None]:
 
     It also serves as a decorator. Calls may be nested, and may overlap in several threads.
     """
-    caller = threading.get_ident()
-    if caller in _Calls.threads or _this_thread.is_worker:
+    if _this_thread.allowed:
         yield
         return
-    with _Calls.lock:
-        if not _Calls.threads:
-            counts = [library["num_threads"] for library in _libraries("blas").info()]
-            _Calls.allowed = min(counts, default=1)
-            _Calls.limiter = _libraries("blas").limit(limits=1)
-        _Calls.threads.add(caller)
+    # A limit may hold for the whole process. A call that finds it at one leaves it alone, or it
+    # could restore that one after another thread's call has ended.
+    with _changing_limits:
+        threaded = [own for own in _libraries().info() if (own["num_threads"] or 1) > 1]
+        limiter = (
+            _libraries().select(filepath=[own["filepath"] for own in threaded]).limit(limits=1)
+        )
+    counts = [own["num_threads"] for own in threaded if own["user_api"] == "blas"]
+    _this_thread.allowed = max(counts, default=1)
     try:
-        with _libraries("openmp").limit(limits=1):  # This setting is each thread's own.
+        with limiter:
             yield
     finally:
-        with _Calls.lock:
-            _Calls.threads.remove(caller)
-            if not _Calls.threads:
-                _Calls.limiter.restore_original_limits()
-
-
-def _spare_threads() -> int:
-    """How many threads this one may use. Callers that run several at once get one each."""
-    return _Calls.allowed if _Calls.threads == {threading.get_ident()} else 1
+        _this_thread.allowed = 0
 
 
 def blas_threads(size: int) -> AbstractContextManager:
     """The caller's BLAS threads, for work on matrices of this many rows if that is large."""
-    if size < _LEAST_SIZE_FOR_BLAS or _spare_threads() == 1:
+    if size < _LEAST_SIZE_FOR_BLAS or _this_thread.allowed < 2:
         return nullcontext()
-    return _libraries("blas").limit(limits=_spare_threads())
+    return _libraries().select(user_api="blas").limit(limits=_this_thread.allowed)
 
 
 def side_by_side(work: Callable[[Item], Result], pieces: Iterable[Item], size: int) -> list[Result]:
     """``work`` for each piece, in threads if the pieces' matrices have a large ``size``."""
     pieces = list(pieces)
-    n_threads = min(_spare_threads(), len(pieces))
+    n_threads = min(_this_thread.allowed, len(pieces))
     if size < _LEAST_SIZE_FOR_PIECES or n_threads < 2:
         return [work(piece) for piece in pieces]
     return _in_threads(work, pieces, n_threads)
@@ -97,7 +84,7 @@ def for_blocks(work: Callable[[slice], Result], blocks: Iterable[slice]) -> list
     The first block runs alone, so that whatever a model prepares on first use is made once.
     """
     first, *others = blocks
-    n_threads = min(_spare_threads(), len(others))
+    n_threads = min(_this_thread.allowed, len(others))
     if len(others) < _LEAST_BLOCKS or n_threads < 2:
         return [work(rows) for rows in (first, *others)]
     return [work(first), *_in_threads(work, others, n_threads)]
@@ -107,13 +94,11 @@ def _in_threads(
     work: Callable[[Item], Result], items: Sequence[Item], n_threads: int
 ) -> list[Result]:
     context = copy_context()  # NumPy keeps its handling of floating-point errors there.
-    with (
-        _libraries("blas").limit(limits=1),
-        ThreadPoolExecutor(n_threads, initializer=_become_worker) as pool,
-    ):
-        return list(pool.map(lambda item: context.copy().run(work, item), items))
 
+    def alone(item: Item) -> Result:
+        with own_threads():
+            _this_thread.allowed = 1
+            return context.copy().run(work, item)
 
-def _become_worker() -> None:
-    _this_thread.is_worker = True
-    _libraries("openmp").limit(limits=1)
+    with ThreadPoolExecutor(n_threads) as pool:
+        return list(pool.map(alone, items))

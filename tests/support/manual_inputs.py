@@ -26,6 +26,8 @@ def write_inputs():
     _write_scene(rng)
     _write_captures(rng)
     _write_soils(np.random.default_rng(1))
+    library = _samples(np.random.default_rng(2), np.arange(260) % 3, first=200)
+    _joined(*library).to_csv("library.csv", index=False)
     for line in (
         "fit leaves.csv --target N --target LMA --output traits.skhsi",
         "fit scene.hdr --labels plots.gpkg --target crop --output crops.skhsi",

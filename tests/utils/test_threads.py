@@ -56,14 +56,14 @@ def test_calls_that_overlap_in_two_threads_restore_the_settings():
         with own_threads():
             second_has_begun.set()
             first_has_ended.wait(10)
-            return numpy_and_scipy_threads()
 
     with ThreadPoolExecutor(1) as pool:
         with own_threads():
             future = pool.submit(second)
             second_has_begun.wait(10)
         first_has_ended.set()
-        assert future.result() == {1}
+        future.result()
+    assert numpy_and_scipy_threads() == {2}
 
 
 @pytest.mark.parametrize(("allowed", "size", "expected"), [(2, 5000, 2), (2, 50, 1), (1, 5000, 1)])
