@@ -77,9 +77,7 @@ def fits() -> None:
         gp = GaussianProcessRegressor(1.0 * RBF() + WhiteKernel(0.1))
         ours, _ = timed(partial(MultitaskGPRegressor().fit, X, Y), 2)
         pls, rbf = (sum(timed(partial(peer.fit, X, y))[0] for y in Y.T) for peer in (search, gp))
-        print(
-            f"{n} × {n_traits}: {ours:.2f} s, {ours / pls:.2f} of PLS, {ours / rbf:.2f} of the GP"
-        )
+        print(f"{n} × {n_traits}: {ours:.2f} s, {ours / pls:.2f} of PLS, {ours / rbf:.2f} of GP")
 
 
 def paper_fit() -> None:

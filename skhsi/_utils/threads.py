@@ -50,9 +50,8 @@ def own_threads() -> Iterator[None]:
     # could restore that one after another thread's call has ended.
     with _changing_limits:
         threaded = [own for own in _libraries().info() if (own["num_threads"] or 1) > 1]
-        limiter = (
-            _libraries().select(filepath=[own["filepath"] for own in threaded]).limit(limits=1)
-        )
+        paths = [own["filepath"] for own in threaded]
+        limiter = _libraries().select(filepath=paths).limit(limits=1)
     counts = [own["num_threads"] for own in threaded if own["user_api"] == "blas"]
     _this_thread.allowed = max(counts, default=1)
     try:

@@ -34,7 +34,7 @@ _PER_SAMPLE_FIELDS = [
 
 _MAX_SUSPECTS_SHOWN = 30
 # At these sizes a fit through inducing samples takes minutes, within the estimators' memory budget.
-MAX_TRAIT_VALUES = 200_000
+MAX_TRAIT_VALUES = 1_000_000
 MAX_CLASS_SAMPLES = 50_000
 # Fewer pixels are taken than rows of a table, because neighbouring pixels largely repeat each
 # other.
@@ -253,7 +253,7 @@ class TrainingSet:
                 warnings.simplefilter("ignore", SuspectWarning)
             model.fit(training.features, y, **params)
         if getattr(unwrap(model).final, "outliers", None) != "keep":
-            warn_of_gross(self._suspects(model), self._name_of)
+            warn_of_gross(self._suspects(model), self._name_of, stacklevel=4)
         model._remember_origin(
             self._sample_record(model), self._places(), self.scene_sample, walker
         )

@@ -212,7 +212,8 @@ def test_errors_are_one_line_and_change_nothing(run, table, fields, line, messag
     assert {name: Path(name).read_bytes() for name in os.listdir()} == before
 
 
-def test_the_limits_of_a_fit(run, geotiff):
+def test_the_limits_of_a_fit(run, geotiff, monkeypatch):
+    monkeypatch.setattr("skhsi.campaigns._training_set.MAX_TRAIT_VALUES", 200_000)
     rng, traits = np.random.default_rng(0), list("abcdefghij")
     table = pd.DataFrame(rng.random((20_001, 12)).round(6), columns=[*traits, 500, 510])
     table.to_csv("t.csv", index=False)
