@@ -17,6 +17,7 @@ import skhsi
 from skhsi import MultitaskGPRegressor, SpectralModel
 from skhsi.campaigns import check_map, check_model, from_scene, from_table, suggest
 from skhsi.io import read_sheet
+from skhsi.io._tables.writer import check_table_output
 
 NM = np.arange(500, 940, 20)
 LIMIT = 2.0
@@ -112,6 +113,8 @@ def test_scores_leave_out_the_limits_and_say_so(lab, run):
     assert pytest.approx(r2_score(detected.measured, detected.predicted), abs=1e-4) == scores.R2.N
     assert pytest.approx(np.mean(below.predicted <= LIMIT), abs=1e-4) == scores["right side"].N
     assert scores.RMSE.N < 0.5 * scores["PLS RMSE"].N
+    for name in "s.csv", "p.csv":
+        check_table_output(name, [], overwrite=False)  # A second run may replace them.
     for text in printed, Path("r.html").read_text("utf-8"):
         assert f"only limits: {n_below} of 72" in text
         assert "stated error: 12 of 72" in text

@@ -22,6 +22,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 from numpy.typing import NDArray
@@ -38,7 +39,7 @@ from skhsi.io._tables.writer import unescaped
 #: Each row of cells comes with the number of its line in the file.
 Rows: TypeAlias = Iterator[tuple[int, list[str]]]
 #: Some lines' numbers, and a function that gives their cells in some columns, row after row.
-Blocks: TypeAlias = Iterator[tuple[list[Any], Callable[[list[int]], Any]]]
+Blocks: TypeAlias = Iterator[tuple[Any, Callable[[list[int]], Any]]]
 
 MAX_TABLE_BYTES = 256 * 2**20  # After any decompression.
 _TOP_LINES, _TOP_CELLS = 100, 40_000  # The header is sought within these.
@@ -59,7 +60,8 @@ class Options(NamedTuple):
 class Body(NamedTuple):
     """The rows under a header: some columns as numbers, and the others as text.
 
-    ``text`` labels its columns by their positions, and leaves out those without name or value.
+    ``text`` holds Arrow strings. It labels its columns by their positions, and leaves out those
+    without name or value.
     """
 
     numbers: Floats
@@ -67,7 +69,8 @@ class Body(NamedTuple):
     decimal: str | None
 
     def named(self, names: list[str]) -> pd.DataFrame:
-        return self.text.rename(columns=lambda i: unescaped(names[i]) or f"column_{i + 1}")
+        text = self.text.astype(object).map(unescaped).astype(object)
+        return text.rename(columns=lambda i: unescaped(names[i]) or f"column_{i + 1}")
 
 
 class Grid:
@@ -124,8 +127,8 @@ class Grid:
         """
         names, mark = self.top[header], self.options.decimal
         others = [i for i in range(len(names)) if i + 1 not in self.options.skip_columns]
-        others = sorted(set(others) - set(numeric))
-        lines, numbers, text = list[Any](), bytearray(), list[Any]()  # Bytes can grow in place.
+        text: dict[int, list[Any]] = {i: [] for i in sorted(set(others) - set(numeric))}
+        lines, numbers = list[pd.Index](), bytearray()  # Bytes can grow in place.
 
         def where(i: int) -> str:
             row, column = divmod(i, len(numeric))
@@ -136,16 +139,16 @@ class Grid:
                 mark = mark or decimal_mark(self.path, values, self.separator)
                 values = parse_numbers(values, mark, where, remedy)
             numbers += values.tobytes()
-            coded = pa.array(cells(others), pa.string()).dictionary_encode()  # Cells often recur.
-            distinct = [unescaped(cell.strip()) for cell in coded.dictionary.to_pylist()]
-            text.append(np.array(distinct, object)[coded.indices.to_numpy()])
-            lines += own
-        if not lines:
+            for i, parts in text.items():
+                parts.append(pc.utf8_trim_whitespace(pa.array(cells([i]), pa.string())))
+            lines.append(pd.Index(own))
+        if not sum(map(len, lines)):
             raise ValueError(f"{self.path} has a header but no rows of data.")
-        table = np.concatenate(text).reshape(len(lines), -1)
-        frame = pd.DataFrame(table, pd.Index(lines, name=self.place), others, object)
-        filled = [i for i in others if names[i] or any(frame[i])]
-        return Body(np.frombuffer(numbers).reshape(len(lines), -1), frame[filled], mark)
+        index = lines[0].append(lines[1:]).rename(self.place)
+        columns = {i: pd.arrays.ArrowExtensionArray(pa.chunked_array(text[i])) for i in text}
+        filled = {i: own for i, own in columns.items() if names[i] or (own != "").any()}
+        frame = pd.DataFrame(filled, index)
+        return Body(np.frombuffer(numbers).reshape(len(index), -1), frame, mark)
 
     def _blocks(self, names: list[str], start: int, numeric: list[int]) -> Blocks:
         return self._checked_blocks(self._kept(self._rows(), start), names, numeric)
@@ -204,14 +207,17 @@ class _TextGrid(Grid):
             if longer and len({row[0] for row in rows}) == len(rows):
                 header.insert(0, "")
 
-    def _lines(self) -> Iterator[str]:
+    def _lines(self, n_single: float = np.inf) -> Iterator[str]:
+        """The first ``n_single`` lines one by one, and then blocks of whole lines."""
         encoding, opened = self.options.encoding, gzip.open if _is_gzip(self.path) else open
         try:
             with opened(self.path, "rt", encoding=encoding) as file:
-                for line in file:
+                while text := file.read(_BLOCK_CHARACTERS * (n_single <= 0)) + file.readline():
                     if self.separator == " ":
-                        line = " ".join(line.removeprefix("# ").split()) + "\n"
-                    yield line
+                        rows = (line.removeprefix("# ").split() for line in io.StringIO(text))
+                        text = "".join(" ".join(row) + "\n" for row in rows)
+                    yield text if text.endswith("\n") else text + "\n"
+                    n_single -= 1
         except UnicodeError:
             raise ValueError(
                 f"{self.path} is not {encoding.removesuffix('-sig')} text. Save it as 'CSV UTF-8', "
@@ -240,43 +246,52 @@ class _TextGrid(Grid):
         return sum(line.count(self.separator) >= width - 1 for line in lines) > 1
 
     def _blocks(self, names: list[str], start: int, numeric: list[int]) -> Blocks:
-        lines = self._lines()
-        above = list(islice(lines, start - 1))
-        while block := list(islice(lines, _BLOCK_CHARACTERS // len(" ".join(self.top[-1])) + 1)):
-            kept = {
-                number: line
-                for number, line in enumerate(block, start)
-                if line.strip(f'{self.separator} "\n') and number not in self.options.skip_rows
-            }
-            cells = _split_whole_rows(list(kept.values()), self.separator, len(names))
-            if cells is None or any(line in kept.values() for line in above):
-                rows = self._kept(self._split(chain(block, lines), start - 1), start)
-                yield from self._checked_blocks(rows, names, numeric)
+        blocks, blank = self._lines(start - 1), f'{self.separator} "\n'
+        above = [f"\n{line}" for line in islice(blocks, start - 1) if line.strip(blank)]
+        for text in blocks:
+            numbers = np.arange(start, end := start + text.count("\n"))
+            kept = f"\n{text}"
+            if self.options.skip_rows or re.search(f"\n[{blank[:-1]}]*\n", kept):
+                lines = np.array(list(io.StringIO(text)), object)
+                is_kept = np.array([bool(line.strip(blank)) for line in lines])
+                is_kept &= ~np.isin(numbers, list(self.options.skip_rows))
+                kept, numbers = "".join(["\n", *lines[is_kept]]), numbers[is_kept]
+            cells = _split_whole_rows(kept, self.separator, len(numbers), len(names))
+            if cells is None or any(line in kept for line in above):
+                rest = chain.from_iterable(map(io.StringIO, chain([text], blocks)))
+                yield from self._checked_blocks(
+                    self._kept(self._split(rest, start - 1), start), names, numeric
+                )
                 return
-            yield list(kept), cells
-            start += len(block)
+            yield numbers, cells
+            start = end
 
 
-def _split_whole_rows(lines: list[str], separator: str, width: int) -> Any:
+def _split_whole_rows(text: str, separator: str, n_rows: int, width: int) -> Any:
     """Split lines as for ``Blocks``. Returns None unless each is plainly a row of this width."""
-    quoted = [line for line in lines if '"' in line]
-    if any(line.count('"') % 2 or (' "' in line and separator != " ") for line in quoted):
+    if '"' in text and (text.count('"') % 2 or (' "' in text and separator != " ")):
         return None
-    text, names = "".join(lines).encode(), list(map(str, range(width)))
+    content, names = text.encode(), list(map(str, range(width)))
     try:
         table = pa.csv.read_csv(
-            pa.BufferReader(text),
-            pa.csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=names),
+            pa.BufferReader(content),
+            pa.csv.ReadOptions(use_threads=False, block_size=len(content) + 1, column_names=names),
             pa.csv.ParseOptions(delimiter=separator),
             pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
     except pa.ArrowInvalid:
         return None
-    if len(table) != len(lines):
+    if not 0 < len(table) == n_rows:
         return None
-    cells = pa.concat_arrays(table.combine_chunks().to_batches()[0].columns)
-    positions = np.arange(len(cells)).reshape(width, -1).T
-    return lambda columns: cells.take(positions[:, columns].ravel())
+    own = table.combine_chunks().to_batches()[0].columns
+
+    def cells(columns: list[int]) -> Any:
+        if len(columns) < 2:
+            return own[columns[0]] if columns else []
+        by_row = np.arange(len(columns) * n_rows).reshape(-1, n_rows).T.ravel()
+        return pa.concat_arrays([own[i] for i in columns]).take(by_row)
+
+    return cells
 
 
 class FrameGrid(Grid):
@@ -302,15 +317,18 @@ class FrameGrid(Grid):
     def _blocks(self, names: list[str], start: int, numeric: list[int]) -> Blocks:
         def cells(columns: list[int]) -> Any:
             part = rows.iloc[:, columns]
-            if columns is numeric and all(kind.kind in "iuf" for kind in set(part.dtypes)):
+            if columns is not numeric:
+                return _column_text(part.iloc[:, 0])
+            if all(kind.kind in "iuf" for kind in set(part.dtypes)):
                 return part.to_numpy(np.float64, na_value=np.nan)
             return as_text(part.to_numpy(object)).ravel().tolist()
 
-        lines = np.setdiff1d(np.arange(start, len(self._frame) + 2), list(self.options.skip_rows))
+        lines = np.arange(start, len(self._frame) + 2)
+        lines = lines[~np.isin(lines, list(self.options.skip_rows))]
         size = _BLOCK_CELLS // len(names) + 1
         for first in range(0, len(lines), size):
             rows = self._frame.iloc[positions := lines[first : first + size] - 2]
-            yield list(self._labels[positions]), cells
+            yield self._labels[positions], cells
 
 
 def row_labels(frame: pd.DataFrame) -> pd.Index:
@@ -326,6 +344,14 @@ def as_text(values: NDArray[Any]) -> NDArray[Any]:
         str(v).removesuffix(".0") if isinstance(v, float) else str(v).strip() for v in values.flat
     ]
     return np.where(pd.isna(values), "", np.array(text, object).reshape(values.shape))
+
+
+def _column_text(column: "pd.Series[Any]") -> Any:
+    """As :func:`as_text`. Arrow is faster, but writes large floats with an exponent."""
+    is_small = column.dtype == np.float64 and column.abs().max() < 1e9
+    if is_small or column.dtype.kind in "iu" or isinstance(column.dtype, pd.StringDtype):
+        return pa.table([column], ["text"])[0].cast(pa.string()).fill_null("").combine_chunks()
+    return as_text(column.to_numpy(object))
 
 
 def as_frame(source: Any) -> pd.DataFrame:

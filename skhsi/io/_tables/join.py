@@ -74,12 +74,10 @@ def _read_targets(
         if not any(sheet.column(name)):
             raise ValueError(f"{sheet.path}: column {name} has no values.")
     owner = samples_of(ids, len(sheet.columns))
+    chosen = [name for name in names if classes or not sheet.holds_numbers(name)]
     if classes is None:
-        chosen = [name for name in names if not sheet.holds_numbers(name)]
         may_be_codes = len(names) == 1 and not std
         classes = bool(chosen) or (may_be_codes and _are_class_codes(sheet, names[0], owner))
-    else:
-        chosen = list(names)
     if classes and len(names) > 1:
         raise ValueError(f"{chosen[0]} holds classes, so it must be the only target.")
     if classes and std:
@@ -97,10 +95,7 @@ def _read_targets(
     if "censored" in read:
         sides = _merged(sheet, read["censored"].where(read["y"].notna()), owner, ids)
         stated["censored"] = sides = sides.fillna(0)
-        counts = (sides != 0).sum()
-        each = listed(
-            f"{n:,} of {values[name].count():,} of {name}" for name, n in counts.items() if n
-        )
+        each = listed(f"{n:,} of {name}" for name, n in (sides != 0).sum().items() if n)
         note(f"Values with < or > in {sheet.path} are taken as limits (censored): {each}.")
     return Targets(values, False, stated)
 

@@ -24,14 +24,18 @@ from skhsi._spectral.wavelengths import (
 )
 from skhsi._utils.log import listed, note
 from skhsi._utils.text import plain
+from skhsi._utils.typing import Ints
 from skhsi.io._bands import Bands
 from skhsi.io._tables.cells import Body, Grid
 from skhsi.io._tables.header import BandOptions
 from skhsi.io._tables.numbers import decimal_mark, is_missing, is_number, parse_numbers
 from skhsi.io._tables.spectral_table import NAMES, SpectralTable
+from skhsi.io._values import is_count
 
 _MAX_LONG_COLUMNS = 200
 _VALUES = re.compile(r"(value|refl|absorb|transm|intens|radian|counts)[a-z]*( ?\W\D*)?")
+# Other labels, such as plot500, are more likely to be samples than wavelengths.
+_AXIS_LABEL = re.compile(r"(?i)[-−]?\d|.*(wave|wv?l|nm)")
 _MELTED = re.compile(rf"(?i)(variable|name|band) {_VALUES.pattern}")
 
 
@@ -69,36 +73,55 @@ def find_layout(grid: Grid, bands_in: str | None, options: BandOptions) -> Acros
     names, name = grid.top[down.position], down.cells[0]
     column = named_bands(down.cells, UNKNOWN)
     is_sorted = column is not None and is_axis(column.numbers)
+    is_labelled = down.has_heading or (column and _AXIS_LABEL.match(column.example))
     if grid.options.header_row == 0:
-        return down
-    if column and column.positions[0] == 0 and is_sorted:
+        return down if is_labelled else _find_across(grid, options)
+    if column and column.positions[0] == 0 and is_sorted and is_labelled:
         raise ValueError(
             "The wavelengths run down the rows, with no header to name the scans. Add one, or have "
             "them numbered with `header_row=0`."
         )
     is_small = column is not None and column.numbers.max() < SHORTEST
     are_ids = is_small and all(map(str.isdecimal, down.cells[1:]))
-    if down.has_heading and not (down.column or are_ids or any(map(is_number, names))):
+    numbered = np.array([int(n) if n.isdecimal() else np.nan for n in names[1:]])
+    names_scans = is_count(numbered) or not any(map(is_number, names))
+    if down.has_heading and names_scans and not (down.column or are_ids):
         return down
     across = _find_across(grid, options)
+    is_smooth = column is not None and is_sorted and _is_smoother_down(down, column, across)
     # Without a heading, the column may hold the samples' numbers, or a trait that sorts them.
     is_other = IDENTIFIER.search(name) or (is_small and plain(name) not in ("", "x"))
-    if (across and are_ids) or (not down.has_heading and (is_other or grid.place == "row")):
+    is_other = is_other or not is_labelled or grid.place == "row"
+    if (across and are_ids) or (is_other and not (down.has_heading or is_smooth)):
         return across
-    if not across or across.position > down.position:
+    if not across or across.position > down.position or (down.has_heading and is_smooth):
         return down
     has_axis = across.bands.axis and across.bands.numbers.max() >= SHORTEST
     n_others = len(names) - 1 - len(across.bands.positions)
-    if not has_axis and (down.has_heading or not (name or n_others)):
+    if not has_axis and (down.has_heading or not (name or n_others or is_other)):
         return down  # The header numbers the scans.
     # V1, V2, ... may number bands or scans. Beside wavelengths, ascending numbers are identifiers.
     are_bands = across.bands.axis or plain(across.bands.example).startswith("b")
-    if is_sorted and (down.has_heading or not (n_others or (name and are_bands))):
+    if is_sorted and (down.has_heading or is_smooth or not (n_others or (name and are_bands))):
         raise ValueError(
             "The wavelengths may run along the header or down a column. Say which with "
             "`bands_in='columns'` or `bands_in='rows'`."
         )
     return across
+
+
+def _is_smoother_down(down: Downward, column: Family, across: Across | None) -> bool:
+    """Whether the means of the top rows vary as a spectrum does, and those of the columns do not.
+
+    The measure is mean(successive difference²) / variance: near 0 if smooth, and 2 if random.
+    """
+    rows = pd.DataFrame(down.grid.top[down.position :]).iloc[column.positions[column.positions > 0]]
+    cells = rows[np.setdiff1d(across.bands.positions if across else rows.columns, down.column)]
+    text = pd.Series(cells.to_numpy().ravel(), dtype=object).str.replace(",", ".")
+    values = pd.DataFrame(pd.to_numeric(text, "coerce").to_numpy().reshape(cells.shape))
+    means = values.mean(axis=1), values.mean(axis=0)
+    of_rows, of_columns = ((m.diff() ** 2).mean() / (m.var(ddof=0) or np.nan) for m in means)
+    return bool(of_rows < 0.3 and of_columns > 3 * of_rows)  # Set on the benchmarks' tables.
 
 
 def _find_across(grid: Grid, options: BandOptions) -> Across | None:
@@ -143,12 +166,8 @@ def _find_downward(grid: Grid, unit: str | None) -> Downward | None:
         stated = stated_unit(name, cells[0], *grid.title_over(position)) or unit_in(name)
         if column in headed and 2 * sum(map(is_number, cells)) > len(cells):
             return found._replace(stated=stated)
-        # Labels such as plot500 are more likely to be samples than wavelengths.
-        labels = [
-            c for c in cells if column in headed or re.match(r"(?i)[-−]?\d|.*(wave|wv?l|nm)", c)
-        ]
         with suppress(ValueError):
-            bands = named_bands(labels, unit, stated)
+            bands = named_bands(cells, unit, stated)
             is_column = bands and bands.axis and 2 * len(bands.positions) > len(cells)
             if bands and is_column and (column in headed or monotonicity(bands.numbers) > 0.5):
                 return found._replace(stated=stated)
@@ -166,8 +185,9 @@ def read_layout(found: Across | Downward, options: BandOptions) -> SpectralTable
         return _table(grid, body, body.named(names), found.bands)
     if len(names) <= _MAX_LONG_COLUMNS:
         body = grid.body(found.position, [])
-        if options.band_columns or _is_long(body.text, found.column, names):
-            return _read_long(found, body, options)
+        codes = pd.DataFrame({i: cells.factorize()[0] for i, cells in body.text.items()})
+        if options.band_columns or _is_long(found, body.text, codes):
+            return _read_long(found, body, codes, options)
     return _read_downward(found, options.unit)
 
 
@@ -192,8 +212,8 @@ def _wavelengths(down: Downward, cells: "pd.Series[str]", unit: str | None) -> F
     row = np.setdiff1d(np.arange(len(cells)), found.positions)[0]
     raise ValueError(
         f"{down.grid.path}, {down.grid.place} {cells.index[row]} stands among the spectra, but "
-        f"{cells.iloc[row]!r} is not a wavelength. Correct it, or leave it out"
-        f"{_by(down.grid, 'skip_rows')}."
+        f"{cells.iloc[row]!r} is not a wavelength. Correct it, move it above the first wavelength "
+        f"if it describes the samples, or leave it out{_by(down.grid, 'skip_rows')}."
     )
 
 
@@ -232,35 +252,45 @@ def _read_downward(down: Downward, unit: str | None) -> SpectralTable:
     return _table(grid, body._replace(numbers=body.numbers.T.copy()), columns, bands)
 
 
-def _is_long(text: pd.DataFrame, column: int, names: list[str]) -> bool:
-    """Whether the wavelengths recur, or a steady column stands beside a single one of values."""
-    others = text.drop(columns=column)
-    is_steady = _is_steady(others)
+def _is_long(down: Downward, text: pd.DataFrame, codes: pd.DataFrame) -> bool:
+    """Whether the wavelengths recur, or a steady column stands beside a single one of values.
+
+    ``codes`` numbers the distinct cells of each column of ``text``, as they first occur.
+    """
+    if codes[down.column].max() + 1 < 0.75 * len(text):
+        return True
+    is_steady, names = _is_steady(codes.drop(columns=down.column)), down.grid.top[down.position]
     has_values = (~is_steady).sum() == 1 or any(_VALUES.fullmatch(plain(name)) for name in names)
-    names_scans = has_values and (is_steady & (others != "").all()).any()
-    return bool(names_scans or text[column].nunique() < 0.75 * len(text))
+    return has_values and any((text[i] != "").all() for i in is_steady.index[is_steady])
 
 
-def _is_steady(text: pd.DataFrame) -> "pd.Series[bool]":
-    return (text != text.shift()).iloc[1:].mean() < 0.1
+def _is_steady(codes: pd.DataFrame) -> "pd.Series[bool]":
+    return pd.Series(np.mean(np.diff(codes, axis=0) != 0, axis=0) < 0.1, codes.columns)
 
 
-def _read_long(down: Downward, body: Body, options: BandOptions) -> SpectralTable:
+def _first_rows(codes: Ints) -> Ints:
+    """Where each code first occurs, given that they first occur in the order 0, 1, 2, ..."""
+    return np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
+
+
+def _read_long(
+    down: Downward, body: Body, codes: pd.DataFrame, options: BandOptions
+) -> SpectralTable:
     """Gather into one scan the rows that agree in every column that describes the sample."""
-    grid, names = down.grid, down.grid.top[down.position]
-    labels, text = body.text[down.column], body.text.drop(columns=down.column)
-    numbers = _wavelengths(down, labels.drop_duplicates(), options.unit).numbers
+    grid, names, text = down.grid, down.grid.top[down.position], body.text
+    label_rows = _first_rows(label := codes.pop(down.column).to_numpy())
+    numbers = _wavelengths(down, text[down.column].iloc[label_rows], options.unit).numbers
     sign = -1 if (np.diff(numbers) < 0).all() else 1  # Wavenumbers often descend.
-    distinct, firsts, band = np.unique(sign * numbers, return_index=True, return_inverse=True)
-    band = band[pd.factorize(labels)[0]]
-    bands = _wavelengths(down, labels.drop_duplicates().iloc[firsts], options.unit)
+    _, firsts, band = np.unique(sign * numbers, return_index=True, return_inverse=True)
+    band, band_rows = band[label], label_rows[firsts]
+    bands = _wavelengths(down, text[down.column].iloc[band_rows], options.unit)
 
     # A column that describes the samples has at most about as many values as there are scans.
-    n_values, n_scans = text.nunique(), np.bincount(band).max()
-    of_bands = (text.groupby(band).nunique().max() == 1) & (n_values > 1) & (n_scans > 1)
-    described = ((n_values <= 2 * n_scans) | _is_steady(text)) & ~of_bands
-    varying = [i for i in text if not (described[i] or of_bands[i]) and names[i]]
-    named = [i for i in text if _VALUES.fullmatch(plain(names[i]))]
+    n_values, n_scans = codes.max() + 1, np.bincount(band).max()
+    of_bands = (codes == codes.to_numpy()[band_rows][band]).all() & (n_values > 1) & (n_scans > 1)
+    described = ((n_values <= 2 * n_scans) | _is_steady(codes)) & ~of_bands
+    varying = [i for i in codes if not (described[i] or of_bands[i]) and names[i]]
+    named = [i for i in codes if _VALUES.fullmatch(plain(names[i]))]
     chosen = options.named_positions(names).tolist() or named or varying or [n_values.idxmax()]
     if len(chosen) > 1:
         raise ValueError(
@@ -268,32 +298,39 @@ def _read_long(down: Downward, body: Body, options: BandOptions) -> SpectralTabl
             f"{listed(names[i] for i in chosen)}. Choose one, as in "
             f"`band_columns='{names[chosen[0]]}'`."
         )
-    cells = text[chosen[0]]
-    described &= ~text.columns.isin([*named, *chosen])
-    if ignored := [names[i] for i in text if not described[i] and names[i] and i != chosen[0]]:
+    described &= ~codes.columns.isin([*named, *chosen])
+    if ignored := [names[i] for i in codes if not described[i] and names[i] and i != chosen[0]]:
         note(f"Ignored the columns of {grid.path} that vary within a scan: {listed(ignored)}.")
-    text = text.loc[:, described]
 
     # A trait may be written in only one row of its scan. Replicates may follow one another.
-    keys = [text[i].to_numpy() for i in text if (text[i] != "").all()] or [np.zeros(len(text))]
-    replicate = cells.groupby([*keys, band]).cumcount().to_numpy()
-    scan = cells.groupby([*keys, replicate], sort=False).ngroup().to_numpy()
-    by_scan = text.mask(text == "").groupby(scan)
-    is_faulty = (2 * np.bincount(scan) <= len(distinct)) | (by_scan.nunique() > 1).any(axis=1)
-    if (np.diff(scan) < 0).any():
-        is_faulty |= np.bincount(scan, replicate) > 0
-    places = text.index[np.unique(scan, return_index=True)[1]]
+    filled = {i: np.flatnonzero((text[i] != "").to_numpy(bool)) for i in codes if described[i]}
+    scan = np.zeros(len(text), np.intp)
+    for i in (i for i, rows in filled.items() if len(rows) == len(text)):
+        scan = pd.factorize(scan * n_values[i] + codes[i].to_numpy())[0]
+    is_repeat, cell = np.zeros(len(text), bool), pd.Series(scan * len(firsts) + band)
+    if not cell.is_unique:
+        replicate = cell.groupby(cell).cumcount().to_numpy()
+        scan, is_repeat = pd.factorize(scan * len(text) + replicate)[0], replicate > 0
+    starts, columns = _first_rows(scan), {}
+    is_faulty = 2 * np.bincount(scan) <= len(firsts)
+    is_faulty[scan[is_repeat]] |= (np.diff(scan) < 0).any()
+    for i, rows in filled.items():
+        chosen_rows, own = starts.copy(), codes[i].to_numpy()
+        chosen_rows[scan[rows]] = rows
+        is_faulty[scan[rows][own[rows] != own[chosen_rows][scan[rows]]]] = True
+        columns[i] = text[i].array[chosen_rows]
     if is_faulty.any():
         raise ValueError(
-            f"{grid.path}: the scan that starts in {grid.place} {places[is_faulty.argmax()]} lacks "
-            "most wavelengths, or repeats some. All scans need the same wavelengths, and the "
-            f"columns {listed(names[i] for i in text)} must be constant within a scan and tell the "
-            "scans apart."
+            f"{grid.path}: the scan that starts in {grid.place} {text.index[starts[is_faulty][0]]} "
+            "lacks most wavelengths, or repeats some. All scans need the same wavelengths, and the "
+            f"columns {listed(names[i] for i in filled)} must be constant within a scan and tell "
+            "the scans apart."
         )
+    cells = text[chosen[0]]
     mark = body.decimal or decimal_mark(grid.path, cells, grid.separator)
-    spectra = np.full((len(places), len(distinct)), np.nan)
+    spectra = np.full((len(starts), len(firsts)), np.nan)
     spectra[scan, band] = parse_numbers(
-        cells, mark, lambda i: f"{grid.path}, {grid.place} {cells.index[i]}"
+        cells, mark, lambda i: f"{grid.path}, {grid.place} {text.index[i]}"
     )
-    body = Body(spectra, by_scan.first().fillna("").set_axis(places).astype(object), mark)
+    body = Body(spectra, pd.DataFrame(columns, text.index[starts]), mark)
     return _table(grid, body, body.named(names), bands)

@@ -36,7 +36,8 @@ def decimal_mark(path: Path, cells: Any, separator: str | None) -> str | None:
     no cell may be a whole number of three digits, such as 987. Otherwise the user is asked.
     """
     cells, doubtful = pa.array(cells, pa.string()), None
-    marked = cells.filter(pc.or_(pc.match_substring(cells, "."), pc.match_substring(cells, ",")))
+    parts = (cells[start : start + 10_000] for start in range(0, len(cells), 10_000))
+    marked = (cell for own in parts for cell in own.filter(pc.match_substring_regex(own, "[.,]")))
     for cell in filter(is_number, (cell.as_py().strip() for cell in marked)):
         mark = "," if "," in cell else "."
         if (mark == "." and separator in (",", None)) or not _THOUSANDS.fullmatch(cell):

@@ -41,16 +41,12 @@ def read_cells(
         raise ValueError(f"{path}: {failures[0]}")
     if bands.band_columns:
         raise ValueError(f"{path} has no row with the columns {', '.join(bands.band_columns)}.")
-    advice = (
-        "Give the header's line with `header_row` (0 if there is none), and use no thousands "
-        "separator."
-        if isinstance(source, Path)
-        else "If the wavelengths are its index, give `bands_in='rows'`."
-    )
+    of_text = " Give the header's line with `header_row` (0 for none). Use no thousands separator."
     raise ValueError(
         f"{path} has no row that names wavelengths (such as 500, X500 or 0.5 µm) or numbers the "
         "bands, and no column named Wavelength. You can name the bands with `band_columns`, and a "
-        f"unit such as cm-1 with `unit`. {advice}"
+        "unit such as cm-1 with `unit`. If the wavelengths run down the rows, give "
+        f"`bands_in='rows'`.{of_text if isinstance(source, Path) else ''}"
     )
 
 

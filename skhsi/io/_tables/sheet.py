@@ -136,9 +136,8 @@ class Sheet:
     def _refuse(self, name: str, is_wrong: Bools, problem: str) -> None:
         if is_wrong.any():
             row = int(is_wrong.argmax())
-            raise ValueError(
-                f"{self._where(name, row)}: {self.column(name).iloc[row]!r} {problem}."
-            )
+            cell = self.column(name).iloc[row]
+            raise ValueError(f"{self._where(name, row)}: {cell!r} {problem}.")
 
     def classes(self, name: str) -> NDArray[Any]:
         """A column as labels, with None where empty. If all are whole numbers, they are ints."""
@@ -197,11 +196,8 @@ class Sheet:
     def _normalised_cells(self, name: str) -> list[str]:
         """A column's cells in one Unicode form, since macOS writes é as two characters."""
         cells = self.column(name)
-        if (ditto := cells.isin(_DITTO).to_numpy()).any():
-            raise ValueError(
-                f"{self.path}, {self.place(ditto.argmax())}, column {name} has a ditto mark. Write "
-                "out what it stands for."
-            )
+        problem = "is a ditto mark. Write out what it stands for"
+        self._refuse(name, cells.isin(_DITTO).to_numpy(), problem)
         return [unicodedata.normalize("NFC", cell) for cell in cells]
 
     def _check_spelling(self, labels: Sequence[str | None], name: str, what: str) -> None:

@@ -29,11 +29,11 @@ _MARK = b"Written by skhsi"
 # CSV has no place for a mark, so our files are known by their columns.
 _OWN_HEADER = re.compile(
     r"(?s).+,unlike_(training|share)"  # Predictions.
-    r"|rank,(line|row|column|spectrum|file),.*_std"  # Suggestions.
+    r"|rank,(line|row|column|spectrum|file)(,.*)?"  # Suggestions.
     r"|(trait|model|plots),n,(R2,RMSE|overall accuracy),(.*,)?"
-    r"(bias|RPIQ|in 90% interval|kappa|held out|user's to)"
+    r"(bias|RPIQ|in 90% interval|right side|kappa|held out|user's to)"
     r"|(id,)?(source,)?(place,)?(trait,)?measured,predicted(,lower,upper)?"
-    r"(,PLS|,RBF SVM(,PCA-LDA)?)?(,weight)?"
+    r"(,PLS|,RBF SVM(,PCA-LDA)?)?(,weight)?(,censored)?(,measured_std)?"
     r"(,confidence)?(,in_set,set_size)?(,group)?(,fold)?"
 )
 

@@ -104,7 +104,7 @@ def test_ditto_marks_swallow_no_rows(X, separator, column, marked):
 def test_ditto_marks_in_one_row_and_as_a_class():
     with pytest.raises(ValueError, match="line 3 ends after 5 of 6"):
         read(["site,day,500,510,N,C", "a,1,2,3,4,5", '",",6,7,8,9'])
-    with pytest.raises(ValueError, match="line 3, column crop has a ditto mark"):
+    with pytest.raises(ValueError, match="line 3, column crop: '\"' is a ditto mark"):
         read(["crop,500,510", "rye,1,2", '"""",3,4']).classes("crop")
     Path("lab.csv").write_text('id,N,note\na,1,ok\nb,2,"\nc,3,"\nd,4,ok\n')
     with pytest.raises(ValueError, match="line 3 opens a quote"):

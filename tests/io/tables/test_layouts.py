@@ -144,3 +144,41 @@ def test_a_long_frame_gets_a_prediction_for_each_scan(X, long):
 def test_numbered_samples_under_a_heading_are_no_axis(X, corner, form):
     rows = lines(X, head=[corner, *map(form.format, NM)], first=range(1, 13))
     assert_array_equal(read(rows).spectra, X)
+
+
+@pytest.mark.parametrize("corner", ["", "sample", "band", "Wavelength", "nm"])
+@pytest.mark.parametrize("label", ["{}", "X{}"])
+@pytest.mark.parametrize(
+    "names",
+    [list("abcdefghijkl"), range(12), range(101, 113), range(1001, 1013), IDS],
+    ids=lambda names: str(names[0]),
+)
+def test_a_transposed_table_is_read_rightly_or_asks(leaves, corner, label, names):
+    X, traits = leaves(12, NM)
+    X *= np.random.default_rng(0).uniform(0.8, 1.2, (12, 1))
+    bands = pd.DataFrame(X.round(5), columns=list(map(label.format, NM)))
+    table = pd.concat([traits.round(2).assign(species="oak"), bands], axis=1).set_axis(names)
+    table.T.to_csv("t.csv", index_label=corner)
+    try:
+        found, message = read_table("t.csv"), None
+    except ValueError as error:
+        found, message = read_table("t.csv", bands_in="rows"), str(error)
+    may_be_bands = names[0] != "a" and corner not in ("Wavelength", "nm")
+    assert message is None or (may_be_bands and "`bands_in='rows'`" in message)
+    assert_array_equal(found.spectra, bands)
+    assert_array_equal(found.bands.wavelengths, NM)
+    assert_array_equal(found.traits(["N", "LMA"]), traits.round(2))
+    assert list(found.column("name")) == list(map(str, names))
+
+
+def test_a_sorted_trait_does_not_turn_a_table_round(leaves):
+    X = leaves(30, NM)[0].round(5)
+    table = pd.DataFrame(X, columns=NM).assign(day=np.arange(30) * 10)
+    table.set_axis([f"leaf{201 + i}" for i in range(30)]).to_csv("t.csv", index_label="sample")
+    assert_array_equal(read_table("t.csv").spectra, X)
+
+
+def test_a_trait_under_the_wavelengths_is_named(X):
+    pd.DataFrame(X, IDS, NM).assign(N=2.5).T.to_csv("t.csv", index_label="nm")
+    with pytest.raises(ValueError, match=r"line 42 .*'N' is not a wavelength.* move it above"):
+        read_table("t.csv")
