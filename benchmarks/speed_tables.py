@@ -107,10 +107,15 @@ print(peak() - before)
 
 def one_row() -> None:
     """Predicting one row of 1,901 bands, from a frame and from an array"""
-    table = samples(100, 1901)
-    named = table.iloc[:, 4:]
-    for labels, frame in ("text", named), ("numbers", named.rename(columns=float)):
-        X = frame.to_numpy()
+    samples(100, 1901).to_csv("t.csv", index=False)
+    table = pd.read_csv("t.csv")
+    X, names = table.iloc[:, 4:].to_numpy(), table.columns[4:]
+    frames = {
+        "named columns": pd.DataFrame(X, columns=names),
+        "numbers as labels": pd.DataFrame(X, columns=names.astype(float)),
+        "from read_csv": table[names],  # It keeps each column apart, so pandas must gather them.
+    }
+    for kind, frame in frames.items():
         for model, y in (
             (skhsi.MultitaskGPRegressor(), table["N"]),
             (skhsi.LpMKLClassifier(), table["N"] > 1.3),
@@ -118,7 +123,7 @@ def one_row() -> None:
         ):
             ours = seconds(partial(model.fit(frame, y).predict, frame[:1]), 50)
             theirs = seconds(partial(model.fit(X, y).predict, X[:1]), 50)
-            report(f"{type(model).__name__}, {labels} as labels", ours, "the array", theirs)
+            report(f"{type(model).__name__}, {kind}", ours, "the array", theirs)
 
 
 def kennard_stone(X: np.ndarray, count: int) -> None:

@@ -327,6 +327,9 @@ class SpectralModel(MetaEstimatorMixin, BaseEstimator):
         return covariates.spectra(covariates.encoded(self, X, False, dtype=dtype, **_ALLOW_NAN))
 
     def _checked_input(self, X: ArrayLike) -> Any:
+        check_is_fitted(self, "estimator_")
+        if takes_float32(self.estimator) and hasattr(self.estimator_, "feature_names_in_"):
+            return X  # skhsi's estimators make the same checks of a data frame.
         dtype = "numeric" if takes_float32(self.estimator) else np.float64
         return self._frame_or_array(X, self._encoded_spectra(X, dtype))
 

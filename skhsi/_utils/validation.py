@@ -16,14 +16,42 @@ from skhsi._utils.typing import Floats, Ints
 def validated(estimator: Any, X: Any, *y: Any, reset: bool = True, **options: Any) -> Any:
     """As ``validate_data``, in float64 by default. Numbers as labels are checked as names are."""
     options.setdefault("dtype", np.float64)
+    if not (reset or y) and has_fitted_names(estimator, X):
+        return check_array(as_numbers(X), input_name="X", estimator=estimator, **options)
     return validate_data(estimator, labelled(estimator, X, reset), *y, reset=reset, **options)
+
+
+def has_fitted_names(estimator: Any, X: Any) -> bool:
+    """Whether ``X`` is a data frame with the columns that the estimator was fitted on.
+
+    scikit-learn's own checks of such a frame take much longer than a prediction for a few rows.
+    """
+    if not (hasattr(X, "columns") and hasattr(estimator, "feature_names_in_")):
+        return False
+    labels, names = _labels(X), estimator.feature_names_in_.tolist()
+    return labels == names or (_need_text(labels) and list(map(label_text, labels)) == names)
+
+
+def as_numbers(X: Any) -> Any:
+    """A data frame of plain numbers as an array, which is quicker to check. Otherwise ``X``."""
+    values = X.to_numpy() if hasattr(X, "to_numpy") else None
+    return values if values is not None and values.dtype.kind in "fiu" else X
+
+
+def _labels(frame: Any) -> list[Any]:
+    return frame.columns.tolist() if hasattr(frame.columns, "tolist") else list(frame.columns)
+
+
+def _need_text(labels: list[Any]) -> bool:
+    """Whether some labels are numbers or NumPy's strings, and do more than count the columns."""
+    is_plain = not any(issubclass(kind, Real | np.str_) for kind in set(map(type, labels)))
+    return not is_plain and labels != [*range(len(labels))]
 
 
 def labelled(estimator: Any, X: Any, reset: bool) -> Any:
     """``X`` with its column labels as plain text, unless they only count the columns."""
-    labels = list(X.columns) if hasattr(X, "set_axis") and hasattr(X, "columns") else []
-    is_plain = not any(isinstance(label, Real | np.str_) for label in labels)
-    if is_plain or labels == [*range(len(labels))]:
+    labels = _labels(X) if hasattr(X, "set_axis") and hasattr(X, "columns") else []
+    if not _need_text(labels):
         return X
     if reset or hasattr(estimator, "feature_names_in_"):
         return X.set_axis([label_text(label) for label in labels], axis=1)

@@ -13,7 +13,7 @@ from sklearn.utils.validation import validate_data
 
 from skhsi._spectral.wavelengths import families, main_family
 from skhsi._utils.typing import Floats, Ints
-from skhsi._utils.validation import label_text, labelled, validated
+from skhsi._utils.validation import as_numbers, has_fitted_names, label_text, labelled, validated
 
 # More numeric columns than this, and than the bands, are a spectrum that has other names.
 _MOST_NUMERIC = 30
@@ -76,10 +76,11 @@ class Covariates:
         """``X`` checked and in numbers. The ``options`` are those of ``check_array``."""
         if not self.positions:
             return validated(estimator, X, reset=reset, **options)
-        X = labelled(estimator, X, reset)
-        validate_data(estimator, X, reset=reset, skip_check_array=True)
+        if reset or not has_fitted_names(estimator, X):
+            X = labelled(estimator, X, reset)
+            validate_data(estimator, X, reset=reset, skip_check_array=True)
         encoded, bands = np.empty(np.shape(X)), self.bands(np.shape(X)[1])
-        spectra = _columns(X, bands)
+        spectra = as_numbers(_columns(X, bands))
         encoded[:, bands] = check_array(spectra, input_name="X", estimator=estimator, **options)
         for j, levels, mean in zip(self.positions, self.levels, self.means, strict=True):
             if levels is None:

@@ -36,3 +36,20 @@ def test_numbers_as_column_labels_are_checked(estimator, labels):
     assert_allclose(method(frame.rename(columns=float)), method(frame))
     with pytest.raises(ValueError, match="order"):
         method(frame.iloc[:, ::-1])
+
+
+@pytest.mark.parametrize("labels", [["500", "510", "520"], [500.0, 510.0, 520.0]])
+def test_a_frame_with_the_fitted_names_is_still_checked(labels):
+    frame = pd.DataFrame(X[:, :3], columns=labels)
+    snv = SNV().fit(frame)
+    for own in frame, frame.astype("Float64"), frame.astype(object):
+        assert_allclose(snv.transform(own), SNV().fit_transform(X[:, :3]))
+    for wrong, message in (
+        (frame.mask(frame > 0.5), "NaN"),
+        (frame.mask(frame > 0.5).astype("Float64"), "NaN"),
+        (frame.astype(object).mask(frame > 0.5, "high"), "could not convert"),
+        (frame.iloc[:, ::-1], "same order"),
+        (frame[:0], "0 sample"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            snv.transform(wrong)

@@ -119,7 +119,8 @@ def _is_row(cells: list[str]) -> bool:
 def _layout(lines: list[str]) -> _Layout | None:
     """Find the first few lines in a row that hold only numbers, and judge if they are a scan."""
     lines = lines[:_MAX_START_LINES]
-    for separator in ";\t, ":
+    spaced = re.sub(r"\s", " ", text := "".join(lines))
+    for separator in (own for own in ";\t, " if own in text or own in spaced):
         split = (_cells(line, separator) for line in lines)
         start = 0
         for are_numbers, group in groupby(split, _is_row):

@@ -69,7 +69,9 @@ class Body(NamedTuple):
     decimal: str | None
 
     def named(self, names: list[str]) -> pd.DataFrame:
-        text = self.text.astype(object).map(unescaped).astype(object)
+        text = self.text.astype(object)
+        for i in (i for i, cells in self.text.items() if cells.str.startswith("'").any()):
+            text[i] = text[i].map(unescaped).astype(object)
         return text.rename(columns=lambda i: unescaped(names[i]) or f"column_{i + 1}")
 
 
@@ -316,9 +318,9 @@ class FrameGrid(Grid):
 
     def _blocks(self, names: list[str], start: int, numeric: list[int]) -> Blocks:
         def cells(columns: list[int]) -> Any:
-            part = rows.iloc[:, columns]
             if columns is not numeric:
-                return _column_text(part.iloc[:, 0])
+                return _column_text(rows.iloc[:, columns[0]])
+            part = rows.iloc[:, columns]
             if all(kind.kind in "iuf" for kind in set(part.dtypes)):
                 return part.to_numpy(np.float64, na_value=np.nan)
             return as_text(part.to_numpy(object)).ravel().tolist()

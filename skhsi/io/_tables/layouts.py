@@ -279,11 +279,12 @@ def _read_long(
     """Gather into one scan the rows that agree in every column that describes the sample."""
     grid, names, text = down.grid, down.grid.top[down.position], body.text
     label_rows = _first_rows(label := codes.pop(down.column).to_numpy())
-    numbers = _wavelengths(down, text[down.column].iloc[label_rows], options.unit).numbers
-    sign = -1 if (np.diff(numbers) < 0).all() else 1  # Wavenumbers often descend.
-    _, firsts, band = np.unique(sign * numbers, return_index=True, return_inverse=True)
+    bands = _wavelengths(down, text[down.column].iloc[label_rows], options.unit)
+    sign = -1 if (np.diff(bands.numbers) < 0).all() else 1  # Wavenumbers often descend.
+    _, firsts, band = np.unique(sign * bands.numbers, return_index=True, return_inverse=True)
     band, band_rows = band[label], label_rows[firsts]
-    bands = _wavelengths(down, text[down.column].iloc[band_rows], options.unit)
+    if not np.array_equal(band_rows, label_rows):
+        bands = _wavelengths(down, text[down.column].iloc[band_rows], options.unit)
 
     # A column that describes the samples has at most about as many values as there are scans.
     n_values, n_scans = codes.max() + 1, np.bincount(band).max()
