@@ -25,7 +25,7 @@ from skhsi._views.views import fit_views
 
 __all__ = ["SpatialBlockKFold", "select_samples"]
 
-_MOST_CANDIDATES = 2000  # Set: time and memory grow with its square.
+_MOST_CANDIDATES = 1000  # Set: time and memory grow with its square.
 # The noise's variance over the signal's, and the most prior variance of a sample over the median
 # one's. Both are tuned on the tables of the benchmarks, where they matter little.
 _NOISE_VARIANCE, _MOST_VARIANCE = 0.4, 2.0
@@ -40,7 +40,7 @@ def select_samples(X: ArrayLike, n_samples: int) -> Ints:
     Kennard-Stone method does. The choice does not depend on the order or the unit of the spectra.
 
     A repeat of a spectrum, or a scan that looks like a white panel or a failure, is chosen only if
-    nothing else is left. Beyond 2,000 spectra, the candidates are that many of them, evenly spaced
+    nothing else is left. Beyond 1,000 spectra, the candidates are that many of them, evenly spaced
     in brightness, or twice ``n_samples`` if that is more.
 
     Parameters

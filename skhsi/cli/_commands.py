@@ -19,6 +19,7 @@ from skhsi._utils.text import natural_key
 from skhsi.campaigns import Evaluation
 from skhsi.campaigns._maps import Maps, model_of
 from skhsi.campaigns._training_set import suspects_text
+from skhsi.cli._help import Command
 from skhsi.cli._inputs import (
     join_arguments,
     one_table,
@@ -86,7 +87,7 @@ def skhsi() -> None:
     run.meta["notes"] = run.with_resource(kept_notes())
 
 
-@skhsi.command()
+@skhsi.command(cls=Command, main=["targets", "output", "labels", "traits", "id", "group"])
 @click.option("--output", "-o", type=OUTPUT, required=True, help="The model file to write.")
 @overwrite_option
 @training_options
@@ -125,7 +126,7 @@ def fit(output: Path, overwrite: bool, **options: Any) -> None:
     click.echo(f"Wrote {output}.")
 
 
-@skhsi.command()
+@skhsi.command(cls=Command, main=["targets", "labels", "traits", "id", "group", "report"])
 @training_options
 @click.option("--folds", type=click.IntRange(2), default=5, metavar="N", help="[default: 5]")
 @click.option(
@@ -158,7 +159,7 @@ def evaluate(folds: int, compare_random: bool, **options: Any) -> None:
     write_results(options, evaluation)
 
 
-@skhsi.command()
+@skhsi.command(cls=Command, main=["labels", "targets", "traits", "id", "report"])
 @click.argument("file", type=DATA, metavar="MODEL|MAP")
 @click.argument("others", type=DATA, nargs=-1, metavar="[TABLE|MAP...]")
 @click.option(
@@ -226,7 +227,7 @@ def _check_maps(maps: list[Path], options: dict[str, Any]) -> Evaluation:
     return campaigns.check_map(maps, known, options["targets"], model=model, **arguments)
 
 
-@skhsi.command()
+@skhsi.command(cls=Command, main=["count", "output"])
 @click.argument("maps", type=DATA, nargs=-1, required=True)
 @click.option(
     "--count", "-n", type=click.IntRange(1), default=500, metavar="N",
@@ -257,7 +258,7 @@ def sample(maps: tuple[Path, ...], count: int, output: Path, overwrite: bool, se
     )
 
 
-@skhsi.command()
+@skhsi.command(cls=Command, main=["count", "target", "id", "output"])
 @click.argument("files", type=DATA, nargs=-1, required=True, metavar="[MODEL] DATA...")
 @click.option("--target", "-t", metavar="TRAIT", help="The trait, if the model has several.")
 @click.option(
@@ -320,7 +321,7 @@ def suggest(files: tuple[Path, ...], output: Path | None, overwrite: bool, **opt
     click.echo(rows.to_string(index=False, float_format="{:.4g}".format))
 
 
-@skhsi.command()
+@skhsi.command(cls=Command, main=["output", "plots", "mask", "min_ndvi", "jobs", "report"])
 @click.argument("model", type=FILE)
 @click.argument("data", type=DATA, nargs=-1, required=True)
 @click.option(
@@ -391,7 +392,7 @@ def predict(model: Path, data: tuple[Path, ...], output: Path, **options: Any) -
     write_maps_summary(reports, options)
 
 
-@skhsi.command()
+@skhsi.command(cls=Command)
 @click.argument("file", type=DATA)
 @plot_options
 @input_options

@@ -228,13 +228,17 @@ join_options = _together(
         help="The part of a scan's name that identifies it: '(.*)_' finds leaf7 in leaf7_002.",
     ),
     click.option(
-        "--traits-id", metavar="COLUMN", help="The identifiers in that table, if named otherwise."
+        "--traits-id",
+        metavar="COLUMN",
+        help="As --id, if the table of --traits names it otherwise.",
     ),
     click.option("--traits-sheet", help="As --sheet, for the table of --traits."),
     click.option(
-        "--traits-decimal", type=click.Choice([".", ","]), help="As --decimal, for that table."
+        "--traits-decimal",
+        type=click.Choice([".", ","]),
+        help="As --decimal, for the table of --traits.",
     ),
-    click.option("--traits-encoding", help="As --encoding, for that table."),
+    click.option("--traits-encoding", help="As --encoding, for the table of --traits."),
 )
 
 plot_options = _together(
@@ -260,7 +264,8 @@ label_options = _together(
         "--unlabelled",
         type=float,
         metavar="VALUE",
-        help="The value for no label in that image.  [default: its no-data, or for classes else 0]",
+        help="The value for no label in a label image.  [default: its no-data, or "
+        "else 0 for classes]",
     ),
     click.option(
         "--min-cover",

@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 import warnings
@@ -16,6 +17,7 @@ import skhsi
 from skhsi._spectral.noise import excess_noise
 from skhsi.campaigns import from_scene, from_table, suggest
 from skhsi.cli import main
+from skhsi.cli._commands import skhsi as skhsi_command
 from skhsi.datasets import load_indian_pines
 
 NM = np.arange(600, 1000, 4)
@@ -181,6 +183,16 @@ def test_info_and_help(run, table, fields):
     assert "100, 600–996 nm" in run("info m.skhsi")
     for command in ("fit", "evaluate", "predict"):
         assert f"skhsi {command} " in run(f"{command} --help").split("\n", 1)[1]
+
+
+@pytest.mark.parametrize("name", skhsi_command.commands)
+def test_the_help_lists_each_option_once_and_the_main_ones_first(run, name):
+    command, text = skhsi_command.commands[name], run(f"{name} --help")
+    listed = re.findall(r"(?m)^  (?:-\w, )?(--[a-z-]+)", text)
+    flags = {own.name: max(own.opts, key=len) for own in command.params if own.opts[0][0] == "-"}
+    assert sorted(listed) == sorted([*flags.values(), "--help"])
+    assert len(command.main_options) <= 6
+    assert listed[: len(command.main_options)] == [flags[own] for own in command.main_options]
 
 
 @pytest.mark.parametrize(
