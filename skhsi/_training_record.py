@@ -1,5 +1,9 @@
 """What a model keeps of its individual samples: its support, and digests that recognise them.
 
+The support is the set of training spectra with which a kernel model compares new ones. A digest is
+a salted hash of a sample's name or of a scan. It lets ``check`` tell whether a test sample was
+trained on, although the model does not hold the names.
+
 Model files hold these digests. So the texts that are hashed, and the hash itself, must never
 change.
 """
@@ -32,7 +36,10 @@ def support_spectra(estimator: Any) -> Floats | None:
 
 
 def training_spectra(estimator: Any, summary: TrainingSummary) -> Floats | None:
-    """The estimator's support, if it has at least as many spectra as the summary was made from."""
+    """The estimator's support if it can stand for the training set, and otherwise None.
+
+    It can if it has at least as many spectra as the summary was made from.
+    """
     support = support_spectra(estimator)
     if support is None or len(support) < summary.count:
         return None
@@ -54,7 +61,10 @@ def sample_record(X: Floats, ids: Any, y: Labels, scans: Any) -> dict[str, Any]:
 
 
 def is_recorded(record: Mapping[str, Any], items: Any) -> NDArray[np.bool_]:
-    """Which items are in a :func:`sample_record`: scans' numbers or :func:`named_values`."""
+    """Which items have their digest in a :func:`sample_record`. The result has their shape.
+
+    An item is the number of a scan, or a text from :func:`named_values`.
+    """
     known, digests = record["digests"], salted(np.ravel(items), record["salt"])
     nearest = known[np.searchsorted(known, digests) % len(known)]  # The record is sorted.
     return np.reshape(nearest == digests, np.shape(items))
@@ -69,8 +79,8 @@ def salted(items: Any, salt: int) -> NDArray[np.uint64]:
 def named_values(ids: Any, y: Labels) -> NDArray[Any]:
     """The texts that identify samples, of shape (2, n_samples, n_targets).
 
-    The first layer joins each sample's name to the target's name. The second adds the value. Both
-    are None where the sample has no name or no value.
+    ``texts[0]`` joins each sample's name to the target's name. ``texts[1]`` also adds the value.
+    Both are None where the sample has no name or no value.
     """
     columns = y if isinstance(y, Mapping) else {"class": y}
     texts = np.full((2, len(ids), len(columns)), None)
@@ -83,7 +93,7 @@ def named_values(ids: Any, y: Labels) -> NDArray[Any]:
 
 
 def value_text(value: Any) -> str:
-    """A class, or a trait's value to five significant digits."""
+    """The text of a class, or of a trait's value to five significant digits."""
     return f"{value:.5g}" if isinstance(value, float) else plain(str(value))
 
 
@@ -93,7 +103,7 @@ def support_labels(
     """The labels of the estimator's support, so that baselines can be fitted to the same samples.
 
     ``"rows"`` holds each sample's position in the support. Samples without any value are left out.
-    The result is None unless the support holds every other sample of ``X``.
+    The result is None unless all the remaining samples of ``X`` are in the support.
     """
     if (support := support_spectra(estimator)) is None:
         return None

@@ -73,11 +73,11 @@ class IsotropicKernel(Kernel):
         return (longer.gram(pairs) - shorter.gram(pairs)) / (2 * _DIFFERENCE_STEP)
 
     def typical_length_scale(self, pairs: Pairs) -> float:
-        """A length scale at which these pairs are neither all alike nor all unlike.
+        """A length scale at which the kernel's values for these pairs vary widely.
 
         Tuning starts there. The default is the median distance.
         """
-        return _typical(pairs.squared_distance) ** 0.5
+        return _median_of_nonzero(pairs.squared_distance) ** 0.5
 
     def __call__(
         self, X: ArrayLike, Y: ArrayLike | None = None, eval_gradient: bool = False
@@ -171,7 +171,7 @@ class SquaredExponential(RadialKernel):
 
     def profile(self, squares: Floats) -> Floats:
         squares *= 0.5
-        return _decay(squares)
+        return _exp_of_minus(squares)
 
     def gram_gradient(self, pairs: Pairs, gram: Floats) -> Floats:
         return gram * pairs.squared_distance / self._scale**2
@@ -188,7 +188,8 @@ class Matern32(RadialKernel):
         return 3 / self._scale**2
 
     def profile(self, squares: Floats) -> Floats:
-        r = np.sqrt(squares.clip(0, _most_decay(squares) ** 2, out=squares), out=squares)
+        """Here ``squares`` holds r², because ``rate`` includes the factor of 3."""
+        r = np.sqrt(squares.clip(0, _largest_exponent(squares) ** 2, out=squares), out=squares)
         growth = np.exp(r)
         r += 1
         r /= growth
@@ -200,39 +201,39 @@ class Matern32(RadialKernel):
 
 
 class Correlation(IsotropicKernel):
-    """exp(−(1 − corr(x, z)) / 2ℓ²), which is blind to a spectrum's gain and offset.
+    """exp(−(1 − corr(x, z)) / 2ℓ²), which ignores a spectrum's gain and offset.
 
     A flat spectrum counts as correlated with other flat spectra, and with nothing else.
     """
 
     def gram(self, pairs: Pairs) -> Floats:
-        return _decay(pairs.correlation_distance / (2 * self._scale**2))
+        return _exp_of_minus(pairs.correlation_distance / (2 * self._scale**2))
 
     def gram_gradient(self, pairs: Pairs, gram: Floats) -> Floats:
         return gram * pairs.correlation_distance / self._scale**2
 
     def typical_length_scale(self, pairs: Pairs) -> float:
-        return _typical(pairs.correlation_distance) ** 0.5
+        return _median_of_nonzero(pairs.correlation_distance) ** 0.5
 
     def diag(self, X: ArrayLike) -> Floats:
         return np.ones(len(Pairs(X).X))
 
 
 class SpectralAngle(IsotropicKernel):
-    """exp(−angle(x, z) / ℓ), with the angle in radians, which is blind to a spectrum's gain.
+    """exp(−angle(x, z) / ℓ), with the angle in radians. It ignores a spectrum's gain.
 
     The angle is not squared, since that kernel would be indefinite. An all-zero spectrum is at
-    right angles to every spectrum but its like.
+    right angles to every other spectrum, unless that is all zero too.
     """
 
     def gram(self, pairs: Pairs) -> Floats:
-        return _decay(pairs.angle / self._scale)
+        return _exp_of_minus(pairs.angle / self._scale)
 
     def gram_gradient(self, pairs: Pairs, gram: Floats) -> Floats:
         return gram * pairs.angle / self._scale
 
     def typical_length_scale(self, pairs: Pairs) -> float:
-        return _typical(pairs.angle)
+        return _median_of_nonzero(pairs.angle)
 
     def diag(self, X: ArrayLike) -> Floats:
         return np.ones(len(Pairs(X).X))
@@ -246,7 +247,7 @@ class NeuralNetwork(IsotropicKernel):
         sine = pairs.dot + 1
         sine *= (left**-0.5)[:, None]
         sine *= right**-0.5
-        if self._scale**2 < 1e-9 * max(left.max(), right.max()):  # Rounding may then pass 1.
+        if self._scale**2 < 1e-9 * max(left.max(), right.max()):  # Rounding may then exceed 1.
             np.clip(sine, -1, 1, out=sine)
         return np.arcsin(sine, out=sine)
 
@@ -257,7 +258,7 @@ class NeuralNetwork(IsotropicKernel):
         return gradient
 
     def typical_length_scale(self, pairs: Pairs) -> float:
-        return _typical(1 + pairs.squared_norms[0]) ** 0.5
+        return _median_of_nonzero(1 + pairs.squared_norms[0]) ** 0.5
 
     def diag(self, X: ArrayLike) -> Floats:
         square = 1 + row_squares(Pairs(X).X)
@@ -278,23 +279,23 @@ class Linear(IsotropicKernel):
         return -2 * gram
 
     def typical_length_scale(self, pairs: Pairs) -> float:
-        return _typical(pairs.squared_norms[0]) ** 0.5
+        return _median_of_nonzero(pairs.squared_norms[0]) ** 0.5
 
     def diag(self, X: ArrayLike) -> Floats:
         return row_squares(Pairs(X).X) / self._scale**2
 
 
-def _decay(x: Floats) -> Floats:
+def _exp_of_minus(x: Floats) -> Floats:
     """exp(−x), in place."""
-    return np.exp(np.negative(x.clip(0, _most_decay(x), out=x), out=x), out=x)
+    return np.exp(np.negative(x.clip(0, _largest_exponent(x), out=x), out=x), out=x)
 
 
-def _most_decay(x: Floats) -> float:
-    """The x at which exp(−x) is cut off. Values near underflow are many times slower to use."""
+def _largest_exponent(x: Floats) -> float:
+    """The largest x for which exp(−x) is computed. Values near underflow are far slower to use."""
     return 200.0 if x.itemsize == 8 else 40.0
 
 
-def _typical(values: Floats) -> float:
+def _median_of_nonzero(values: Floats) -> float:
     """The median of the values that are more than rounding error, or 1 if there is none."""
     positive = values[values > 1e-12 * values.max()]
     return float(np.median(positive)) if positive.size else 1.0

@@ -12,7 +12,7 @@ from typing import Any
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from skhsi._persistence.check import make_check, repeats
+from skhsi._persistence.check import make_check, reproduces_answers
 from skhsi._persistence.codec import Decoder, Encoder
 from skhsi._utils.outputs import PathLike, check_replaceable, replacing
 
@@ -27,8 +27,8 @@ def save(model: Any, path: PathLike, *, overwrite: bool = False) -> None:
     """Save an estimator or a pipeline to a file that :func:`load` reads without running any code.
 
     Of a fitted search, its ``best_estimator_`` is saved. A model that could not be loaded again
-    is refused, and an earlier file at ``path`` stays until the new one is whole. Without
-    ``overwrite``, only a model file is replaced.
+    is refused, and an earlier file at ``path`` stays until the new one is complete. An existing
+    file that is not a model file is replaced only with ``overwrite=True``.
 
     Examples
     --------
@@ -73,13 +73,13 @@ def load(path: PathLike) -> Any:
     """Load a model that :func:`save` or ``skhsi fit`` wrote.
 
     Only classes on a fixed list are built, from plain arrays and JSON. The model then has to
-    repeat its stored answers for a few simulated spectra, so that no upgrade changes
-    it unnoticed.
+    reproduce the predictions that the file stores for a few simulated spectra. So an upgrade of
+    skhsi or scikit-learn cannot change a model's predictions unnoticed.
     """
     with _opened(path) as (archive, manifest):
-        decoder = Decoder(lambda name: _array(archive, name), manifest["format_version"])
+        decoder = Decoder(lambda name: _read_array(archive, name), manifest["format_version"])
         model, check = decoder.model(manifest["model"]), decoder.decode(manifest["check"])
-        if check is not None and not repeats(model, *check):
+        if check is not None and not reproduces_answers(model, *check):
             then, now = (
                 ", ".join(f"{name} {number}" for name, number in versions.items())
                 for versions in (manifest["versions"], _versions())
@@ -92,7 +92,7 @@ def load(path: PathLike) -> Any:
 
 
 def is_model_file(path: PathLike) -> bool:
-    """Whether a file is a model of skhsi, in a format that opens."""
+    """Whether a file is a model file in a format that this version of skhsi can read."""
     try:
         return bool(read_manifest(path))
     except ValueError:
@@ -107,12 +107,17 @@ def read_manifest(path: PathLike) -> dict[str, Any]:
 
 @contextmanager
 def _opened(path: PathLike) -> Iterator[tuple[zipfile.ZipFile, dict[str, Any]]]:
+    """The open archive and its manifest.
+
+    An error in reading them, also within the caller's block, becomes a ValueError that names the
+    file. So the messages raised in this package continue the words "<path> cannot be loaded:".
+    """
     with open(path, "rb") as file:
         if not b"PK\x03\x04".startswith(file.read(4)):
             raise ValueError(f"{path} is not a skhsi model file.")
         try:
             with zipfile.ZipFile(file) as archive:
-                yield archive, _manifest(archive)
+                yield archive, _checked_manifest(archive)
         except (zipfile.BadZipFile, zlib.error, EOFError, OSError):
             raise ValueError(f"{path} is cut off or damaged. Copy or save it again.") from None
         except ValueError as error:
@@ -121,7 +126,7 @@ def _opened(path: PathLike) -> Iterator[tuple[zipfile.ZipFile, dict[str, Any]]]:
             raise ValueError(f"{path} is damaged: {error!r}.") from None
 
 
-def _manifest(archive: zipfile.ZipFile) -> dict[str, Any]:
+def _checked_manifest(archive: zipfile.ZipFile) -> dict[str, Any]:
     if sum(member.file_size for member in archive.infolist()) > MAX_MODEL_BYTES:
         raise ValueError(f"it unpacks to over {MAX_MODEL_BYTES / 2**30:g} GB, the limit.")
     manifest = json.loads(archive.read(_MANIFEST)) if _MANIFEST in archive.namelist() else {}
@@ -135,7 +140,8 @@ def _manifest(archive: zipfile.ZipFile) -> dict[str, Any]:
     return manifest
 
 
-def _array(archive: zipfile.ZipFile, name: int | str) -> NDArray[Any]:
+def _read_array(archive: zipfile.ZipFile, name: int | str) -> NDArray[Any]:
+    """Read one array. A header that claims more data than the archive holds counts as damage."""
     info = archive.getinfo(f"{name}.npy")
     with archive.open(info) as member:
         npy.read_magic(member)

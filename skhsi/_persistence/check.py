@@ -1,4 +1,7 @@
-"""A few stored answers, by which a loaded model proves that it is the one that was saved."""
+"""Test rows and a model's answers for them, which ``save`` stores and ``load`` verifies.
+
+An answer is the output of one of the model's methods, such as ``predict`` or ``transform``.
+"""
 
 import warnings
 from collections.abc import Sequence
@@ -16,23 +19,29 @@ from skhsi._utils.sampling import subsampled
 from skhsi._utils.typing import Floats
 
 _METHODS = ("decision_function", "predict_proba", "predict", "transform", "novelty_score")
-_STD = "std"
+_STD = "std"  # The key of the standard deviations from predict(X, return_std=True).
 _N_ROWS = 4
-# Another machine rounds otherwise. A deviation is a small difference of large variances.
-_OF_THE_SPREAD, _OF_THE_VALUE, _OF_A_DEVIATION = 1e-3, 1e-6, 1e-2
+# Rounding differs between machines. An answer may differ from the stored one by the first share of
+# that output's spread over the test rows, plus the second share of its own value.
+_SPREAD_TOLERANCE, _VALUE_TOLERANCE = 1e-3, 1e-6
+# This replaces the second share for a predicted standard deviation. It has fewer accurate digits,
+# because a posterior variance is a small difference between two large numbers.
+_STD_TOLERANCE = 1e-2
 
 
 def make_check(model: Any, parts: Sequence[Any]) -> tuple[Any, ...] | None:
-    """The arguments of :func:`repeats` after the model. None for a model that is not fitted.
+    """The test rows, the model's answers by method, and the categories that the rows need.
 
-    ``parts`` are the objects and arrays that the model is stored as.
+    These are the arguments of :func:`reproduces_answers` after the model. The result is None for a
+    model that is not fitted. ``parts`` are the objects and arrays that the model is stored as.
     """
     if not hasattr(model, "n_features_in_"):
         return None
     record = ModelRecord.of(model)
     covariates, summary = record.covariates, record.summary
     arrays = [part for part in parts if isinstance(part, np.ndarray)]
-    rows, answers = _rows(model.n_features_in_ - len(covariates.positions), summary, arrays), {}
+    rows = _test_rows(model.n_features_in_ - len(covariates.positions), summary, arrays)
+    # Give each covariate its training mean. np.insert counts positions among the bands alone.
     before = np.array(covariates.positions, dtype=int) - np.arange(len(covariates.positions))
     rows = np.insert(rows, before, covariates.means, axis=1)
     categories = _categories(parts, model.n_features_in_)
@@ -40,6 +49,7 @@ def make_check(model: Any, parts: Sequence[Any]) -> tuple[Any, ...] | None:
     methods = [method for method in _METHODS if hasattr(model, method)]
     if unwrap(model).gives_std:
         methods.append(_STD)
+    answers = {}
     for method in methods:
         with suppress(ValueError):  # A step rejects made-up spectra, or the answer is text.
             answers[method] = _answer(model, method, X)
@@ -48,10 +58,10 @@ def make_check(model: Any, parts: Sequence[Any]) -> tuple[Any, ...] | None:
     return rows, answers, categories
 
 
-def repeats(
+def reproduces_answers(
     model: Any, rows: Floats, answers: dict[str, Floats], categories: dict[int, Any] | None = None
 ) -> bool:
-    """Whether the model gives the stored answers, to within another machine's rounding."""
+    """Whether the model gives the stored answers, apart from differences in rounding."""
     try:
         X = _as_input(model, rows, categories)
         stored = [method for method in (*_METHODS, _STD) if method in answers]
@@ -60,16 +70,24 @@ def repeats(
         return False
 
 
-def _rows(width: int, summary: TrainingSummary | None, arrays: Sequence[NDArray[Any]]) -> Floats:
-    """Rows near enough to the training set for every part of the model to matter."""
+def _test_rows(
+    width: int, summary: TrainingSummary | None, arrays: Sequence[NDArray[Any]]
+) -> Floats:
+    """Test rows that lie near the training set, so that every part of the model affects them.
+
+    Far from the training set, a kernel is zero, and an error in its weights would not show.
+    """
     rng = np.random.default_rng(0)
     if summary is not None:
         simulated = np.full((_N_ROWS, summary.n_bands), np.nan)
         simulated[:, summary.measured] = summary.simulate(_N_ROWS)
         return np.tile(simulated, width // summary.n_bands)
-    # Any stored array of that width may be training rows or their mean. Noise covers the rest.
-    wide = [a for a in arrays if a.dtype.kind == "f" and a.ndim <= 2 and a.shape[-1:] == (width,)]
-    rows = [subsampled(np.atleast_2d(array), 2) for array in wide[:_N_ROWS]]
+    # Without a summary, use the stored arrays that have as many columns as the input, since they
+    # may be training rows or their mean. Add random rows on three usual scales of reflectance.
+    like_rows = [
+        a for a in arrays if a.dtype.kind == "f" and a.ndim <= 2 and a.shape[-1:] == (width,)
+    ]
+    rows = [subsampled(np.atleast_2d(array), 2) for array in like_rows[:_N_ROWS]]
     rows = [some * rng.uniform(0.98, 1.02, some.shape) for some in rows if np.isfinite(some).all()]
     return np.vstack([*rows, rng.uniform(0.2, 0.4, (3, width)) * [[1], [100], [10_000]]])
 
@@ -111,14 +129,16 @@ def _as_input(model: Any, rows: Floats, categories: dict[int, Any] | None) -> An
 
 
 def _agree(method: str, answer: Floats, expected: Floats) -> bool:
+    """Whether an answer equals the stored one within the tolerances."""
     finite = np.where(np.isfinite(expected), expected, 0)
     spread = np.median(np.abs(finite - np.median(finite, axis=0)), axis=0)
-    relative = _OF_A_DEVIATION if method == _STD else _OF_THE_VALUE
-    allowed = _OF_THE_SPREAD * spread + 1e-9 * np.abs(finite).max(axis=1, keepdims=True)
+    relative = _STD_TOLERANCE if method == _STD else _VALUE_TOLERANCE
+    allowed = _SPREAD_TOLERANCE * spread + 1e-9 * np.abs(finite).max(axis=1, keepdims=True)
     return answer.shape == expected.shape and np.allclose(answer, expected, relative, allowed, True)
 
 
 def _answer(model: Any, method: str, rows: Any) -> Floats:
+    """The output of one method, as a table with a row for each test row."""
     unrouted = config_context(enable_metadata_routing=False)  # No step has to ask for return_std.
     with unrouted, warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")  # The rows have no column names.

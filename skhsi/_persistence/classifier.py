@@ -9,6 +9,10 @@ from skhsi._persistence.values import State, read_support, write_support
 
 
 def write_classifier(classifier: Any) -> State:
+    """The state of the classifier's ridge regression or SVMs.
+
+    "basis" is the stored name of the support, and "calibration" that of the pairwise coupling.
+    """
     model: SVMModel | RidgeModel = classifier._model
     state = {
         "basis": write_support(model.support),
@@ -30,6 +34,7 @@ def write_classifier(classifier: Any) -> State:
 
 
 def read_classifier(classifier: Any, state: State) -> None:
+    """Give the classifier the fitted model that :func:`write_classifier` stored."""
     support = read_support(state["basis"])
     kernels = [ScaledKernel(t["kernel"], t["factor"], t["spherical"]) for t in state["terms"]]
     if "coefficients" in state:

@@ -1,4 +1,9 @@
-"""Objects as JSON and plain arrays. Every value is a JSON scalar, or a dict that names its kind."""
+"""Turn objects into JSON and plain arrays, and back.
+
+Every value becomes a JSON scalar, or a dict whose first key names its kind, as in
+``{"tuple": [1, 2]}``. An object or array also gets an ``"id"``. If it occurs again, it is stored as
+``{"same": id}``, so that the parts of a model that shared it still do after loading.
+"""
 
 from collections import UserList
 from collections.abc import Callable
@@ -24,7 +29,8 @@ class Encoder:
     def __init__(self) -> None:
         self.arrays: list[NDArray[Any]] = []
         self._seen: dict[int, tuple[Any, int]] = {}  # So that an object is stored once.
-        self._spectra: dict[int, dict[bytes, int]] = {}  # By width, each row's position.
+        # For each number of columns, a map from a spectrum's bytes to its row in the stored table.
+        self._spectra: dict[int, dict[bytes, int]] = {}
 
     @property
     def parts(self) -> list[Any]:
@@ -32,14 +38,17 @@ class Encoder:
         return [value for value, _ in self._seen.values()]
 
     def spectra(self) -> dict[int, Floats]:
-        """The distinct spectra of each width."""
+        """For each number of columns, the table of all distinct spectra that were encoded."""
         return {
             width: np.frombuffer(b"".join(rows)).reshape(len(rows), width)
             for width, rows in self._spectra.items()
         }
 
     def encode(self, value: Any, where: str) -> Any:
-        """``where`` names the value in a refusal."""
+        """The JSON for a value.
+
+        ``where`` is its path in the model, such as "model.steps[0]", for use in an error message.
+        """
         kind = type(value)
         if value is None or kind in (bool, int, float, str):
             return value
@@ -49,7 +58,7 @@ class Encoder:
             return self._rows(value.rows)
         if kind in _SEQUENCES.values():
             return {kind.__name__: [self.encode(v, f"{where}[{i}]") for i, v in enumerate(value)]}
-        if isinstance(value, UserList):  # The remaining columns, in scikit-learn 1.6.
+        if isinstance(value, UserList):  # A ColumnTransformer's remainder in scikit-learn 1.6.
             return self.encode(value.data, where)
         if kind is dict:
             return {"dict": [self.encode(item, f"{where}[{item[0]!r}]") for item in value.items()]}
@@ -65,7 +74,7 @@ class Encoder:
         if kind is np.random.RandomState:
             return {"random": self.encode(value.get_state(), where)}
         if kind.__module__.startswith("pandas") and np.ndim(value) == 1:
-            return self.encode(np.asarray(value), where)  # Wavelengths, as columns or a column.
+            return self.encode(np.asarray(value), where)  # Wavelengths in an Index or a Series.
         if name := foreign.function_name(value):
             return {"function": name}
         number = len(self._seen)
@@ -81,6 +90,7 @@ class Encoder:
         return {"array": len(self.arrays) - 1}
 
     def _rows(self, spectra: Floats) -> dict[str, Any]:
+        """Add spectra to the shared table of their width, and encode their positions in it."""
         table = self._spectra.setdefault(spectra.shape[1], {})
         rows = [table.setdefault(row.tobytes(), len(table)) for row in spectra]
         return {"spectra": spectra.shape[1], "rows": rows}
@@ -115,12 +125,13 @@ class Decoder:
         self._migration = format2.Migration()
 
     def model(self, node: Any) -> Any:
-        """The model of a file, in today's form."""
+        """The model of a file, migrated to the current format."""
         model = self.decode(node)
         self._migration.finish(model)
         return model
 
     def decode(self, node: Any) -> Any:
+        """The value that a piece of JSON stands for."""
         if not isinstance(node, dict):
             return node
         value = self._build(node)
@@ -166,6 +177,7 @@ class Decoder:
         raise ValueError(f"it holds an unknown kind of value, {kind!r}.")
 
     def _instance(self, name: str, state: dict[str, Any]) -> Any:
+        """Build an object of skhsi by its layout or a migration, or else a foreign object."""
         own = name.removeprefix(_OURS)
         if name != own and self._version == 1:
             return format1.migrated(own, state, self._migration)

@@ -38,7 +38,8 @@ _CLASSES = {
 _FUNCTIONS = {
     name: module
     for module, names in {
-        "builtins": "bool object str",  # Like NumPy's first three, for make_column_selector.
+        # The first six names are types, by which make_column_selector chooses columns.
+        "builtins": "bool object str",
         "numpy": "floating integer number "
         "absolute exp expm1 log log10 log1p negative reciprocal sqrt square",
         "skhsi._views.covariates": "as_frame",
@@ -49,7 +50,7 @@ _FUNCTIONS = {
 TYPES = (float, int, np.bool_, np.float32, np.float64, np.int8, np.int32, np.int64, np.uint8)
 # Metadata requests and callbacks serve a fit, and are private objects of scikit-learn.
 _NOT_STORED = {"_metadata_request", "_skl_callbacks"}
-# PLS keeps each training row's scores, which its loadings would turn back into the row.
+# PLS keeps each training row's scores. With the loadings, they would reveal the training spectra.
 _NOT_STORED |= {"x_scores_", "y_scores_", "_x_scores", "_y_scores"}
 
 
@@ -82,14 +83,14 @@ def function_named(name: str) -> Any:
 
 
 def attributes_of(value: Any) -> dict[str, Any]:
-    """What is stored for an object."""
+    """The attributes that are stored for an object."""
     return {key: item for key, item in vars(value).items() if key not in _NOT_STORED}
 
 
 def from_attributes(name: str, attributes: dict[str, Any]) -> Any:
-    """The object that was stored so."""
+    """Build an object of an allowed class from its stored attributes, without its constructor."""
     kind = class_named(name)
-    # Data must not stand in for a method, or a file could choose what gets called.
+    # An attribute must not shadow a method, or a file could choose which code gets called.
     for key in attributes:
         if key.startswith("__") or inspect.isroutine(inspect.getattr_static(kind, key, None)):
             raise ValueError(f"it sets {name}.{key}, which is not data.")
@@ -100,7 +101,7 @@ def from_attributes(name: str, attributes: dict[str, Any]) -> Any:
         if parameter.default is not parameter.empty:
             state[parameter.name] = parameter.default
     state.update(attributes)
-    # What later versions expect, and earlier ones did not store.
+    # Add the attributes that later versions of scikit-learn expect, and earlier ones did not have.
     if name == "sklearn.SimpleImputer" and "_fit_dtype" in state:
         state.setdefault("_fill_dtype", state["_fit_dtype"])
     elif name in ("sklearn.SVC", "sklearn.SVR") and "support_" in state:

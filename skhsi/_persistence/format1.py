@@ -1,7 +1,8 @@
 """The migration from format 1, which stored the attributes of every class, private ones too.
 
-Objects arrive from the inside out. A private class stays a plain dict for its owner to read. An
-estimator is brought to format 2, and goes on through that format's migration.
+The decoder builds an object's attributes before the object itself. A private class of format 1 is
+left as a plain dict, which the migration of its owner then reads. An estimator's state is converted
+to format 2, and then goes through that format's migration.
 """
 
 from typing import Any
@@ -15,7 +16,7 @@ from skhsi._persistence.values import State
 from skhsi._spectral.units import nanometres_per_unit
 from skhsi._views import maps
 
-_PLAIN = (
+_CLASSES_LEFT_AS_DICTS = (
     "Calibration Cells Errors Expansion Model NormalizedKernel Novelty Posterior TrainingFit "
     "Views Warp"
 )
@@ -29,7 +30,7 @@ _RENAMED = {
 
 def migrated(name: str, old: State, format2: Migration) -> Any:
     """The object that format 1 stored with these attributes."""
-    if name in _PLAIN.split():
+    if name in _CLASSES_LEFT_AS_DICTS.split():
         return old
     if name in _VIEWS:
         return _built("Chain", steps=_VIEWS[name](old))
@@ -79,7 +80,10 @@ def _on_columns(old: State) -> list[maps.Map]:
 
 
 def _if_fitted(steps_of: Any) -> Any:
-    """``OnColumns`` also held the unfitted view that it copied, which nothing needs."""
+    """Wrap a function that converts a view, so that an unfitted view gives no steps.
+
+    ``OnColumns`` stored an unfitted view beside its fitted copy. Only the copy is needed.
+    """
     return lambda old: steps_of(old) if any(key.endswith("_") for key in old) else []
 
 
@@ -133,9 +137,14 @@ def _classifier(expansion: State, calibration: State | None) -> State:
 
 
 def _summary(novelty: State) -> OldSummary:
-    """Made-up spectra with exactly the mean and covariance of the training ones, which are gone."""
+    """Synthetic spectra with exactly the mean and the covariance of the training spectra.
+
+    The file holds only the novelty model, but the migration from format 2 starts from spectra.
+    """
     axes = novelty["axes"]
-    # An axis has the squared length λ / (λ + ridge). The λ sum to the number of bands that vary.
+    # The stored axis with the eigenvalue λ has the squared length λ / (λ + ridge). So these factors
+    # have the squared lengths λ / ridge. The ridge was not stored, but the bands were standardised,
+    # so the λ add up to the number of bands that vary. That fixes the scale of the factors.
     factors = axes / np.sqrt(1 - (axes**2).sum(axis=0))
     variance = (factors**2).sum(axis=1)
     varies = variance > 1e-6 * variance.max()

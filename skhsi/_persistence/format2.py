@@ -1,8 +1,9 @@
-"""The migration from format 2, whose summaries held training spectra, and records identifiers.
+"""The migration from format 2, which held training spectra and the samples' identifiers.
 
-The novelty score was worked out from those spectra on use. It is worked out here in the same way,
-with every principal axis, so that the scores stay as they were. That rests on the results of
-``screen_scans`` and ``low_noise_bands``: if those change, this module needs the earlier ones.
+Its summary was a set of training spectra, to which the novelty model was fitted on first use. The
+migration fits it in the same way, with every principal axis, so that the scores stay as they were.
+That depends on the results of ``screen_scans`` and ``low_noise_bands``. If those functions change,
+this module needs copies of their earlier versions.
 """
 
 from dataclasses import dataclass, replace
@@ -25,7 +26,10 @@ from skhsi._utils.typing import Floats
 
 @dataclass(frozen=True, eq=False)
 class OldSummary:
-    """Up to 2,000 training spectra or, with a ``limit``, those made up for a file of format 1."""
+    """The summary of format 2: up to 2,000 training spectra.
+
+    For a file of format 1, the spectra are synthetic, and ``limit`` is its stored novelty limit.
+    """
 
     spectra: Floats
     limit: float | None = None
@@ -36,6 +40,7 @@ class OldSummary:
 
     @cached_property
     def migrated(self) -> TrainingSummary:
+        """The summary in the current format."""
         spectra, measured = filled(self.spectra)
         quiet = np.ones(spectra.shape[1], dtype=bool)
         if not self.is_made_up:
@@ -50,7 +55,7 @@ class OldSummary:
 
 
 class Migration:
-    """Builds the objects of one file, which arrive from the inside out."""
+    """Builds the objects of one file. Each object is built after the objects that it holds."""
 
     def __init__(self) -> None:
         self._summaries: dict[int, OldSummary] = {}  # By the identity of their estimator.
@@ -79,7 +84,10 @@ class Migration:
         return value
 
     def finish(self, model: Any) -> None:
-        """Summarise the output of the first steps, if they drop or resample bands."""
+        """Give ``output_summary_`` to the leading steps of a model that drop or resample bands.
+
+        Format 2 did not store it. It is computed by passing the stored spectra through the steps.
+        """
         if (summary := self._summaries.get(id(unwrap(model).entry))) is None:
             return
         steps, final, _ = unwrap(model)
@@ -108,7 +116,10 @@ def _factors(B: Floats) -> list[Floats] | None:
 
 
 def _keep_only_the_support(basis: State, kernels: list[Any]) -> None:
-    """Have each view that was learned from further rows store its maps in place of the rows."""
+    """Drop the spectra of each view that was fitted to rows outside the support.
+
+    If the model is saved again, such a view stores its fitted maps, and not those rows.
+    """
     support = {row.tobytes() for row in basis.get("spectra", [])}
     # A classifier's kernels are triples, and include the views of no weight.
     for view in [*basis["views"], *(term[1] for term in kernels if isinstance(term, tuple))]:
@@ -118,18 +129,19 @@ def _keep_only_the_support(basis: State, kernels: list[Any]) -> None:
 
 
 def _record(old: State, estimator: Any) -> State:
+    """The current record of the training samples, with digests in place of their identifiers."""
     X, y = old["spectra"].spectra, old["y"]
     record = sample_record(X, old["ids"], y, old["digests"].tolist())
     record |= {"class_column": old["class_column"], "source_means": None, "support": None}
-    # The mean of a table of one sample is that sample's spectrum.
+    # Drop the mean of a table that has one sample, since it would reveal that sample's spectrum.
     spectra = {row.tobytes() for row in X}
     means = [mean for mean in old["source_means"] if mean.tobytes() not in spectra]
     if len(means) > 1:
         record["source_means"] = np.array(means)
-    if len(X) < len(old["ids"]):
+    if len(X) < len(old["ids"]):  # The file holds only some of the training spectra.
         return record
-    # The baselines learn from what the model learned from: without the scans and values it left
-    # out.
+    # Baselines must be fitted to the same data as the model, so drop the scans and the values that
+    # the model left out.
     used = np.ones(len(X), dtype=bool)
     y = {name: values.copy() for name, values in y.items()} if isinstance(y, dict) else y
     for row, kind, _, left_out, trait, *_ in getattr(estimator, "_suspects", []):

@@ -16,7 +16,7 @@ from skhsi._gp.warp import Warp
 from skhsi._persistence.values import Spectra, State, read_support, write_support
 from skhsi._utils.groups import likely_replicates
 
-# The stored name of each field.
+# A dict maps each name in the file to the name of the field. In a tuple, the two are the same.
 _WARP = {
     "centre": "centre",
     "spread": "spread",
@@ -38,9 +38,15 @@ _PREDICTIVE = {
 
 
 def write_regressor(gp: Any) -> State:
+    """The state of the regressor's fitted model.
+
+    Some stored names differ from the fields of ``Model``: "origin" is ``row_of_given``, "samples"
+    is ``replicates``, "basis" is ``support``, "errors" is ``predictive``, and "held_out" is
+    ``refit_predictions``.
+    """
     model: Model = gp._model
     predictive, posterior, fit = model.predictive, model.posterior, model.fit
-    # A sparse model of an earlier format may hold further spectra, which are not written again.
+    # A sparse model from an earlier format may hold spectra besides its support. Omit those.
     spectra = model.spectra if model.support.spectra is None else model.support.spectra
     state = {
         "spectra": Spectra(spectra),
@@ -54,15 +60,16 @@ def write_regressor(gp: Any) -> State:
         "errors": {key: getattr(predictive, name) for key, name in _PREDICTIVE.items()},
         "held_out": model.refit_predictions,
     }
+    # Store only the fields of the observations that differ from their defaults.
     plain = Observations.plain(fit.observations.values)
     for name in _OBSERVATIONS:
         if (getattr(fit.observations, name) != getattr(plain, name)).any():
             state[name] = getattr(fit.observations, name)
     if model.network is not None:
         state["network"] = {key: getattr(model.network, key) for key in _NETWORK}
-        if model.is_exact:  # These would take the folds to compute again.
+        if model.is_exact:  # Computing these again would need the network's folds.
             state["solved"] = [posterior.alpha, fit.alpha]
-    if not model.is_exact:  # Its posterior rests on samples that it does not keep.
+    if not model.is_exact:  # Its posterior depends on training spectra that are not stored.
         state["sparse"] = {
             "root": posterior.root[np.tri(len(posterior.root), dtype=bool)],
             "weights": posterior.alpha,
@@ -74,6 +81,10 @@ def write_regressor(gp: Any) -> State:
 
 
 def read_regressor(gp: Any, state: State) -> None:
+    """Give the regressor the fitted model that :func:`write_regressor` stored.
+
+    The regressor's parameters and public attributes must already be set.
+    """
     warp = Warp(**{name: state["warp"][key] for key, name in _WARP.items()})
     stored = {name: state["errors"][key] for key, name in _PREDICTIVE.items()}
     support, Y = read_support(state["basis"]), state["traits"]

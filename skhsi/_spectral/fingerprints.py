@@ -1,4 +1,4 @@
-"""Digests of spectra that survive rounding, by which a model knows its training spectra again."""
+"""Digests of spectra that tolerate rounding, by which a model recognises its training spectra."""
 
 from dataclasses import dataclass
 from hashlib import blake2b
@@ -8,14 +8,15 @@ from sklearn.utils import gen_batches
 
 from skhsi._utils.typing import Bools, Floats
 
-# Writing spectra to a file is assumed to round a value by less than these shares of the spectra's
-# level and of their spread, and by at least the precision of float32.
+# The rounding error of a value in a file is assumed to be the lesser of these shares of the
+# spectra's level and of their standard deviation, but no less than the precision of float32.
 _LEVEL_SHARE, _SPREAD_SHARE = 3e-4, 0.02
 _FLOAT32_PRECISION = 1e-7
 _N_BITS = 128
-# With a step of five times the rounding error, rounding flips 12 bits on average at worst.
-# Unrelated spectra differ in 64 ± 6 bits, and in 24 or fewer with a probability of 2e-13.
-_STEP, _MOST_FLIPPED = 5.0, 24
+# The step is five times the rounding error. The worst rounding then flips 12 of the bits on
+# average, and fingerprints match if at most 24 differ. Unrelated spectra differ in 64 ± 6 bits,
+# and in 24 or fewer with a probability of 2e-13.
+_STEP_IN_ROUNDING_ERRORS, _MOST_FLIPPED = 5.0, 24
 _PAIRS_AT_ONCE = 2**21
 
 
@@ -23,8 +24,9 @@ _PAIRS_AT_ONCE = 2**21
 class Fingerprints:
     """Bit j of a spectrum x is ⌊x · r_j / step⌋ mod 2, for a random direction r_j.
 
-    A step is far smaller than the differences between spectra. So the bits match those of a copy,
-    and say nothing of what a spectrum looks like.
+    The step is larger than a rounding error, so a rounded copy of a spectrum has mostly the same
+    bits. It is far smaller than the differences between spectra, so the bits say nothing of what a
+    spectrum looks like.
 
     Attributes
     ----------
@@ -41,7 +43,7 @@ class Fingerprints:
     @classmethod
     def of(cls, X: Floats, rounding: float) -> "Fingerprints":
         """Digest spectra without gaps, whose copies may differ by ``rounding`` in each band."""
-        salt, step = salt_of(X) % 2**32, float(_STEP * rounding) or 1.0
+        salt, step = salt_of(X) % 2**32, float(_STEP_IN_ROUNDING_ERRORS * rounding) or 1.0
         return cls(salt, step, _bits(X, salt, step))
 
     def match(self, X: Floats) -> Bools:
@@ -61,7 +63,7 @@ def rounding_of(X: Floats) -> float:
 
 
 def salt_of(X: Floats) -> int:
-    """A number that differs between training sets, and is the same whenever one is fitted again."""
+    """A hash of the training spectra. It differs between training sets, and repeats with a fit."""
     return int.from_bytes(blake2b(X.sum(axis=1).tobytes(), digest_size=8).digest())
 
 

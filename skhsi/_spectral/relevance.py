@@ -8,26 +8,28 @@ import numpy as np
 from skhsi._utils.sampling import subsampled
 from skhsi._utils.typing import Floats, Ints
 
-# Set by hand, to bound the time.
-_MOST_KNOTS, _MOST_ROWS, _MOST_REPLACEMENTS = 100, 128, 16
-_NUDGE = 1e-4
+# The most windows of bands, rows, and values of a covariate that are tried. They are set by hand,
+# to bound the time.
+_MOST_WINDOWS, _MOST_ROWS, _MOST_REPLACEMENTS = 100, 128, 16
+# A finite difference moves a band by this share of its departure from its mean.
+_DIFFERENCE_STEP = 1e-4
 
 
 class VarianceShares(NamedTuple):
     """Each column's share in the variance of each output of a model.
 
-    A band's contribution to an output is the model's slope times the band's departure from its
-    mean. Its share is the covariance of that with the output: for a linear model, Pratt's
-    β · cov(x, ŷ). Slopes alone would mislead, as a model is free to have steep ones that cancel.
-    Beyond 100 bands, neighbours count together under triangular windows.
+    Band j contributes c_j = (∂ŷ / ∂x_j) · (x_j − mean of x_j) to the output ŷ of a row. Its share
+    is |cov(c_j, ŷ)| over the rows. For a linear model, that is Pratt's measure β_j · cov(x_j, ŷ).
+    The derivatives alone would mislead, because a model may have large ones that cancel between
+    correlated bands. With over 100 bands, neighbours are varied together in triangular windows.
 
-    A category has no slope. So a covariate's contribution is the mean change in the output when
-    the values of other samples replace its own. For a linear model that is the same.
+    A category has no derivative. So a covariate's contribution is the output minus its mean when
+    other samples' values replace the covariate. For a linear model, the two definitions agree.
 
     Attributes
     ----------
     shares : ndarray of shape (n_outputs, n_columns)
-        Their absolute values, up to a common factor.
+        The shares, up to a common factor.
     bands : ndarray of shape (n_blocks, n_bands)
         The columns of the spectrum, and then those of each block of spatial features.
     """
@@ -44,20 +46,20 @@ class VarianceShares(NamedTuple):
         bands = np.atleast_2d(bands)
         by_brightness = np.argsort(X[:, bands[0]].sum(axis=1))
         rows = X[by_brightness[np.linspace(0, len(X) - 1, min(len(X), _MOST_ROWS)).astype(int)]]
-        base, step = predict(rows), _NUDGE * (rows - rows.mean(axis=0))
+        base, step = predict(rows), _DIFFERENCE_STEP * (rows - rows.mean(axis=0))
         centred = base - base.mean(axis=0)
         shares = np.zeros((base.shape[1], X.shape[1]))
 
         positions = np.arange(bands.shape[1])
-        knots = np.linspace(0, positions[-1], min(len(positions), _MOST_KNOTS))
+        knots = np.linspace(0, positions[-1], min(len(positions), _MOST_WINDOWS))
         windows = [np.interp(positions, knots, peak) for peak in np.eye(len(knots))]
         for block in bands:
             for window in windows:
-                nudge = np.zeros(X.shape[1])
-                nudge[block] = window
-                contribution = (predict(rows + step * nudge) - base) / _NUDGE
+                direction = np.zeros(X.shape[1])
+                direction[block] = window
+                contribution = (predict(rows + step * direction) - base) / _DIFFERENCE_STEP
                 share = np.abs(np.sum(contribution * centred, axis=0))
-                shares += np.outer(share, nudge / window.sum())
+                shares += np.outer(share, direction / window.sum())
 
         for column in np.setdiff1d(np.arange(X.shape[1]), bands):
             values, replaced = subsampled(np.sort(rows[:, column]), _MOST_REPLACEMENTS), rows.copy()
@@ -69,7 +71,7 @@ class VarianceShares(NamedTuple):
         return cls(shares, bands)
 
     def band_relevance(self) -> Floats:
-        """The root of each band's share, of shape (n_outputs, n_bands).
+        """The square root of each band's share, of shape (n_outputs, n_bands).
 
         Like the VIP of PLS, it has a mean square of 1 for each output.
         """
@@ -81,5 +83,6 @@ class VarianceShares(NamedTuple):
 
 
 def _fractions(shares: Floats) -> Floats:
+    """Scale the last axis to a sum of 1. Shares that are all zero stay zero."""
     total = shares.sum(axis=-1, keepdims=True)
     return shares / np.where(total > 0, total, 1)

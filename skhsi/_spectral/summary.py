@@ -11,7 +11,8 @@ from skhsi._spectral.suspects import screen_scans
 from skhsi._utils.sampling import subsampled
 from skhsi._utils.typing import Bools, Floats
 
-# These limits keep a summary cheap, since a search fits a transformer many times.
+# A summary uses as many spectra as hold the first number of values, but between the other two
+# numbers. These limits keep it cheap, since a grid search fits a transformer many times.
 _MOST_VALUES, _LEAST_ROWS, _MOST_ROWS = 150_000, 300, 2000
 _MOST_SCREENED_BANDS = 250
 _MOST_AXES = 40
@@ -21,19 +22,23 @@ _ROWS_PER_AXIS = 3
 _MOST_IN_A_BATCH = 500
 # Simulated Gaussian spectra are widened by the first factor, because real ones have heavier tails,
 # and by the second for a scene, which holds rare surfaces. Both are tuned on the benchmarks.
-_TAILS, _SCENE_TAILS = 1.2, 2.0
-#: Values are equal if they differ by less than this share of the typical level.
+_TAIL_FACTOR, _SCENE_TAIL_FACTOR = 1.2, 2.0
+#: Values count as equal if they differ by less than this share of the typical level.
 EQUAL_WITHIN = 0.01
-#: Levels within this factor may be on one scale. Shade, water and canopies differ from leaves by up
-#: to this much, while most units differ by a factor of ten or more.
+#: Spectra whose levels differ by less than this factor may be in the same unit. Shade, water and
+#: canopies differ from leaves by up to this much, while most units differ tenfold or more.
 TOLERANCE = 4.0
-#: A typical level above this is no reflectance on the scale from 0 to 1.
+#: Spectra whose typical level is above this cannot be reflectance on the scale from 0 to 1.
 MOST_REFLECTANCE = 1.5
-_PAST_PERCENT = 110.0  # A typical peak above this is unlikely to be in percent.
+_HIGHEST_PERCENT = 110.0  # A typical peak above this is unlikely to be in percent.
 
 
 class Levels(NamedTuple):
-    """The mean absolute value of a dark, a typical and a bright spectrum, and the typical peak."""
+    """How large the values of some spectra are, from which their unit is guessed.
+
+    The level of a spectrum is its mean absolute value. ``dark``, ``typical`` and ``bright`` are the
+    2%, 50% and 98% quantiles of the levels. ``peak`` is the 98% quantile of the median spectrum.
+    """
 
     dark: float
     typical: float
@@ -50,22 +55,26 @@ class Levels(NamedTuple):
         return cls(dark, typical, bright, float(peak), bool(are_bytes))
 
     def compatible(self, new: "Levels", factor: float, tolerance: float = TOLERANCE) -> bool:
-        """Whether new spectra times ``factor`` could be on this scale."""
+        """Whether the ``new`` spectra, multiplied by ``factor``, could be in the unit of these."""
         not_too_bright = new.typical * factor <= self.bright * tolerance
         return not_too_bright and new.bright * factor >= self.dark / tolerance
 
     def prefers(self, new: "Levels", rival: float, factor: float) -> bool:
-        """Whether ``rival`` brings the new spectra nearer to this level than ``factor`` does."""
+        """Whether the factor ``rival`` suits the ``new`` spectra better than ``factor`` does.
+
+        The better factor brings their typical level nearer to this one, on a logarithmic scale.
+        """
         return (new.typical**2 * rival * factor < self.typical**2) == (rival > factor)
 
     @property
     def could_be_percent(self) -> bool:
+        """Whether the values could be reflectance in percent."""
         return MOST_REFLECTANCE < self.typical <= 100
 
     @property
     def could_be_bytes(self) -> bool:
-        """Whether values that could be percent are as likely to run from 0 to 255."""
-        return bool(self.are_bytes) or self.peak > _PAST_PERCENT
+        """Whether values that could be percent might just as well be on a scale from 0 to 255."""
+        return bool(self.are_bytes) or self.peak > _HIGHEST_PERCENT
 
     def __str__(self) -> str:
         return f"about {self.typical:.3g}"
@@ -73,14 +82,15 @@ class Levels(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class TrainingSummary:
-    """Statistics of the training spectra. It holds no spectrum, and no spectrum's scores.
+    """Statistics of the training spectra. They include no spectrum and no principal scores.
 
-    They serve the scale check, the novelty score, the batch test and the restoring of fine bands.
+    They are used to check the unit of new spectra, to score their novelty, to test a batch of them
+    for a shift, and to estimate the model's fine bands from a sensor's coarser ones.
 
     Attributes
     ----------
     count : int
-        The number of spectra behind them: up to 2,000, without strange scans.
+        The number of distinct spectra that were summarised: up to 2,000, without strange scans.
     measured : ndarray of bool, of shape (n_bands,)
         The bands that held any value. The arrays below have an entry for each of those.
     mean : ndarray
@@ -89,11 +99,12 @@ class TrainingSummary:
     novelty : Novelty
         Those bands' scales, their leading principal axes, and the limit of the score.
     residual_sd, residual_correlation : ndarray
-        Outside those axes: each band's standard deviation, and its correlation with the one before.
+        Of the residuals that those axes leave: the standard deviation in each band, and the
+        correlation between each band and the band before it.
     clipped : ndarray of bool
         The bands that were at zero in some spectra.
     constant : ndarray
-        The value of each band that was constant over half of the spectra, and NaN for the others.
+        For a band that had the same value in at least half of the spectra, that value. Else NaN.
     levels : Levels
     """
 
@@ -127,7 +138,10 @@ class TrainingSummary:
     def around(
         cls, novelty: Novelty, spectra: Floats, measured: Bools, quiet: Bools
     ) -> "TrainingSummary":
-        """The summary of spectra without gaps, whose quiet bands ``novelty`` was fitted to."""
+        """Complete a summary whose ``novelty`` model is already fitted.
+
+        ``spectra`` have no gaps, and ``novelty`` was fitted to their low-noise bands, ``quiet``.
+        """
         distinct, levels = without_repeats(spectra), Levels.of(spectra)
         residuals = distinct - distinct.mean(axis=0)
         residuals[:, quiet] = novelty.residuals(distinct[:, quiet])
@@ -135,11 +149,13 @@ class TrainingSummary:
         unit = residuals / np.where(sd > 0, sd, 1)
         correlation = np.append(0, np.mean(unit[:, 1:] * unit[:, :-1], axis=0)).clip(-1, 1)
         tolerance = EQUAL_WITHIN * levels.typical
-        # A band may be clipped in only one tile of many, so a single exact zero counts. It does not
-        # count in a shaded pixel, where any band may be zero.
+        # A band counts as clipped if 2% of its values are near zero or below. It may be clipped in
+        # only one tile of many, so a single exact zero also counts. A zero in a shaded pixel does
+        # not, because any band may be zero there.
         lit = np.abs(spectra).mean(axis=1) >= levels.typical / 2
         clipped = (np.mean(spectra <= tolerance, axis=0) >= 0.02) | (spectra[lit] == 0).any(axis=0)
-        # A median is not stored, because the median spectrum can be one of the training spectra.
+        # Store the mean of the values near each band's median, and not the median itself, because
+        # the median spectrum can be one of the training spectra.
         usual = np.abs(spectra - np.median(spectra, axis=0)) <= tolerance
         usual_mean = np.sum(spectra * usual, axis=0) / np.maximum(usual.sum(axis=0), 1)
         return cls(
@@ -160,7 +176,11 @@ class TrainingSummary:
         return len(self.measured)
 
     def simulate(self, n: int, spread: float = 1.0) -> Floats:
-        """Gaussian spectra at the measured bands, with ``spread`` times the training deviations."""
+        """Draw ``n`` Gaussian spectra like the training ones, at the measured bands.
+
+        Their standard deviations are ``spread`` times those of the training spectra. The seed is
+        fixed.
+        """
         rng, loadings = np.random.RandomState(0), self.novelty.loadings
         noise = rng.standard_normal((len(self.mean), n))
         for band, r in enumerate(self.residual_correlation):  # An autoregression along the bands.
@@ -170,7 +190,10 @@ class TrainingSummary:
         return self.mean + spread * deviations
 
     def novelty_score(self, X: Floats) -> Floats:
-        """How far each row lies outside the training set. Columns past the bands do not count."""
+        """How far each row lies outside the training set. A score above 1 means unlike it.
+
+        Columns after the first ``n_bands``, such as spatial features, are ignored.
+        """
         return self.novelty.score(self._scored_bands(X))
 
     def is_unlike(self, X: Floats) -> Bools:
@@ -186,20 +209,22 @@ class TrainingSummary:
     ) -> bool:
         """Whether the rows as a whole differ from the training set, though each may be like it.
 
-        ``training`` holds its spectra if the model keeps them; otherwise they are simulated.
-        ``sources`` holds the mean spectrum of each table that it came from. If it came from a
-        ``scene``, the rows must differ from that too: a few plots do not show how much one part of
-        a scene differs from the next.
+        ``training`` holds the training spectra if the model keeps them. Otherwise they are
+        simulated. ``sources`` holds the mean spectrum of each table in the training set.
+
+        ``scene`` is the summary of the whole scene, if the training set came from one. The rows
+        must then differ from the scene too, because a few plots do not show how much one part of a
+        scene differs from the next.
         """
         batch = self._scored_bands(subsampled(X, _MOST_IN_A_BATCH))
         if training is None:
-            known = self.simulate(self.count, _TAILS)[:, self.quiet]
+            known = self.simulate(self.count, _TAIL_FACTOR)[:, self.quiet]
         else:
             known = self._scored_bands(training)
         means = batch[:0] if sources is None else self._scored_bands(sources)
         shifted = self.novelty.is_shifted(batch, known, means)
         if shifted and scene is not None:
-            return scene.is_shifted(X, scene.simulate(scene.count, _SCENE_TAILS))
+            return scene.is_shifted(X, scene.simulate(scene.count, _SCENE_TAIL_FACTOR))
         return shifted
 
     def _scored_bands(self, X: Floats) -> Floats:

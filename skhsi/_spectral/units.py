@@ -1,8 +1,8 @@
 """The units of a spectral axis.
 
-Wavelengths and wavenumbers are both held in nm, and are shown in the unit that they came in. A
-Raman shift cannot be converted without the laser's wavelength, so it is held in cm⁻¹. Numbers of
-unknown unit are held as they are.
+Wavelengths and wavenumbers are both stored in nm, and are shown in the unit that they came in. A
+Raman shift cannot be converted without the laser's wavelength, so it is stored in cm⁻¹. Numbers of
+unknown unit are stored as they are.
 """
 
 import re
@@ -18,7 +18,7 @@ NM, MICRONS, WAVENUMBER, RAMAN, UNKNOWN = "nm", "um", "cm-1", "raman", "unknown"
 #: A wavelength without a unit is in µm below this, and in nm from here on. Few spectra reach
 #: below 100 nm or above 100 µm.
 DIVIDE = 100
-#: Sensors with fewer bands than this are multispectral, and may have them anywhere.
+#: A sensor with fewer bands than this is multispectral, and may have thermal bands past 3,000 nm.
 MANY_BANDS = 20
 # Spectrometers that report nm usually end near 2,500. Larger numbers are as likely to be in cm⁻¹.
 _SURELY_NM = 3000
@@ -99,7 +99,7 @@ def names_only_axis(cell: str) -> bool:
 
 
 def stated_unit(*headings: str) -> str | None:
-    """The unit that the headings among these cells state, when they are read together."""
+    """The unit that these cells state together. Only cells that name the axis are read."""
     return unit_in(" ".join(filter(is_heading, headings)))
 
 
@@ -113,7 +113,7 @@ def checked_unit(unit: str | None) -> str | None:
 
 
 def axis_of(values: ArrayLike, unit: str | None = None) -> Axis:
-    """Convert numbers to an axis. Without a unit, their size says if they are nm or µm."""
+    """Convert numbers to an axis. Without a unit, they are in µm if below 100, and else in nm."""
     numbers, unit = np.asarray(values, dtype=np.float64), checked_unit(unit)
     if unit in (RAMAN, UNKNOWN):
         if not np.isfinite(numbers).all():
@@ -140,7 +140,8 @@ def nanometres_per_unit(values: Floats, unit: str | None = None) -> float:
         raise ValueError("Wavelengths must be positive numbers.")
     span = f"{values.min():g} to {values.max():g}"
     if values.min() < DIVIDE <= values.max():
-        if unit and np.diff(np.log(np.sort(values))).max() < np.log(2):  # It runs through 100.
+        # An axis with a stated unit may cross 100. A gap of a factor of two suggests mixed units.
+        if unit and np.diff(np.log(np.sort(values))).max() < np.log(2):
             return 1000.0 if unit == MICRONS else 1.0
         raise ValueError(f"Wavelengths from {span} are neither all nm nor all µm.")
     factor, by_size = (1000.0, MICRONS) if values.max() < DIVIDE else (1.0, NM)
@@ -157,8 +158,9 @@ def in_unit(wavelengths: Floats, unit: str) -> Floats:
 
 
 def held_widths(widths: Floats, numbers: Floats, unit: str) -> Floats:
-    """Convert the widths of bands at ``numbers``, both in ``unit``, as :func:`axis_of` converts.
+    """Convert the widths of bands to the unit in which :func:`axis_of` stores their positions.
 
+    ``numbers`` are the positions of the bands. They and the ``widths`` are given in ``unit``.
     For wavenumbers ν, λ = 10⁷ / ν, and so Δλ = 10⁷ Δν / ν².
     """
     if unit == WAVENUMBER:
@@ -187,6 +189,7 @@ def check_comparable(one: Axis, name: str, other: Axis, other_name: str) -> None
     units = {one.unit, other.unit}
     if len(units) == 1 or units <= {NM, MICRONS, WAVENUMBER}:
         return
+    # Numbers without a unit that reach past 3,000 may well be nm, if an axis in nm does so too.
     if units == {NM, UNKNOWN} and all(could_be_wavenumbers(a.wavelengths) for a in (one, other)):
         return
     raise ValueError(
@@ -207,7 +210,10 @@ def axis_label(unit: str) -> str:
 
 
 def describe(wavelengths: Floats, unit: str, chosen: Any = None) -> str:
-    """The chosen bands as text, with a range for adjacent ones: "1350–1450, 2400 nm"."""
+    """The bands as text, with a range for adjacent ones, as in "1350–1450, 2400 nm".
+
+    ``chosen`` is a mask of the bands to describe. By default all are described.
+    """
     numbers = in_unit(wavelengths, unit)
     order = np.argsort(numbers, kind="stable")
     marked = np.ones(len(order), bool) if chosen is None else np.asarray(chosen)[order]

@@ -1,4 +1,8 @@
-"""Bands as people name them, in the columns of a table and the bands of an image."""
+"""Find the bands, and their wavelengths, among the names of a table's columns or an image's bands.
+
+Names that differ only in a number, such as X500 and X510, form a family. The bands are usually the
+largest family. Its numbers are either positions on a spectral axis, or merely count the bands.
+"""
 
 import re
 from collections import defaultdict
@@ -26,7 +30,8 @@ from skhsi._spectral.units import (
 )
 from skhsi._utils.typing import Bools, Floats, Ints
 
-# X2_490 is 2.49 as R's janitor spells it, but the digit in S2_490 or rep2_490 is the prefix's.
+# The text before a name's number. R's janitor package writes 2.49 as X2_490, so the 2 there belongs
+# to the number. In S2_490 or rep2_490, the 2 belongs to the prefix, and the number is 490.
 _PREFIX = r"(?!x\d)[^\W\d_]+\d\d?(?=_\d{3})|[^\W\d_]\D*?"
 _NAME = re.compile(
     rf"(?:#\s*)?(?:(?P<minus>[-−])|(?P<prefix>{_PREFIX})??[\s_.(\[]*)"
@@ -35,11 +40,13 @@ _NAME = re.compile(
 _SPACED_THOUSANDS = re.compile(r"^(\d\d?)[ '’](?=\d{3}\b)")
 #: The name of a column whose numbers are samples, and not wavelengths.
 IDENTIFIER = re.compile(r"(?i)id\b|sample|name|plot")
-#: In nm. Numbers that all stay below it are more likely to count something.
+#: The shortest usual wavelength, in nm. Numbers that all lie below it more likely count something.
 SHORTEST = 180
 _USUAL_PREFIXES = ("", "b", "band", "v", "wl", "x")
 _WIDEST_STEP = 50  # In nm, between the bands of a hyperspectral camera.
-LONG_COUNT = 10  # Other numbered columns, such as rep1 to rep3, are fewer.
+#: Consecutively numbered columns with an unusual prefix are bands only if there are this many.
+#: Other numbered columns, such as rep1 to rep3, are fewer.
+LONG_COUNT = 10
 
 
 class BandColumns(NamedTuple):
@@ -61,8 +68,8 @@ class Family(NamedTuple):
 def band_columns(names: Iterable[Any]) -> BandColumns | None:
     """Find the bands among column names: the largest family with one prefix and a number each.
 
-    ``D4052`` beside ``750, 752, ...`` is thus a trait. Numbers that count are bands of unknown
-    wavelength.
+    ``D4052`` beside ``750, 752, ...`` is thus a trait. Names that merely count, such as ``band1,
+    band2, ...``, are bands of unknown wavelength.
 
     >>> band_columns(["id", "BP50", "X0.5", "X0.51"])
     BandColumns(positions=array([2, 3]), wavelengths=array([500., 510.]))
@@ -74,7 +81,7 @@ def band_columns(names: Iterable[Any]) -> BandColumns | None:
 def named_bands(
     names: Iterable[Any], unit: str | None = None, stated: str | None = None
 ) -> Family | None:
-    """As :func:`band_columns`, with the unit. The options are those of :func:`families`."""
+    """The family of names that are the bands, if any. The options are those of :func:`families`."""
     return main_family(families(names, unit, stated))
 
 
@@ -120,9 +127,9 @@ def families(
 
 
 def only_family(found: list[Family]) -> Family:
-    """The first of these families. It is an error if another one may also be bands."""
+    """The first and largest of these families. Raise an error if another may also be bands."""
     best, *others = found
-    if rival := next((other for other in others if _is_rival(other, best)), None):
+    if rival := next((other for other in others if _may_also_be_bands(other, best)), None):
         raise ValueError(
             f"Two sets of columns name bands, like {best.example!r} and {rival.example!r}. Keep or "
             "rename one set. In reading a table, `band_columns` takes one or both, as ranges "
@@ -131,8 +138,12 @@ def only_family(found: list[Family]) -> Family:
     return best
 
 
-def _is_rival(other: Family, best: Family) -> bool:
-    """Whether a family is too large to be traits, or extends the bands as a second camera does."""
+def _may_also_be_bands(other: Family, best: Family) -> bool:
+    """Whether the ``other`` family may be bands too, beside the ``best`` one.
+
+    It may if it has too many columns to be traits, or if its wavelengths are closely spaced and
+    extend the range of the best family, as those of a second camera do.
+    """
     size, best_size = len(other.positions), len(best.positions)
     if size >= min(max(5, best_size // 10), best_size, MANY_BANDS):
         return True
@@ -155,7 +166,11 @@ def monotonicity(numbers: Floats) -> float:
 
 
 def is_axis(numbers: Floats) -> bool:
-    """Whether numbers are sorted from the very first, except where detectors overlap."""
+    """Whether numbers could be a spectral axis.
+
+    They must be sorted, except for a few steps back where detectors overlap. The first step must
+    also be like the others. A far larger one suggests that the first number is an identifier.
+    """
     if len(numbers) < 3 or not monotonicity(numbers) > 0.8:
         return False
     first, *others = np.abs(np.diff(numbers))
@@ -163,7 +178,7 @@ def is_axis(numbers: Floats) -> bool:
 
 
 def are_years(numbers: Floats) -> bool:
-    """Whether these few numbers could be years."""
+    """Whether there are at most 30 numbers, and all of them could be years."""
     return len(numbers) <= 30 and bool(_is_year(numbers).all())
 
 
@@ -173,26 +188,31 @@ def _is_year(numbers: Floats) -> Bools:
 
 @lru_cache(maxsize=256)
 def _pattern(prefix: str, suffix: str) -> tuple[tuple[str, str], str | None]:
-    """What the names of a family share, and the unit that they give."""
+    """The key that a family's names share, which is their text, and the unit that it states."""
     return (prefix, " ".join(words_beside_unit(suffix))), unit_in(f"{prefix} {suffix}")
 
 
 def _family(key: tuple[str, str], members: list[tuple[int, float, Any, str]]) -> Family | None:
+    """The family of the names that share ``key``, or None if they cannot be bands.
+
+    Each member is a name's position, its number, its unit or None, and the name itself.
+    """
     positions, numbers, units, names = (np.array(part) for part in zip(*members, strict=True))
-    kept = _of_one_size(numbers)
+    kept = _of_similar_magnitude(numbers)
     positions, numbers, units, example = positions[kept], numbers[kept], units[kept], names[kept][0]
     if len(numbers) < 2:
         return None
     steps, named = np.diff(numbers), set(units.tolist()) - {None}
+    # Rising whole numbers that start below 100 may only count the bands, as in band1, band2, ...
     if (numbers % 1 == 0).all() and 0 <= numbers[0] < DIVIDE and (steps > 0).all():
         from_one, by_one = numbers[0] <= 1, np.median(steps) == 1
-        is_axis = named and not (from_one and key[0])
+        has_unit = named and not (from_one and key[0])
         usual = key[0] in _USUAL_PREFIXES and not key[1]
-        if not is_axis and (
+        if not has_unit and (
             (usual and from_one) or (by_one and len(numbers) >= (3 if usual else LONG_COUNT))
         ):
             return Family(positions, numbers, None, str(example))
-        if from_one and not is_axis:
+        if from_one and not has_unit:
             return None
     if named & {WAVENUMBER, RAMAN}:
         _check_no_thousands(numbers, names)
@@ -200,7 +220,7 @@ def _family(key: tuple[str, str], members: list[tuple[int, float, Any, str]]) ->
         parts = map(axis_of, numbers[:, None], units)
         axis: Axis | None = Axis(np.concatenate([part.wavelengths for part in parts]), NM)
     else:
-        axis = axis_of(numbers, str(named.pop())) if named else _unnamed_axis(numbers)
+        axis = axis_of(numbers, str(named.pop())) if named else _axis_without_unit(numbers)
     return axis and Family(positions, numbers, axis, str(example))
 
 
@@ -212,8 +232,11 @@ def _check_no_thousands(numbers: Floats, names: Iterable[str]) -> None:
         raise ValueError(f"{marked[0]} has a thousands separator. Save the axis without one.")
 
 
-def _of_one_size(numbers: Floats) -> Bools:
-    """Which numbers belong together: X1 is no band beside X500 and X510, nor 2023 beside 0.5."""
+def _of_similar_magnitude(numbers: Floats) -> Bools:
+    """A mask without the few numbers whose magnitude shows that they are not bands.
+
+    X1 is not a band beside X500 and X510, and 2023 is not a band beside 0.5 and 0.51.
+    """
     small = (numbers < DIVIDE) & (numbers % 1 == 0)
     large = numbers >= max(DIVIDE, 1.8 * numbers[small].max(initial=0))
     if (small | large).all() and large.sum() > small.sum():
@@ -224,7 +247,8 @@ def _of_one_size(numbers: Floats) -> Bools:
     return np.ones(len(numbers), bool)
 
 
-def _unnamed_axis(numbers: Floats) -> Axis | None:
+def _axis_without_unit(numbers: Floats) -> Axis | None:
+    """The axis of numbers whose names state no unit, or None if they cannot be one."""
     if numbers.min() >= DIVIDE:
         return bare_axis(numbers)
     # Bare small numbers are an axis only if they run in order; a row of data does not.

@@ -1,1 +1,1 @@
-"""Plumbing that knows nothing of spectra: types, memory, messages and atomic writes."""
+"""Helpers that need no knowledge of spectra: linear algebra, folds, memory, threads and files."""

@@ -8,7 +8,7 @@ from importlib.metadata import distribution
 
 @contextmanager
 def needing(extra: str) -> Iterator[None]:
-    """Wrap the imports of an extra's libraries."""
+    """Wrap the imports of an extra, so that a missing library's error says how to install it."""
     try:
         yield
     except ModuleNotFoundError as error:

@@ -1,4 +1,7 @@
-"""What a run tells its user: notes, and the progress of a slow fit."""
+"""What a run tells its user: notes, and the progress of a slow fit.
+
+A note is a message at the level WARNING on the logger "skhsi".
+"""
 
 import logging
 import re
@@ -21,7 +24,7 @@ _N_EXAMPLES = 3
 
 @contextmanager
 def watching(watch: Callable[[logging.LogRecord], Any]) -> Iterator[None]:
-    """Show each note to ``watch`` before it is printed."""
+    """Within the block, call ``watch`` with each note before the note is printed."""
 
     def passes(record: logging.LogRecord) -> bool:
         watch(record)
@@ -36,7 +39,7 @@ def watching(watch: Callable[[logging.LogRecord], Any]) -> Iterator[None]:
 
 @contextmanager
 def kept_notes() -> Iterator[list[str]]:
-    """A list that grows by each note."""
+    """Yield a list that collects the text of each note given within the block."""
     notes: list[str] = []
     with watching(lambda record: notes.append(record.getMessage())):
         yield notes
@@ -46,7 +49,8 @@ def kept_notes() -> Iterator[list[str]]:
 def notes_summarised(names: Sequence[str]) -> Iterator[None]:
     """Hold back the notes of a run over many files, and then give each kind of note once.
 
-    Notes are of one kind if they differ only in their numbers, and in which of the files they name.
+    ``names`` are the names of the files. Notes are of one kind if they differ only in their numbers
+    and in the file that they name. The first is given in full, followed by the other files' names.
     """
     by_length = sorted(names, key=len, reverse=True)
     any_name = re.compile("|".join(map(re.escape, by_length)))
@@ -65,7 +69,7 @@ def notes_summarised(names: Sequence[str]) -> Iterator[None]:
         for messages in kinds.values():
             first, *others = dict.fromkeys(messages)
             files = dict.fromkeys(match[0] for text in others if (match := any_name.search(text)))
-            if len(files) < len(others):  # They differ in more than the file.
+            if len(files) < len(others):  # Some share a file or name none, so give them all.
                 for message in (first, *others):
                     note(message)
             else:
@@ -73,7 +77,7 @@ def notes_summarised(names: Sequence[str]) -> Iterator[None]:
 
 
 def with_notes(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-    """Put the notes of a call in ``notes`` of the dataclass that it returns."""
+    """Decorate a function that returns a dataclass, to fill its ``notes`` with the call's notes."""
 
     @wraps(function)
     def noted(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
@@ -94,15 +98,19 @@ def listed(names: Iterable[str], most: int = 10) -> str:
 
 
 def how_many(count: int, noun: str, plural: str | None = None) -> str:
-    """As in "1 row" and "2,000 rows"."""
+    """A count with its noun in the singular or plural, as in "1 row" and "2,000 rows"."""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
-_PATIENCE = 3.0  # Seconds.
+_PATIENCE = 3.0  # The seconds after which a fit counts as slow, and starts to show its progress.
 
 
 class Progress:
-    """Prints every message if ``verbose``. If not, a slow fit shows the latest on a terminal."""
+    """Reports the steps of a fit.
+
+    If ``verbose``, it prints every message. Otherwise, once the fit has run for a few seconds, it
+    shows the latest message on one line of a terminal. Leaving its context clears that line.
+    """
 
     def __init__(self, verbose: bool) -> None:
         self._verbose, self._start, self._shown = verbose, monotonic(), 0

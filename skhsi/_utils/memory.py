@@ -1,4 +1,4 @@
-"""Refusing work that would not fit in memory, before anything is allocated for it."""
+"""Size work to a memory budget before anything is allocated, and cache what models compute."""
 
 from collections.abc import Callable
 from numbers import Real
@@ -8,7 +8,7 @@ from sklearn.utils import check_scalar
 
 
 def check_budget(memory_gb: float) -> None:
-    """Refuse a ``memory_gb`` that is no positive number."""
+    """Refuse a ``memory_gb`` that is not a positive number."""
     check_scalar(memory_gb, "memory_gb", Real, min_val=0, include_boundaries="neither")
 
 
@@ -18,7 +18,10 @@ def fits(n_values: float, memory_gb: float) -> bool:
 
 
 def require(n_values: float, memory_gb: float, what: str, remedy: str) -> None:
-    """Refuse ``what`` unless its float64 values fit into the budget."""
+    """Raise a ValueError unless ``n_values`` float64 values fit into the budget.
+
+    In the message, ``what`` names the work, and ``remedy`` says how to make it smaller.
+    """
     if not fits(n_values, memory_gb):
         raise ValueError(
             f"{what} would need {8e-9 * n_values:.3g} GB of memory, but memory_gb is "
@@ -47,12 +50,16 @@ def largest_size(
 
 
 class Cache:
-    """What a fitted model works out on first use. A copy or a pickle starts empty."""
+    """Values that a fitted model computes on first use.
+
+    A pickled or copied cache is empty, so that these values never make a stored model larger.
+    """
 
     def __init__(self) -> None:
         self._values: dict[Any, Any] = {}
 
     def get_or(self, key: Any, make: Callable[[Any], Any]) -> Any:
+        """The value for ``key``, which ``make(key)`` computes the first time."""
         if key not in self._values:
             self._values[key] = make(key)
         return self._values[key]

@@ -1,4 +1,4 @@
-"""Write a file so that it appears whole or not at all, and in place of nothing but its like."""
+"""Write files atomically, and refuse to replace an input or a file that skhsi did not write."""
 
 import errno
 import os
@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 PathLike: TypeAlias = str | os.PathLike[str]
-_LEAST_ROOM = 4096  # Bytes: one block of most disks.
+_TRIAL_BYTES = 4096  # One block of most disks. Writing it shows that the disk is not full.
 
 
 def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
@@ -22,11 +22,12 @@ def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
         if not path.is_file():
             raise ValueError(f"The output {path} is a folder or a device, not a file.")
         check_not_input(path, inputs)
-        # Replacing a file asks only for the folder's permission, and root has that of any file.
+        # The system would replace a write-protected file, since a rename needs only permission for
+        # the folder. The mode is checked too, because os.access is always true for root.
         if not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222):
             raise PermissionError(f"{path} is write-protected. Name another output.")
-    with _hidden_beside(path) as trial:
-        trial.write_bytes(bytes(_LEAST_ROOM))
+    with _temporary_file_beside(path) as trial:
+        trial.write_bytes(bytes(_TRIAL_BYTES))
 
 
 def check_not_input(path: Path, inputs: Iterable[PathLike]) -> None:
@@ -39,7 +40,10 @@ def check_not_input(path: Path, inputs: Iterable[PathLike]) -> None:
 
 
 def check_replaceable(path: PathLike, is_earlier: Callable[[Path], bool], overwrite: bool) -> None:
-    """Refuse to replace a file that holds anything but an earlier output."""
+    """Refuse to replace an existing file, unless it is empty or ``overwrite`` is set.
+
+    A file that ``is_earlier`` recognises as an earlier output of skhsi may always be replaced.
+    """
     path = Path(path)
     if not overwrite and path.is_file() and path.stat().st_size and not is_earlier(path):
         raise ValueError(
@@ -50,10 +54,13 @@ def check_replaceable(path: PathLike, is_earlier: Callable[[Path], bool], overwr
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
-    """Yield a hidden file beside ``path``, which takes its place if the block ends well."""
+    """Yield a temporary file to write, which replaces ``path`` if the block raises no error.
+
+    The temporary file lies in the same folder, so that the replacement is atomic.
+    """
     check_output(path)
     final = Path(path).resolve()
-    with _hidden_beside(Path(path)) as partial:
+    with _temporary_file_beside(Path(path)) as partial:
         yield partial
         with partial.open("rb+") as written:
             os.fsync(written.fileno())
@@ -63,8 +70,11 @@ def replacing(path: PathLike) -> Iterator[Path]:
 
 
 @contextmanager
-def _hidden_beside(path: Path) -> Iterator[Path]:
-    """An empty file that is gone afterwards. An error in writing it names ``path``."""
+def _temporary_file_beside(path: Path) -> Iterator[Path]:
+    """Yield an empty, hidden file in the folder of ``path``, and delete it afterwards.
+
+    An error in writing it is reported under ``path``, which is the name that the user knows.
+    """
     final = path.resolve()
     hidden = final.with_name(f".{final.name[:50]}.{secrets.token_hex(4)}.part")
     try:
@@ -82,5 +92,5 @@ def _hidden_beside(path: Path) -> Iterator[Path]:
 
 
 def disk_full(path: Path) -> OSError:
-    """The error for an output that did not fit."""
+    """The error for an output that could not be written for lack of disk space."""
     return OSError(f"{path} could not be written. Is the disk full?")

@@ -1,4 +1,4 @@
-"""Text as people mean it."""
+"""Compare and sort names without regard to case, outer spaces or Unicode form."""
 
 import re
 import unicodedata
@@ -10,12 +10,12 @@ ENCODING = "utf-8-sig"
 
 
 def plain(text: Any) -> str:
-    """Text without the differences that nobody means: case, outer space, Unicode form."""
+    """Normalise text for comparison: Unicode form NFKC, no outer spaces, and no case."""
     return unicodedata.normalize("NFKC", str(text)).strip().casefold()
 
 
 def spelled_as(name: Any, known: Iterable[str]) -> Any:
-    """The known name that this one means, or else itself."""
+    """The known name that equals ``name`` after :func:`plain`. With none or several, ``name``."""
     alike = [own for own in known if plain(own) == plain(name)]
     return alike[0] if len(alike) == 1 else name
 
