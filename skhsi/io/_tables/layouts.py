@@ -90,8 +90,10 @@ def find_layout(grid: Grid, bands_in: str | None, options: BandOptions) -> Acros
     across = _find_across(grid, options)
     is_smooth = column is not None and is_sorted and _is_smoother_down(down, column, across)
     # Without a heading, the column may hold the samples' numbers, or a trait that sorts them.
+    steps = np.abs(np.diff(column.numbers)) if column and is_sorted and not is_small else [1]
+    is_spaced = len(steps) > 4 and np.ptp(steps) < np.median(steps) / 2 and np.median(steps) != 1
     is_other = IDENTIFIER.search(name) or (is_small and plain(name) not in ("", "x"))
-    is_other = is_other or not is_labelled or grid.place == "row"
+    is_other = (is_other and not is_spaced) or not is_labelled or grid.place == "row"
     if (across and are_ids) or (is_other and not (down.has_heading or is_smooth)):
         return across
     if not across or across.position > down.position or (down.has_heading and is_smooth):
@@ -102,7 +104,8 @@ def find_layout(grid: Grid, bands_in: str | None, options: BandOptions) -> Acros
         return down  # The header numbers the scans.
     # V1, V2, ... may number bands or scans. Beside wavelengths, ascending numbers are identifiers.
     are_bands = across.bands.axis or plain(across.bands.example).startswith("b")
-    if is_sorted and (down.has_heading or is_smooth or not (n_others or (name and are_bands))):
+    is_like_axis = down.has_heading or is_smooth or is_spaced
+    if is_sorted and (is_like_axis or not (n_others or (name and are_bands))):
         raise ValueError(
             "The wavelengths may run along the header or down a column. Say which with "
             "`bands_in='columns'` or `bands_in='rows'`."

@@ -171,6 +171,15 @@ def test_a_transposed_table_is_read_rightly_or_asks(leaves, corner, label, names
     assert list(found.column("name")) == list(map(str, names))
 
 
+def test_evenly_spaced_numbers_are_no_identifiers_even_if_the_spectra_are_rough():
+    X = np.random.default_rng(0).random((6, 8)).round(3)
+    pd.DataFrame(X, list("abcdef"), NM[:8]).T.to_csv("t.csv", index_label="sample")
+    assert_array_equal(read_table("t.csv").spectra, X)
+    pd.DataFrame(X, range(201, 207), NM[:8]).T.to_csv("t.csv", index_label="sample")
+    with pytest.raises(ValueError, match="`bands_in='rows'`"):
+        read_table("t.csv")
+
+
 def test_a_sorted_trait_does_not_turn_a_table_round(leaves):
     X = leaves(30, NM)[0].round(5)
     table = pd.DataFrame(X, columns=NM).assign(day=np.arange(30) * 10)
