@@ -45,6 +45,8 @@ class Source(NamedTuple):
         What the numbers in the file were divided by when they were read.
     has_covariates : bool
         Whether the covariates that the model takes come with the spectra.
+    is_image : bool
+        Whether it is an image file, which may hold a camera's counts.
     """
 
     name: str
@@ -52,11 +54,13 @@ class Source(NamedTuple):
     sample: Floats
     stored_scale: float = 1.0
     has_covariates: bool = False
+    is_image: bool = False
 
     @classmethod
     def of(cls, data: Scene | SpectralTable) -> "Source":
         if isinstance(data, Scene):
-            return cls(str(data.path), data.bands, data.sample, data.encoding.stored_scale)
+            stored_scale = data.encoding.stored_scale
+            return cls(str(data.path), data.bands, data.sample, stored_scale, is_image=True)
         return cls(str(data.path), data.bands, data.sample, has_covariates=True)
 
     @property
@@ -73,10 +77,13 @@ def conversion_factor(
     if isinstance(scales, str):
         fitted = f"values of {trained}" if trained else f"a scale of {trained_scale:g}"
         applied = " once its declared scale is applied" if source.stored_scale != 1 else ""
+        may_be_counts = source.is_image and not source.bands.reflectance_scale
+        camera = " A camera's counts need `white` and `dark` instead." if may_be_counts else ""
         raise ValueError(
             f"The scales {scales}: the model was fitted on {fitted}, and {source.name} has values "
             f"of {new}{applied}. Give the value that means 100% reflectance in {source.name} with "
             "`scale` (such as 1, 100, 255 or 10000), and in the training data with `model_scale`."
+            f"{camera}"
         )
     if trained and not trained.compatible(new, scales[1] / scales[0], _NOTED_RATIO):
         here, there = new.typical / scales[0], trained.typical / scales[1]

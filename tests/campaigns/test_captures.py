@@ -50,7 +50,7 @@ def test_captures_train_and_map_together(truth, run, read_map):
     run(f"predict m.skhsi a.hdr b.hdr {REFERENCES} -o maps")
     for name, kinds in (("a", KINDS), ("b", KINDS[:, ::-1])):
         assert_array_equal(read_map(f"maps/{name}_map.tif")[kinds > 0, 0], kinds[kinds > 0])
-    assert "scales" in run("predict m.skhsi a.hdr -o raw.tif", fails=True)
+    assert "counts need --white" in run("predict m.skhsi a.hdr -o raw.tif", fails=True)
     assert "1 is 100%" in run("info a.hdr --white a_white.hdr")
 
 
