@@ -6,8 +6,7 @@
    smooths the result at each of several strengths. Of the strengths that lose no accuracy, it keeps
    the one of least log loss.
 2. If the local means are optional, it does the same without them, and drops them if that is better
-in
-   both loss and accuracy.
+   in both loss and accuracy.
 3. If smoothing helps and the labels are few, it gives each label's class to a few nearby pixels
    (self-training). It repeats the first step with those, and keeps them unless they clearly raise
    the loss.
@@ -103,7 +102,7 @@ class SpatialClassifier(BaseEstimator):
     This is what ``skhsi fit`` and ``predict`` do with spatial features, for arrays. It fits the
     estimator, and smooths its probabilities with a :class:`RandomWalker`. The walker's strength and
     confidence are those of least log loss on held-out fields. The strength is 0 unless it lowers
-    that loss by more than its standard error, and loses no accuracy.
+    that loss and loses no accuracy, and one of the two gains exceeds its standard error.
 
     If smoothing helps and there are at most 250 labels, each label is also given to up to four
     nearby pixels that the smoothed map puts in its class, unless that raises the held-out loss.
@@ -268,7 +267,7 @@ def learn_from_surroundings(
         *in_folds, grown = search.self_trained(result, all_models, training_rows, best.strength)
         grown_trials = search.trials(result, [search.fit(own, slice(None)) for own in in_folds])
         best_grown = min(grown_trials[1:], key=lambda trial: trial.losses.sum())
-        if not search.is_clearly_better(best, best_grown):
+        if not search.is_clear(best_grown.losses - best.losses):
             result, best = grown, best_grown
     inverse_temperature = best.inverse_temperature
     if len(X) > _MAX_FOLD_SAMPLES:
@@ -283,13 +282,18 @@ def learn_from_surroundings(
 class _Trial(NamedTuple):
     """How one strength did on the held-out labels, at its best inverse temperature.
 
-    ``losses`` has each label's log loss, multiplied by its share of the total weight.
+    ``losses`` has each label's log loss, and ``errors`` whether its class is wrong. Both are
+    multiplied by the label's share of the total weight.
     """
 
     strength: float
     inverse_temperature: float
     losses: Floats
-    accuracy: float
+    errors: Floats
+
+    @property
+    def accuracy(self) -> float:
+        return float(1 - self.errors.sum())
 
     @classmethod
     def of(cls, strength: float, scores: Floats, y: Ints, shares: Floats) -> "_Trial":
@@ -302,9 +306,8 @@ class _Trial(NamedTuple):
             return -shares * ((1 - smoothing) * of_truth + smoothing * logs.mean(axis=1))
 
         best = minimize_scalar(lambda value: losses(value).sum(), bounds=(-2, 2)).x
-        return cls(
-            strength, float(np.exp(best)), losses(best), shares @ (scores.argmax(axis=1) == y)
-        )
+        errors = shares * (scores.argmax(axis=1) != y)
+        return cls(strength, float(np.exp(best)), losses(best), errors)
 
 
 class _Search:
@@ -359,14 +362,17 @@ class _Search:
         ]
 
     def best(self, unsmoothed: _Trial, smoothed: list[_Trial]) -> _Trial:
-        """The trial of least loss that loses no accuracy, if it clearly beats no smoothing."""
+        """The trial of least loss that loses no accuracy, if it beats no smoothing.
+
+        Its loss must be lower, and either its loss or its errors clearly so.
+        """
         no_worse = [trial for trial in smoothed if trial.accuracy >= unsmoothed.accuracy - 1e-9]
         best = min(no_worse, key=lambda trial: trial.losses.sum(), default=unsmoothed)
-        return best if self.is_clearly_better(best, unsmoothed) else unsmoothed
+        gains = unsmoothed.losses - best.losses, unsmoothed.errors - best.errors
+        return best if gains[0].sum() > 0 and any(map(self.is_clear, gains)) else unsmoothed
 
-    def is_clearly_better(self, trial: _Trial, other: _Trial) -> bool:
-        """Whether a trial's loss is less by over a standard error, with each field as one draw."""
-        gains = other.losses - trial.losses
+    def is_clear(self, gains: Floats) -> bool:
+        """Whether the labels' gains sum to over their standard error. Each field is one draw."""
         by_group = np.bincount(linked(self._groups[self._tested]), gains - gains.mean())
         return bool(len(by_group) > 1 and gains.sum() > np.sqrt(np.sum(by_group**2)))
 
