@@ -16,6 +16,8 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 import rasterio
+from matplotlib.figure import Figure
+from PIL import Image
 from rasterio.features import rasterize
 from rasterio.warp import Resampling, reproject
 from rasterio.windows import Window
@@ -37,6 +39,7 @@ PLACE = {"crs": "EPSG:32616", "transform": rasterio.Affine(20, 0, 5e5, 0, -20, 4
 NEON, POTSDAM = Path("scenes/neon_mlbs"), Path("scenes/enmap_potsdam")
 TRAITS = ["N", "C", "LMA", "water", "CN"]
 AREA_DRAWS = 2000
+PICTURE = Path(__file__).resolve().parents[1] / "doc" / "_static" / "few_labels.png"
 
 
 def write(name, image):
@@ -81,31 +84,71 @@ def draw_labels(labels, per_class, rng):
     return train
 
 
+def write_pines():
+    scene = load_indian_pines()
+    write("scene.tif", scene.cube.astype("u2"))
+    return scene
+
+
 def fit_pines(train, spatial):
     labels = write("labels.tif", train.astype("u1"))
     return from_scene("scene.tif", labels, spatial=spatial or None).fit()
 
 
-def pines(data, seeds):
-    """Indian Pines from few labels, and on two published splits."""
-    scene, splits = load_indian_pines(), np.load(data / "scenes" / "indian_pines_splits.npz")
-    write("scene.tif", scene.cube)
-    cases = []
-    for per_class in 5, 10:
-        for seed in seeds:
-            train = draw_labels(scene.labels, per_class, np.random.default_rng(seed))
-            cases.append((f"{per_class} a class", train, scene.labels * (train == 0)))
-    cases += [(name, splits[f"{name}_train"], splits[f"{name}_test"]) for name in ("hong", "dase")]
-    for name, train, test in cases:
-        for spatial in False, True:
-            scores = map_scores(fit_pines(train, spatial), {"scene.tif": test})
-            yield {"case": f"{name}, spatial={spatial}"} | scores
+def with_and_without_space(case, train, test):
+    for spatial in False, True:
+        scores = map_scores(fit_pines(train, spatial), {"scene.tif": test})
+        yield {"case": f"{case}, spatial={spatial}"} | scores
+
+
+def few_labels(per_class, seeds):
+    truth = write_pines().labels
+    for seed in seeds:
+        train = draw_labels(truth, per_class, np.random.default_rng(seed))
+        yield from with_and_without_space(f"{per_class} a class", train, truth * (train == 0))
+
+
+def five(data, seeds):
+    """Indian Pines from five labels a class."""
+    return few_labels(5, seeds)
+
+
+def ten(data, seeds):
+    """Indian Pines from ten labels a class."""
+    return few_labels(10, seeds)
+
+
+def splits(data, seeds):
+    """Indian Pines on two published splits."""
+    write_pines()
+    images = np.load(data / "scenes" / "indian_pines_splits.npz")
+    for name in "hong", "dase":
+        yield from with_and_without_space(name, images[f"{name}_train"], images[f"{name}_test"])
+
+
+def picture(data, seeds):
+    """Draw the README's maps, from the first draw of ten labels a class."""
+    truth = write_pines().labels
+    train = draw_labels(truth, 10, np.random.default_rng(0))
+    panels = {f"The truth, and {np.count_nonzero(train)} labels": truth}
+    for title, spatial in ("Pixels alone", False), ("With --spatial", True):
+        scores = map_scores(fit_pines(train, spatial), {"scene.tif": truth * (train == 0)})
+        panels[f"{title}: {scores['accuracy']:.0f}% right"] = read("maps/scene_map.tif")[0]
+    with rasterio.open("maps/scene_map.tif") as file:
+        colours = np.array([(255,) * 4, *map(file.colormap(1).get, range(1, 17))], "u1")
+    figure = Figure((9, 3.25), layout="constrained")
+    for ax, (title, classes) in zip(figure.subplots(1, 3), panels.items(), strict=True):
+        ax.imshow(colours[classes], interpolation="nearest")
+        ax.set(title=title, xticks=[], yticks=[])
+    figure.axes[0].plot(*np.nonzero(train.T), "k.", markersize=2.5)
+    figure.savefig("picture.png", dpi=110)
+    Image.open("picture.png").convert("RGB").quantize(64).save(PICTURE, optimize=True)
+    return []
 
 
 def suggestions(data, seeds):
     """The errors after 40 more labels than five a class. The new labels are not scored."""
-    scene = load_indian_pines()
-    write("scene.tif", scene.cube)
+    scene = write_pines()
     known = write("known.tif", (scene.labels > 0).astype("u1"))
     for seed in seeds:
         rng = np.random.default_rng(seed)
@@ -173,7 +216,7 @@ def area_estimates(y, mapped, size, rng):
 def potsdam(data, seeds):
     """Land cover from EnMAP. Each third of the tiles is held out in turn."""
     tiles, reference = tiles_in(data / POTSDAM), data / POTSDAM / "labels" / "landcover.tif"
-    for first in seeds[:3]:
+    for first in range(3)[seeds.start : seeds.stop]:
         truths = {}
         for tile in tiles[first::3]:
             with rasterio.open(tile) as image, rasterio.open(reference) as fine:
@@ -191,7 +234,7 @@ def neon_splits(data, seeds):
     """Each third of the tiles in turn, with the crowns outside it and those inside."""
     trees = pd.read_csv(data / NEON / "trees.csv").drop_duplicates("indvdID")
     crowns = gpd.read_file(data / NEON / "crowns.shp").merge(trees[["indvdID", "taxonID"]])
-    for first in seeds[:3]:
+    for first in range(3)[seeds.start : seeds.stop]:
         held_out, tested = tiles_in(data / NEON)[first::3], np.zeros(len(crowns), bool)
         for tile in held_out:
             with rasterio.open(tile) as file:
@@ -396,8 +439,8 @@ def leaves(data, seeds):
 
 
 PARTS = (
-    pines, suggestions, areas, potsdam, crowns, heights, lidar, weights, labels, shift, camera,
-    leaves,
+    five, ten, splits, picture, suggestions, areas, potsdam, crowns, heights, lidar, weights,
+    labels, shift, camera, leaves,
 )  # fmt: skip
 
 if __name__ == "__main__":
@@ -405,15 +448,17 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
+    parser.add_argument("--first-trial", type=int, default=0)
     parser.add_argument("--trials", type=int, default=5, help="tiles are split at most three ways")
     arguments = parser.parse_args()
     folder = arguments.data.resolve()
+    seeds = range(arguments.first_trial, arguments.first_trial + arguments.trials)
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
     for name in arguments.parts:
         print(f"## {parts[name].__doc__}")
         with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
-            rows = list(parts[name](folder, range(arguments.trials)))
+            rows = list(parts[name](folder, seeds))
         if rows:
             means = pd.DataFrame(rows).groupby("case", sort=False).mean()
             print(means.to_string(float_format="{:.4g}".format, na_rep=""), flush=True)

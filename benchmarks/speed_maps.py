@@ -242,12 +242,12 @@ def bands(options):
 def spatial(options):
     """Sixteen classes from 10 labels each, with and without space, on 25 copies of Indian Pines."""
     pines, rng = load_indian_pines(), np.random.default_rng(0)
-    labels = np.zeros(pines.labels.shape, "u1")
+    cube, labels = pines.cube.astype("u2"), np.zeros(pines.labels.shape, "u1")
     for label in range(1, 17):
         labels.flat[rng.permutation(np.flatnonzero(pines.labels == label))[:10]] = label
-    small = write_geotiff("pines.tif", pines.cube, 145)
+    small = write_geotiff("pines.tif", cube, 145)
     labels = write_geotiff("labels.tif", labels[:, :, None], 145)
-    scene = write_geotiff("scene.tif", np.tile(pines.cube, (5, 5, 1)), 725)
+    scene = write_geotiff("scene.tif", np.tile(cube, (5, 5, 1)), 725)
     jobs = {
         "pixels alone": mapping(from_scene(small, labels).fit(), scene),
         "with space": mapping(from_scene(small, labels, spatial=True).fit(), scene),

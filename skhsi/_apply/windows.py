@@ -24,6 +24,7 @@ from skhsi.io import Bands, Layer, Plots, Scene, read_plots
 from skhsi.io._kinds import is_plots
 from skhsi.io._rasters.raster import Grid, OutsideError
 from skhsi.io._vectors import drawn, near
+from skhsi.spatial._local_means import features_at, zero_filled
 
 # For NDVI, in nm: the centre of each band, and how far the nearest good band may be from it.
 _RED, _NEAR_INFRARED = (670.0, 30.0), (800.0, 70.0)
@@ -63,8 +64,8 @@ class Patch(NamedTuple):
         # Masked pixels still count as neighbours, as they did in training.
         height, width, n_bands = self.cube.shape
         cube = match.for_model(self.cube.reshape(-1, n_bands)).reshape(height, width, -1)
-        features = spatial.transform(cube, self.has_data)[self.inner][wanted]
-        return features.astype(cube.dtype, copy=False)
+        pixels = np.argwhere(wanted) + np.array([part.start for part in self.inner])
+        return features_at(spatial, *zero_filled(cube, self.has_data, cube.dtype), pixels)
 
 
 def _rows(cube: Floats, wanted: Bools) -> Floats:

@@ -27,7 +27,13 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 from skhsi._utils.groups import class_strata, inner_folds, linked
 from skhsi._utils.sampling import own_random_state
 from skhsi._utils.typing import Bools, Floats, Ints, Seed
-from skhsi.spatial._local_means import LocalMeans, checked_cube, cube_to_samples, zero_filled
+from skhsi.spatial._local_means import (
+    LocalMeans,
+    checked_cube,
+    cube_to_samples,
+    features_at,
+    zero_filled,
+)
 from skhsi.spatial._walker import (
     RandomWalker,
     diffuse,
@@ -39,7 +45,7 @@ from skhsi.spatial._walker import (
 
 # These were tuned on Indian Pines, and checked on the NEON and Potsdam scenes.
 _STRENGTHS = (0.0, 1.0, 3.0, 10.0, 30.0, 100.0)
-_FEW_LABELS = 250  # With more, self-training gains too little for its cost.
+_MAX_GROWN = 500  # Labels and added pixels together. More gain little, and slow every map.
 _REACH = 60  # A label may spread to the pixels, this many, that the walker ties most closely to it.
 _N_CANDIDATES = 12  # So many of those are drawn at random,
 _N_ADDED = 4  # and the first few on which the smoothed map agrees with the label are added.
@@ -106,6 +112,7 @@ class SpatialClassifier(BaseEstimator):
 
     If smoothing helps and there are at most 250 labels, each label is also given to up to four
     nearby pixels that the smoothed map puts in its class, unless that raises the held-out loss.
+    The labels and those pixels together are at most 500.
 
     Parameters
     ----------
@@ -171,7 +178,7 @@ class SpatialClassifier(BaseEstimator):
         cube, spatial = checked_cube(cube), getattr(self.estimator_, "spatial", None)
         probabilities = np.full((*cube.shape[:2], len(self.classes_)), np.nan)
         for square, features, has_data in _features_by_square(cube, spatial):
-            probabilities[square][has_data] = self.estimator_.predict_proba(features[has_data])
+            probabilities[square][has_data] = self.estimator_.predict_proba(features)
         if self.walker_ is None:
             return probabilities
         return self.walker_.transform(probabilities, cube)
@@ -261,7 +268,7 @@ def learn_from_surroundings(
     chosen = -1 if last.losses.sum() < first.losses.sum() and last.accuracy >= first.accuracy else 0
     result, best = options[chosen], bests[chosen]
 
-    if best.strength and len(X) <= _FEW_LABELS:
+    if best.strength and search.n_added:
         training_rows = [train for train, _ in search.folds] + [given.rows]
         all_models = [*models[chosen], search.fit(result, given.rows)]
         *in_folds, grown = search.self_trained(result, all_models, training_rows, best.strength)
@@ -324,6 +331,7 @@ class _Search:
     ) -> None:
         self._y, self._groups = np.unique(y, return_inverse=True)[1], linked(groups)
         self._weights = np.ones(len(y)) if weights is None else weights
+        self.n_added = int(np.clip(_MAX_GROWN // len(y) - 1, 0, _N_ADDED))  # For each label.
         self._n_classes, self._patches, self._rng = self._y.max() + 1, patches, rng
         guides = (walker._guide(patch.cube) for patch in patches)
         self._laplacians = [laplacian(guide, np.isfinite(guide[:, :, 0])) for guide in guides]
@@ -389,7 +397,7 @@ class _Search:
         features, samples, mapped_classes = map(np.concatenate, zip(*found, strict=True))
         for rows, mapped in zip(training_rows, mapped_classes.T, strict=True):
             agrees = mapped == self._y[samples]
-            picks = [np.flatnonzero(agrees & (samples == row))[:_N_ADDED] for row in rows]
+            picks = [np.flatnonzero(agrees & (samples == row))[: self.n_added] for row in rows]
             added = np.concatenate(picks)
             X = np.vstack([option.X[rows], features[added]])
             yield option._replace(X=X, rows=np.append(rows, samples[added]))
@@ -404,11 +412,10 @@ class _Search:
         position = np.full((height, width), -1)
         position.flat[np.asarray(pixels, np.intp)] = np.arange(len(pixels))
         for square, features, has_data in _features_by_square(patch.cube, spatial):
-            wanted = position[square] >= 0
-            kept[position[square][wanted]] = features[wanted]
-            rows = features[has_data].astype(np.float32, copy=False)
+            places = position[square][has_data]
+            kept[places[places >= 0]] = features[places >= 0]
             for model, own in zip(models, scores, strict=True):
-                own[square][has_data] = log_probabilities(model.predict_proba(rows))
+                own[square][has_data] = log_probabilities(model.predict_proba(features))
         return scores.reshape(len(models), height * width, self._n_classes), kept
 
 
@@ -432,13 +439,14 @@ def _tied_pixels(
 def _features_by_square(
     cube: NDArray[Any], spatial: LocalMeans | None
 ) -> Iterator[tuple[tuple[slice, slice], Floats, Bools]]:
-    """Each square of a cube that has data, its pixels' features, and which pixels have data."""
+    """Each square of a cube, the features of its pixels that have data, and which those are."""
+    dtype = np.promote_types(cube.dtype, np.float32)
     for square, outer in tiles(cube.shape[:2], 80, 0 if spatial is None else spatial.halo):
-        spectra, has_data = zero_filled(cube[outer])
+        spectra, has_data = zero_filled(cube[outer], dtype=dtype)
         inner = within(square, outer)
-        if has_data[inner].any():
-            features = spectra if spatial is None else spatial.transform(cube[outer])
-            yield square, features[inner], has_data[inner]
+        pixels = np.argwhere(has_data[inner]) + np.array([part.start for part in inner])
+        if len(pixels):
+            yield square, features_at(spatial, spectra, has_data, pixels), has_data[inner]
 
 
 def _subsample(rows: Ints, y: Ints, rng: np.random.RandomState) -> Ints:

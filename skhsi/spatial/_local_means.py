@@ -77,17 +77,12 @@ class LocalMeans(BaseEstimator):
         ndarray of shape (height, width, n_blocks * n_bands)
             NaN at no-data pixels. It is float32 if the cube is, and otherwise float64.
         """
-        sizes = self._checked_sizes()
         cube = checked_cube(cube)
         dtype = np.float32 if cube.dtype == np.float32 else np.float64
         spectra, usable = zero_filled(cube, _checked_mask(valid, cube), dtype)
-        height, width, n_bands = spectra.shape
-        features = np.empty((height, width, len(sizes) + 1, n_bands), dtype)
-        features[:, :, 0] = spectra
-        means = _bilateral_means if self.preserve_edges else _plain_means
-        means(spectra, usable, sizes, out=features[:, :, 1:])
-        features[~usable] = np.nan
-        return features.reshape(height, width, (len(sizes) + 1) * n_bands)
+        features = np.full((*usable.shape, self.n_blocks * cube.shape[2]), np.nan, dtype)
+        features[usable] = features_at(self, spectra, usable, np.argwhere(usable))
+        return features
 
     def _checked_sizes(self) -> list[int]:
         sizes = list(self.sizes) if np.ndim(self.sizes) == 1 else []
@@ -152,17 +147,27 @@ def cube_to_samples(
             continue
         start, stop = np.maximum(pixels.min(axis=0) - halo, 0), pixels.max(axis=0) + halo + 1
         window = np.s_[start[0] : stop[0], start[1] : stop[1]]
-        features, usable = zero_filled(cube[window], valid[window])
-        if spatial is not None:
-            features = spatial.transform(features, usable)
+        spectra, usable = zero_filled(cube[window], valid[window])
+        pixels = pixels[usable[tuple((pixels - start).T)]]
         rows = np.searchsorted(order, np.ravel_multi_index(pixels.T, wanted.shape))
-        inside = tuple((pixels - start).T)
-        X[rows], found[rows] = features[inside], usable[inside]
+        X[rows], found[rows] = features_at(spatial, spectra, usable, pixels - start), True
     if not found.any():
         raise ValueError(
             f"No pixel has both a label and data in every band ({len(X)} are labelled and valid)."
         )
     return X[found], classes[wanted][found], coordinates[found]
+
+
+def features_at(spatial: LocalMeans | None, spectra: Floats, usable: Bools, pixels: Ints) -> Floats:
+    """The features at some rows and columns that hold data, from :func:`zero_filled`."""
+    if spatial is None:
+        return spectra[tuple(pixels.T)]
+    sizes, n_bands = spatial._checked_sizes(), spectra.shape[2]
+    features = np.empty((len(pixels), len(sizes) + 1, n_bands), spectra.dtype)
+    features[:, 0] = spectra[tuple(pixels.T)]
+    means = _bilateral_means if spatial.preserve_edges else _plain_means
+    means(spectra, usable, pixels, sizes, out=features[:, 1:])
+    return features.reshape(len(pixels), (len(sizes) + 1) * n_bands)
 
 
 def zero_filled(
@@ -199,14 +204,18 @@ def _check_covers(name: str, image: NDArray[Any], cube: NDArray[Any]) -> None:
         )
 
 
-def _plain_means(spectra: Floats, usable: Bools, sizes: Sequence[int], out: Floats) -> None:
-    """Write the unweighted means to ``out``, of shape (height, width, len(sizes), n_bands)."""
+def _plain_means(
+    spectra: Floats, usable: Bools, pixels: Ints, sizes: Sequence[int], out: Floats
+) -> None:
+    """Write the pixels' unweighted means to ``out``, of shape (n_pixels, len(sizes), n_bands)."""
     for block, size in enumerate(sizes):
-        count = np.maximum(_window_sums(usable.astype(np.float64), size), 1)
-        np.divide(_window_sums(spectra, size), count[:, :, None], out=out[:, :, block])
+        count = _window_sums(usable.astype(np.float64), size)[tuple(pixels.T)]
+        out[:, block] = _window_sums(spectra, size)[tuple(pixels.T)] / count[:, None]
 
 
-def _bilateral_means(spectra: Floats, usable: Bools, sizes: Sequence[int], out: Floats) -> None:
+def _bilateral_means(
+    spectra: Floats, usable: Bools, pixels: Ints, sizes: Sequence[int], out: Floats
+) -> None:
     """Like :func:`_plain_means`, but each pixel is weighted by its similarity to the centre."""
     flat, halo = spectra.reshape(usable.size, spectra.shape[2]), max(sizes) // 2
     broad = _broad_bands(flat)
@@ -216,7 +225,6 @@ def _bilateral_means(spectra: Floats, usable: Bools, sizes: Sequence[int], out: 
     # Sort the offsets from the centre outward, so that each window is the first size² of them.
     offsets = np.argwhere(np.ones((2 * halo + 1, 2 * halo + 1)))
     down, right = offsets[np.argsort(np.abs(offsets - halo).max(axis=1), kind="stable")].T
-    pixels = np.argwhere(usable)
     step = max(1, _VALUES_AT_ONCE // (len(offsets) * _N_BROAD_BANDS))
     for start in range(0, len(pixels), step):
         rows, columns = pixels[start : start + step].T
@@ -232,7 +240,7 @@ def _bilateral_means(spectra: Floats, usable: Bools, sizes: Sequence[int], out: 
             averaging = sparse.csr_array(
                 (weights.ravel(), members.ravel(), row_starts), (len(rows), len(flat))
             )
-            out[rows, columns, block] = averaging @ flat
+            out[start : start + step, block] = averaging @ flat
 
 
 def _bilateral_weights(squares: Floats, n_similar: int) -> Floats:
