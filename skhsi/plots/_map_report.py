@@ -143,7 +143,8 @@ def _picture(
         labels = dict(
             zip(corners, (path.stem.rpartition("_map")[0] for path in shown), strict=True)
         )
-        caption += f" {len(shown)} of the {len(paths)} maps are shown side by side."
+        which = "The" if len(shown) == len(paths) else f"{len(shown)} of the"
+        caption += f" {which} {len(paths)} maps are shown side by side."
     height, width = preview.values.shape
     figure = Figure((10, np.clip(0.8 + 7.2 * height / width, 3, 8)), layout="compressed")
     ax = figure.add_subplot()
