@@ -109,6 +109,13 @@ def test_the_guide_to_a_calibration_predicts_each_new_sample(followed):
     assert "RPD" in (folder / "validation.html").read_text("utf-8")
 
 
+def test_the_guide_to_objects_describes_each_field(followed):
+    names, folder = followed(DOC / "objects.md")
+    assert names["fields"]["class"].tolist() == names["fields"]["crop"].tolist()
+    rows = pd.read_csv(folder / "per_field.csv")
+    assert r2_score(rows["N_measured"], rows["N"]) > 0.9
+
+
 def test_the_guide_to_captures_names_each_seed(followed):
     names, folder = followed(DOC / "cameras.md")
     seeds = pd.read_csv(folder / "seeds.csv")
