@@ -14,7 +14,9 @@ import sys
 import tempfile
 import time
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import chdir
+from functools import partial
 from pathlib import Path
 
 import h5py
@@ -179,7 +181,10 @@ def compared(jobs, n_pixels, repeats):
             own[:] = np.subtract((time.perf_counter(), sum(os.times()[:4])), start)
     best = 1e6 * seconds.min(axis=0) / n_pixels
     for name, (clock, cpu), ratios in zip(jobs, best, best / best[0], strict=True):
-        yield {"case": name, "µs a pixel": clock, "ratio": ratios[0]} | {
+        yield {
+            "case": name,
+            "µs a pixel": clock,
+            "ratio": ratios[0],
             "µs of CPU": cpu,
             "ratio of CPU": ratios[1],
         }
@@ -256,13 +261,22 @@ def spatial(options):
 
 
 def workers(options):
-    """Two workers beside one. This needs two idle cores."""
+    """Two workers beside one, and the same for bare matrix products. This needs two idle cores."""
     leaves, height = Leaves(options.data), 512
     scene = envi(leaves.strip, height)
     for name, target in ("traits", TRAITS), ("species", "species"):
         model = leaves.model(target)
         jobs = {f"{name}, n_jobs={n}": mapping(model, scene, n_jobs=n) for n in (1, 2)}
         yield from compared(jobs, height * WIDTH, options.repeats)
+
+    pixels, matrix = np.ones((WIDTH, len(NM)), "f4"), np.ones((len(NM), 500), "f4")
+
+    def products(n_threads):
+        with ThreadPoolExecutor(n_threads) as pool:
+            list(pool.map(lambda _: (pixels @ matrix).size, range(height)))
+
+    jobs = {f"bare products, n_jobs={n}": partial(products, n) for n in (1, 2)}
+    yield from compared(jobs, height * WIDTH, options.repeats)
 
 
 def formats(options):
