@@ -68,8 +68,9 @@ INDUCING_CELLS, LEAST_INDUCING = 3000, 20
 #: Set: fewer samples leave the held-out folds too little to judge a network by. A trait with fewer
 #: values gets no output.
 LEAST_SAMPLES_FOR_NETWORK, LEAST_VALUES_FOR_NETWORK = 250, 50
-#: One perceptron is trained without each fold.
-NETWORK_FOLDS = 5
+#: One perceptron is trained without each fold. More of them predict about 1% better, which is worth
+#: their time up to this many rows.
+MANY_FOLDS, FEW_FOLDS, MOST_ROWS_FOR_MANY_FOLDS = 10, 5, 3000
 HIDDEN_UNITS = 64, 64, 64
 LEARNING_RATE, BATCH_ROWS = 1e-2, 128
 #: For 1,000 training rows. From 500 on, the steps grow with this power of the rows. The two

@@ -139,6 +139,12 @@ class Candidate:
         return replace(self.network, coefficients=coefficients)
 
 
+def n_folds(n_rows: int) -> int:
+    """How many perceptrons a table of so many rows gets."""
+    is_small = n_rows <= constants.MOST_ROWS_FOR_MANY_FOLDS
+    return constants.MANY_FOLDS if is_small else constants.FEW_FOLDS
+
+
 def train_network(
     inputs: Sequence[Chain],
     data: TrainingData,
@@ -167,11 +173,11 @@ def train_network(
     rng, measured = np.random.RandomState(0), ~np.isnan(targets)
     replicates = linked(samples, likely_replicates(features, data.Y))
     units = replicates if data.groups is None else linked(data.groups, replicates)
-    folds = outer_folds(measured, units, constants.NETWORK_FOLDS, rng)
+    folds = outer_folds(measured, units, n_folds(len(data)), rng)
     keeps_groups = all(3 * has_value[fold.test].sum() <= has_value.sum() for fold in folds)
     if not keeps_groups:  # Without one of a few large groups, a perceptron would learn too little.
         units = replicates
-        folds = outer_folds(measured, units, constants.NETWORK_FOLDS, rng)
+        folds = outer_folds(measured, units, n_folds(len(data)), rng)
 
     layers, biases = _train(features, targets, np.minimum(weights, 1), folds, rng, report)
     # The limits lie one range beyond the values. Those of a task that is not learned are zero.

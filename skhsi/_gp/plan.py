@@ -12,6 +12,7 @@ import numpy as np
 from skhsi._gp import constants
 from skhsi._gp.inputs import Settings
 from skhsi._gp.likelihood import GRAMS_PER_STACK
+from skhsi._gp.network import n_folds
 from skhsi._utils.memory import fits, largest_size
 from skhsi._utils.typing import Bools, Ints
 
@@ -160,8 +161,8 @@ def _sparse_plan(costs: _Costs, rng: np.random.RandomState) -> Plan:
         conditioning = costs.conditioning(m, m * n_tasks) + 3 * (m * n_tasks) ** 2
         residuals = n * n_tasks * (n_tasks + 12)
         if costs.may_have_network:  # Each fold's sums, and each row's features and outputs.
-            conditioning += constants.NETWORK_FOLDS * (m * n_tasks) ** 2
-            residuals += n * (3 * n_tasks * (n_tasks + 4) + 200)
+            conditioning += n_folds(n) * (m * n_tasks) ** 2
+            residuals += n * (3 * n_tasks * (n_tasks + n_folds(n)) + 200)
         return max(costs.searching(plan), calibrating, choosing + conditioning) + residuals
 
     def described(size: int) -> str:
