@@ -4,7 +4,7 @@
 benchmarks. "Set" marks one that was chosen by judgement, for the reason given. The default terms
 and the prior on their variances are shared with the classifier, and stand in ``_views``.
 
-Variances refer to a task of unit variance and to kernels of unit spread.
+Variances refer to a task of unit variance and to kernels of unit variance in their feature space.
 """
 
 # The likelihood ---------------------------------------------------------------------------------
@@ -95,8 +95,8 @@ FIRST_INDUCING_SHARE, DOMINANT_COEFFICIENT = 0.15, 0.8
 REFERENCE_WEIGHT_QUANTILE = 0.25
 #: A value is no outlier within this many of its stated errors from the median. Set.
 STATED_ERRORS_TO_BE_FAR = 4.0
-#: A value whose stated error is this many times the spread of the best quarter tells nothing, and
-#: counts as a gap, so that it cannot spoil the standardisation. Set.
+#: A value whose stated error is this many times the standard deviation of the most precise quarter
+#: of the values tells nothing. As a gap, it cannot spoil the standardisation. Set.
 USELESS_ERROR = 20.0
 #: The rounds in which the pseudo-values of censored cells and the hyperparameters take turns, and
 #: the steps of expectation propagation in each. Set: each round costs about a fit.
@@ -118,6 +118,8 @@ LOST_DOF, VALUES_PER_LOST_DOF, MOST_LOST_TO_VALUES = 2.0, 15, 10
 SHRINKAGE_FACTOR, MOST_SHRINKAGE = 2.0, 0.5
 #: The refits that give the residuals if a view learns from y. Set: the usual number.
 N_REFITS = 10
+#: The folds from which such a view's features come, while the hyperparameters are learned. Set.
+CROSS_FITTING_FOLDS = 5
 
 # Wrong lab values. All are set, and tested on clean traits of many shapes -----------------------
 

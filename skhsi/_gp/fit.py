@@ -22,6 +22,7 @@ from skhsi._gp.predictive import PredictiveDistribution, Residuals
 from skhsi._gp.search import Learned, learn_hyperparameters
 from skhsi._gp.sparse import SparseConditioning, choose_inducing
 from skhsi._utils.groups import (
+    Fold,
     declared_samples,
     inner_folds,
     likely_replicates,
@@ -31,7 +32,7 @@ from skhsi._utils.typing import Floats, Ints
 from skhsi._views.grams import n_hyperparameters, warn_if_useless
 from skhsi._views.steps import Chain
 from skhsi._views.terms import Term
-from skhsi._views.views import Support, fit_views
+from skhsi._views.views import Support, Views, cross_fitted, features_of, fit_view, fit_views
 
 
 def fit_model(
@@ -63,13 +64,14 @@ def fit_model(
     features = views.transform(data.X[plan.subsample])
 
     # 3. Learn the task matrices, the length scales and the warp.
-    learned = learn_hyperparameters(terms, views, features, data, samples, plan, settings, rng)
+    honest = _cross_fitted(terms, views, supervised, features, data.take(plan.subsample))
+    learned = learn_hyperparameters(terms, views, honest, data, samples, plan, settings, rng)
     kernels, hyperparameters = learned.kernels, learned.hyperparameters
     settings = replace(settings, rank=learned.rank)
 
     # 4. Train the network, if there are enough samples. Held-out rows will weigh it.
     observations, D = learned.observations, hyperparameters.B[-1]
-    weights = D.diagonal() / (D.diagonal() + observations.known_excess(D))
+    weights = D.diagonal() / (D.diagonal() + observations.extra_noise(D))
     candidate = train_network(
         network_inputs, data, learned.imputed, weights, samples, settings.report
     )
@@ -86,14 +88,16 @@ def fit_model(
     for term, kernel, F in zip(terms, kernels, views.per_term(exact_features), strict=True):
         if term.is_users and not kernel.n_dims:
             warn_if_useless(term.name, kernel, F)
-    units = _Units.of(exact_data, samples[exact_rows], exact_features)
+    units = _LeaveOutSets.of(exact_data, samples[exact_rows], exact_features)
 
     # 6. A sparse model conditions on all rows through inducing samples. Either weighs the network.
     if is_exact:
         support, network = Support(views, features, data.X), None
         if candidate is not None:
             counted = ~np.isnan(observations.Z) & data.regular[:, None]
-            network = candidate.weighed(fold_residuals(exact, exact_fit, candidate), counted)
+            network = candidate.with_coefficients(
+                fold_residuals(exact, exact_fit, candidate), counted
+            )
     else:
         views.forget_spectra()
         offered = Support(views, features, data.X[plan.subsample])
@@ -101,8 +105,8 @@ def fit_model(
             offered, learned, data, candidate, plan, settings
         )
     if candidate is not None and network is not None:
-        own = candidate.take(exact_rows)
-        exact, exact_fit = with_network(exact, exact_fit, own, network.coefficients)
+        on_these_rows = candidate.take(exact_rows)
+        exact, exact_fit = with_network(exact, exact_fit, on_these_rows, network.coefficients)
     if is_exact:
         posterior, fit = exact, exact_fit
 
@@ -111,6 +115,7 @@ def fit_model(
         units.residuals(exact, exact_fit) if settings.bayesian else ([], None)
     )
     if residuals and not is_exact:
+        # The sparse model's own residuals replace those, if they leave out whole samples.
         if candidate is not None and candidate.keeps_groups:  # Its folds have left out all units.
             groups = samples if data.groups is None else data.groups
             residuals, by_replicates = [Residuals(fit.standardised_residuals(), groups)], None
@@ -147,6 +152,46 @@ def fit_model(
     )
 
 
+def _cross_fitted(
+    terms: Sequence[Term],
+    views: Views,
+    supervised: set[int],
+    features: list[Floats],
+    data: TrainingData,
+) -> list[Floats]:
+    """The features of these rows, each from a fit of its view that has not seen the row's traits.
+
+    On its own training rows, a view that overfits would attract the variance of the true terms.
+    """
+    features = list(features)
+    for view in supervised:
+        name, transformer, *_ = terms[views.index.index(view)]
+        units = np.arange(len(data)) if data.groups is None else linked(data.groups)
+        folds, by_fold = [], []
+        for fold in _folds(data, units, constants.CROSS_FITTING_FOLDS):
+            train = fold.train[data.regular[fold.train]]
+            try:
+                refitted, _ = fit_view(name, transformer, data.X[train], data.y[train])
+            except ValueError:  # It needs more rows, as a PLS of many components does.
+                continue
+            folds.append(fold)
+            by_fold.append(features_of(refitted, data.X))
+        features[view] = cross_fitted(features[view], by_fold, folds, data.regular)
+    return features
+
+
+def _folds(data: TrainingData, groups: Ints, n_folds: int) -> list[Fold]:
+    """Folds of whole groups, whose training rows hold every trait."""
+    strata = np.column_stack([data.measured, data.measured.all(axis=1)])
+
+    def folds_of(units: Ints) -> list[Fold]:
+        return inner_folds(strata, units, n_folds, np.random.RandomState(0))
+
+    folds = [fold for fold in folds_of(groups) if 2 * len(fold.test) <= len(data)]
+    # With too few groups to hold one out, rows are still better than no test.
+    return folds or folds_of(np.arange(len(data)))
+
+
 def _sparse(
     offered: Support,
     learned: Learned,
@@ -161,24 +206,25 @@ def _sparse(
     grams = offered.views.grams(kernels, offered.features)
     inducing = choose_inducing(grams, hyperparameters.B, plan.n_inducing)
 
-    def through(rows: Ints) -> SparseConditioning:
+    def condition_on(rows: Ints) -> SparseConditioning:
         parts = kernels, hyperparameters, data, learned.observations, settings.report
         return SparseConditioning(offered.take(rows), *parts)
 
     if candidate is None:
-        conditioning = through(inducing)
-        return conditioning.support, *conditioning.plain(), None
+        conditioning = condition_on(inducing)
+        return conditioning.support, *conditioning.without_network(), None
+    # If the network explains nearly everything, a few inducing samples are enough. Try those first.
     n_few = max(int(constants.FIRST_INDUCING_SHARE * plan.n_inducing), constants.LEAST_INDUCING)
     if settings.n_inducing is None and len(data) > constants.MOST_SUBSAMPLE_ROWS:
-        conditioning = through(inducing[:n_few])
+        conditioning = condition_on(inducing[:n_few])
         posterior, fit, network = conditioning.with_network(candidate)
         if (network.coefficients[network.is_learned] >= constants.DOMINANT_COEFFICIENT).all():
             return conditioning.support, posterior, fit, network
-    conditioning = through(inducing)
+    conditioning = condition_on(inducing)
     return conditioning.support, *conditioning.with_network(candidate)
 
 
-class _Units(NamedTuple):
+class _LeaveOutSets(NamedTuple):
     """Three ways to number rows that are left out together.
 
     Attributes
@@ -196,7 +242,7 @@ class _Units(NamedTuple):
     replicates: Ints
 
     @classmethod
-    def of(cls, data: TrainingData, samples: Ints, features: Sequence[Floats]) -> "_Units":
+    def of(cls, data: TrainingData, samples: Ints, features: Sequence[Floats]) -> "_LeaveOutSets":
         groups = np.arange(len(data)) if data.groups is None else linked(data.groups)
         guessed = likely_replicates(data.X, data.Y, features)
         return cls(linked(samples), groups, linked(samples, guessed))
@@ -232,16 +278,8 @@ def _cross_validate(
 ) -> tuple[Residuals, Floats]:
     """Refit without each fold, for standardised residuals and ``Model.refit_predictions``."""
     X, Y = data.X, data.Y
-    strata = np.column_stack([data.measured, data.measured.all(axis=1)])
-
-    def folds_of(units: Ints) -> list:
-        return inner_folds(strata, units, constants.N_REFITS, np.random.RandomState(0))
-
-    folds = [fold for fold in folds_of(groups) if 2 * len(fold.test) <= len(Y)]
-    if not folds:  # With too few groups to hold one out, rows are still better than no test.
-        folds = folds_of(np.arange(len(Y)))
     residuals, predictions = np.full_like(Y, np.nan), np.full((2, 2, *Y.shape), np.nan)
-    for train, test in folds:
+    for train, test in _folds(data, groups, constants.N_REFITS):
         training = replace(data.take(train), groups=None)
         model = fit_model(terms, training, settings, rng, cross_validate=False)
         residuals[test] = model.standardised_errors(data.take(test))

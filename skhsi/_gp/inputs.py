@@ -139,12 +139,12 @@ def training_data(
 
     used = np.flatnonzero(weights)
     data = given if len(used) == len(given) else given.take(used)
-    first = place = np.arange(len(data))
+    first_copies = merged_row = np.arange(len(data))
     if merge_copies:
         about_values = [own for own in (data.errors, data.censored) if own.any()]
-        first, place = without_copies(data.X, np.hstack([data.Y, *about_values]))
-    weights = np.bincount(place, data.weights).astype(float)
-    data = data.take(first)
+        first_copies, merged_row = without_copies(data.X, np.hstack([data.Y, *about_values]))
+    weights = np.bincount(merged_row, data.weights).astype(float)
+    data = data.take(first_copies)
     require_values(data.Y, names)
     if (undetected := ~(data.measured & (data.censored == 0)).any(axis=0)).any():
         task = int(undetected.argmax())
@@ -155,7 +155,7 @@ def training_data(
     quantile = constants.REFERENCE_WEIGHT_QUANTILE
     reference = np.quantile(counted, quantile, weights=counted, method="inverted_cdf")
     row_of_given = np.full(len(given), -1)
-    row_of_given[used] = place
+    row_of_given[used] = merged_row
     return replace(data, weights=weights / reference), row_of_given
 
 

@@ -68,7 +68,8 @@ class Model:
     fit : TrainingFit
         Of those rows.
     row_of_given : ndarray
-        For each row that was given to the fit, its row in ``Y``, or −1.
+        For each row that was given to the fit, its row in ``Y``, or −1. The estimator renumbers
+        it from the rows of its ``TrainingData`` to those of its caller.
     replicates : ndarray of shape (n,)
         For each row of ``Y``, the sample that it is, or seems to be, a scan of.
     refit_predictions : ndarray of shape (2, 2, n, M) or None
@@ -149,7 +150,7 @@ class Model:
         """The errors on new samples, on the Gaussian scale, over the posterior's deviations."""
         mean, sd, _ = self._marginals(data.X, np.full_like(data.Y, np.nan))
         observations = Observations.of(data, self.predictive.warp)
-        variance = sd**2 + observations.known_excess(self.posterior.B[-1])
+        variance = sd**2 + observations.extra_noise(self.posterior.B[-1])
         return observations.standardised(mean, np.abs(variance))
 
     def predict_each_value(self, X: Floats, Y: Floats) -> Floats:
@@ -223,6 +224,7 @@ class Model:
         mean, cross, diagonals = precomputed.at(X)
         mean, Z = mean.astype(np.float64) + self.prior_mean(X), self.predictive.warp.forward(known)
         if self.is_exact and not np.isnan(Z).all():
+            # A row that repeats a training row shares its noise, which is one more kernel term.
             same = self._same_samples(X, known) * np.sqrt(self.fit.observations.noise_scale)
             cross = np.concatenate([cross, same[None]])
             mean += same @ self.posterior.alpha @ self.posterior.B[-1]

@@ -2,7 +2,8 @@
 
 A kernel with a fixed metric stops gaining after some hundreds of samples. A network goes on
 learning which directions matter, and one network for all traits lets related traits share that. On
-the Gaussian scale, task t has the prior mean β_t h_t(x), and the kernels learn what that leaves.
+the Gaussian scale, task t has the prior mean β_t h_t(x), so the posterior is conditioned on
+z − β h. The task matrices and the noise are learned without the network, and are not learned again.
 
 h is the mean of a few perceptrons, each trained without one fold. So every row has a perceptron
 that has not seen it. Those held-out rows choose the coefficients β, from 0 to 1, and scale the
@@ -76,7 +77,7 @@ class Network:
 
 @dataclass(frozen=True)
 class Candidate:
-    """A trained network that has yet to earn its coefficients.
+    """A cross-fitted network, before its coefficients β are chosen.
 
     Attributes
     ----------
@@ -102,7 +103,7 @@ class Candidate:
         return Candidate(self.network, *by_row, self.keeps_groups)
 
     def design(self, fold: int, Z: Floats, rows: Any = slice(None)) -> Floats:
-        """The table Z − β h of one fold's perceptron, as a linear function of (1, β).
+        """The array T with T @ [1, β] = Z − β ∘ h, for one fold's perceptron h.
 
         It has shape (n_rows, M, 1 + M), and is zero at the gaps. A posterior is linear in its
         table, so conditioning on these columns gives the held-out residuals for every β at once.
@@ -111,7 +112,7 @@ class Candidate:
         columns = np.concatenate([Z[rows, :, None], by_coefficient], axis=2)
         return np.where(np.isnan(Z[rows, :, None]), 0, columns)
 
-    def weighed(self, residuals: Floats, counted: Bools) -> Network:
+    def with_coefficients(self, residuals: Floats, counted: Bools) -> Network:
         """The network with the coefficients that the held-out folds support.
 
         ``residuals`` are standardised, and laid out like :meth:`design`. Only the ``counted`` cells
@@ -149,15 +150,15 @@ def train_network(
     inputs: Sequence[Chain],
     data: TrainingData,
     Z: Floats,
-    weights: Floats,
+    cell_weights: Floats,
     samples: Ints,
     report: Callable[[str], None],
 ) -> Candidate | None:
     """Train the perceptrons on the traits Z, or return None if the samples are too few.
 
-    ``weights`` holds each cell's weight in the loss. ``samples`` numbers the declared sample behind
-    each row. Strange scans are not trained on. The generator is fixed, so that a fit repeats
-    without a seed.
+    ``cell_weights`` weigh the loss. They count up to 1, so that a few precise values cannot rule a
+    batch. ``samples`` numbers the declared sample behind each row. Strange scans are not trained
+    on. The generator is fixed, so that a fit repeats without a seed.
     """
     targets = np.where(data.regular[:, None], Z, np.nan)
     targets[:, (~np.isnan(targets)).sum(axis=0) < constants.LEAST_VALUES_FOR_NETWORK] = np.nan
@@ -179,7 +180,7 @@ def train_network(
         units = replicates
         folds = outer_folds(measured, units, n_folds(len(data)), rng)
 
-    layers, biases = _train(features, targets, np.minimum(weights, 1), folds, rng, report)
+    layers, biases = _train(features, targets, np.minimum(cell_weights, 1), folds, rng, report)
     # The limits lie one range beyond the values. Those of a task that is not learned are zero.
     low, high = np.nan_to_num([np.fmin.reduce(targets), np.fmax.reduce(targets)])
     limits = np.array([2 * low - high, 2 * high - low])

@@ -95,9 +95,11 @@ class Objective:
         matrices, derivatives = grams(grams.typical, 0)
         regular = np.ix_(grams.regular, grams.regular)
         usual = (K if grams.regular.all() else K[regular] for K in matrices)
-        spreads, noise_shares = np.transpose([(_spread(K), _noise_share(K)) for K in usual])
-        # The priors are for kernels of unit spread. These factors scale each term to that.
-        self.to_unit_spread = 1 / np.append(spreads, 1)
+        spreads, noise_shares = np.transpose(
+            [(_feature_space_variance(K), _noise_share(K)) for K in usual]
+        )
+        # The priors are for kernels of unit variance. These factors scale each term to that.
+        self.to_unit_variance = 1 / np.append(spreads, 1)
         correlated = settings.noise == "correlated"
         self.task_model = (
             Mixing(prior, self.Y.shape, correlated, noise_shares)
@@ -152,7 +154,7 @@ class Objective:
         factors = None
         if isinstance(self.task_model, Mixing):
             (A, v), _ = self.task_model.factors(tasks)
-            factors = Factors(A, (v * self.to_unit_spread[:, None])[:-1])
+            factors = Factors(A, (v * self.to_unit_variance[:, None])[:-1])
         warp = self.unwarped.with_skew(self.Y, skew * _SKEW_STEP)
         return Hyperparameters(theta, B, factors, self.mean_variance, warp, x)
 
@@ -196,7 +198,7 @@ class Objective:
         A solver gives gradients for Q + 1 matrices, the kernels and the noise, and then for each
         kernel's derivative by an entry of theta.
         """
-        factor, term_of_theta = self.to_unit_spread, self.grams.term
+        factor, term_of_theta = self.to_unit_variance, self.grams.term
         if isinstance(solver, Decoupled):
             assert isinstance(self.task_model, Mixing)
             (A, unit_v), pull_back_factors = self.task_model.factors(tasks)
@@ -214,8 +216,8 @@ class Objective:
         return value, np.append(by_tasks, by_theta), alpha
 
     def _for_the_kernels(self, unit_B: Floats) -> Floats:
-        """Turn task matrices for kernels of unit spread into those for the actual kernels."""
-        B = unit_B * self.to_unit_spread[:, None, None]
+        """Turn task matrices for kernels of unit variance into those for the actual kernels."""
+        B = unit_B * self.to_unit_variance[:, None, None]
         B[-1] += constants.NOISE_FLOOR * np.eye(B.shape[1])
         return B
 
@@ -238,7 +240,7 @@ def _quickest_solver(
     return Dense(measured)
 
 
-def _spread(K: Floats) -> float:
+def _feature_space_variance(K: Floats) -> float:
     """The variance across samples of a function drawn from K: mean(diag K) − mean(K).
 
     A constant kernel has none, and gets its size instead.
@@ -249,6 +251,6 @@ def _spread(K: Floats) -> float:
 
 
 def _noise_share(K: Floats) -> float:
-    """How much a function drawn from K is like noise: its effective rank over the samples."""
+    """How much a function drawn from K is like noise: tr(C)² / (n tr(C²)) for the centred K, C."""
     centred = K - K.mean(axis=0)
     return float(np.trace(centred) ** 2 / (len(K) * np.sum(centred * centred.T) or 1))

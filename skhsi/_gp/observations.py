@@ -21,7 +21,9 @@ from skhsi._gp.inputs import TrainingData
 from skhsi._gp.warp import Warp
 from skhsi._utils.typing import Floats
 
-_MOST_SITE_VARIANCE = 1e4  # Such a pseudo-value says nothing, and its variance can be subtracted.
+# A pseudo-value with this much noise has no effect. The cap keeps the variance finite, so that a
+# leave-one-out prediction can subtract it again.
+_MOST_SITE_VARIANCE = 1e4
 
 
 @dataclass(frozen=True)
@@ -60,8 +62,12 @@ class Observations:
     @classmethod
     def of(cls, data: TrainingData, warp: Warp) -> "Observations":
         """The training values. A censored one starts at its limit, with a wide error."""
-        start = np.abs(data.censored) * constants.FIRST_SITE_VARIANCE
-        first = cls(data.Y, data.censored, np.zeros_like(start), 1 / data.weights, start, start)
+        first = replace(
+            cls.plain(data.Y),
+            censored=data.censored,
+            noise_scale=1 / data.weights,
+            added_noise=np.abs(data.censored) * constants.FIRST_SITE_VARIANCE,
+        )
         return first.warped(data, warp)
 
     def warped(self, data: TrainingData, warp: Warp) -> "Observations":
@@ -89,8 +95,11 @@ class Observations:
         for own, new in zip(vars(self).values(), vars(part).values(), strict=True):
             own[rows] = new
 
-    def known_excess(self, D: Floats) -> Floats:
-        """Each cell's noise variance by the caller's word, minus that of a new measurement."""
+    def extra_noise(self, D: Floats) -> Floats:
+        """The variance by which each cell's stated noise exceeds that of a new measurement.
+
+        It is negative for a weight above 1.
+        """
         return self.stated_noise + np.outer(self.noise_scale - 1, D.diagonal())
 
     def standardised(self, mean: Floats, variance: Floats) -> Floats:
@@ -99,38 +108,40 @@ class Observations:
         A censored cell gets the root mean square of the residuals that its limit allows.
         """
         residuals = (self.values - mean) / np.sqrt(variance)
-        tail_mean, tail_variance = _beyond(self.censored * residuals)
+        tail_mean, tail_variance = _truncated_normal_moments(self.censored * residuals)
         expected = self.censored * np.sqrt(tail_mean**2 + tail_variance)
         return np.where(self.censored == 0, residuals, expected)
 
     def imputed(self, mean: Floats, variance: Floats) -> Floats:
         """The values, with each limit replaced by the expected value past it."""
         sd = np.sqrt(variance)
-        tail_mean, _ = _beyond(self.censored * (self.values - mean) / sd)
+        tail_mean, _ = _truncated_normal_moments(self.censored * (self.values - mean) / sd)
         return np.where(self.censored == 0, self.values, mean + self.censored * sd * tail_mean)
 
     def propagated(self, mean: Floats, variance: Floats) -> "Observations":
-        """One damped step of expectation propagation, given each cell's prediction from the rest.
+        """One damped step of expectation propagation.
 
-        The new pseudo-value and its noise turn that prediction into a Gaussian with the mean and
-        variance of its part past the limit.
+        ``mean`` and ``variance`` are each measurement's cavity distribution, with its noise. The
+        new pseudo-value and its noise match the moments of the cavity truncated at the limit.
         """
         cells = (self.censored != 0) & ~np.isnan(self.values)
         side, limit, sd = self.censored[cells], self.values[cells], np.sqrt(variance[cells])
-        tail_mean, tail_variance = _beyond(side * (limit - mean[cells]) / sd)
+        tail_mean, tail_variance = _truncated_normal_moments(side * (limit - mean[cells]) / sd)
         precision = (1 / tail_variance - 1) / sd**2
         # The natural parameters: the precision, and that times the pseudo-value minus the limit.
-        pull = precision * (mean[cells] - limit) + side * tail_mean / (tail_variance * sd)
+        precision_shift = precision * (mean[cells] - limit) + side * tail_mean / (
+            tail_variance * sd
+        )
         old_precision, step = 1 / self.added_noise[cells], constants.PROPAGATION_STEP
         precision = step * precision + (1 - step) * old_precision
-        pull = step * pull + (1 - step) * old_precision * self.shift[cells]
+        precision_shift = step * precision_shift + (1 - step) * old_precision * self.shift[cells]
         shift, added_noise = self.shift.copy(), self.added_noise.copy()
         added_noise[cells] = 1 / np.maximum(precision, 1 / _MOST_SITE_VARIANCE)
-        shift[cells] = pull * added_noise[cells]
+        shift[cells] = precision_shift * added_noise[cells]
         return replace(self, shift=shift, added_noise=added_noise)
 
 
-def _beyond(a: Floats) -> tuple[Floats, Floats]:
+def _truncated_normal_moments(a: Floats) -> tuple[Floats, Floats]:
     """The mean and the variance of a standard normal variable, given that it exceeds ``a``."""
     mean = np.exp(-(a**2) / 2 - log_ndtr(-a)) / np.sqrt(2 * np.pi)
     return mean, np.clip(1 - mean * (mean - a), 1e-6, 1)

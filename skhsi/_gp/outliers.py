@@ -49,7 +49,8 @@ def fit_without_wrong_values(
 
     def predict_scores(scores: Floats) -> Floats:
         """The leave-one-out mean and deviation of one column of normal scores, of shape (2, n)."""
-        plain = replace(settings, outliers="keep", warp=False, rank=settings.rank and 1)
+        rank = None if settings.rank is None else 1
+        plain = replace(settings, outliers="keep", warp=False, rank=rank)
         nothing, y = np.zeros((len(data), 1)), scores if data.y.ndim == 1 else scores[:, None]
         ranks = replace(data, y=y, groups=None, errors=nothing, censored=nothing)
         return fit_model(terms, ranks, plain, own_random_state(seed)).leave_one_out(False)[:, :, 0]
@@ -71,13 +72,13 @@ def fit_without_wrong_values(
             if not far.any():
                 continue
             errors = np.abs(y[rows] - model.leave_one_out(False)[0, rows, task])
-            foreseen = errors < distance / 2
-            if foreseen[far].all():
+            predicted_halfway = errors < distance / 2
+            if predicted_halfway[far].all():
                 continue
             scores = np.full(len(y), np.nan)
             scores[rows] = normal_scores(y[rows])
             mean, sd = predict_scores(scores)[:, rows]
-            wrong[measured, task] = (contradicted(y[rows], far, mean, sd) & ~foreseen)[
+            wrong[measured, task] = (contradicted(y[rows], far, mean, sd) & ~predicted_halfway)[
                 sample_of_row
             ]
         wrong[unusual] = False
@@ -153,7 +154,7 @@ def contradicted(y: Floats, far: Bools, mean: Floats, sd: Floats) -> Bools:
     most extreme value of a population is then in doubt.
     """
     wrong = np.zeros(len(y), dtype=bool)
-    rest_is_predicted = _rises_with(mean[~far], y[~far])
+    spectra_predict_the_rest = _rises_with(mean[~far], y[~far])
     for side in (-1, 1):  # Low values are judged as the high values of −y.
         values, expected = side * y, side * mean
         high = far & (values > np.median(values))
@@ -165,12 +166,12 @@ def contradicted(y: Floats, far: Bools, mean: Floats, sd: Floats) -> Bools:
         spectra_cannot_tell = test.pvalue > constants.SIGNIFICANCE
         looks_accidental = high.sum() <= 2 or relative_range < constants.OUT_OF_PROPORTION
         rest_varies = relative_range > constants.AS_GOOD_AS_CONSTANT
-        if spectra_cannot_tell and (rest_is_predicted or (looks_accidental and rest_varies)):
+        if spectra_cannot_tell and (spectra_predict_the_rest or (looks_accidental and rest_varies)):
             in_doubt, reference = high, values[~far]
         else:
             in_doubt = np.arange(len(y)) == values.argmax()
             reference = values[~in_doubt & (values >= values[~far].min())]
-        if rest_is_predicted or np.ptp(reference) > constants.AS_GOOD_AS_CONSTANT * distance:
+        if spectra_predict_the_rest or np.ptp(reference) > constants.AS_GOOD_AS_CONSTANT * distance:
             prediction = expected[in_doubt], sd[in_doubt]
             wrong[in_doubt] = _too_high(values[in_doubt], *prediction, np.sort(reference))
     return wrong

@@ -89,10 +89,10 @@ class _Costs:
         n_tasks, n_cells = self.measured.shape[1], self.measured[rows].sum(axis=1)
         if not self.settings.decouples:
             return n_cells
-        # The decoupled solver serves if half the cells are ordinary, and pays for the others.
+        # The decoupled solver serves if half the cells are ordinary. Any other adds an offset.
         n_others = n_tasks - self.ordinary[rows].sum(axis=1)
-        pays_for = n_others if self.ordinary.mean() >= 0.5 else n_cells
-        return np.maximum(pays_for, constants.CELLS_PER_DECOUPLED_ROW)
+        n_offsets = n_others if self.ordinary.mean() >= 0.5 else n_cells
+        return np.maximum(n_offsets, constants.CELLS_PER_DECOUPLED_ROW)
 
     def subsets(self, rows: Ints, scale: float) -> list[Ints]:
         """Positions that cut ``rows`` into subsets of ``scale`` times the usual work."""
@@ -134,7 +134,8 @@ def _exact_plan(costs: _Costs) -> Plan | None:
     # A fixed generator keeps an exact fit from depending on the seed.
     order = _scarce_first(costs.measured, np.random.RandomState(0))
     # The other models are those of the paper, which maximise the likelihood of the whole table.
-    for scale in (1.0, 0.5, 0.25) if costs.settings.decouples else (costs.measured.size,):
+    one_subset = costs.measured.size  # At this scale no table is split.
+    for scale in (1.0, 0.5, 0.25) if costs.settings.decouples else (one_subset,):
         plan = Plan(np.arange(n), [order[own] for own in costs.subsets(order, scale)], None)
         if fits(max(conditioning, costs.searching(plan)), costs.settings.memory_gb):
             return plan

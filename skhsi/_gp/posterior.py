@@ -97,13 +97,14 @@ class Posterior:
 
 @dataclass(frozen=True)
 class TrainingFit:
-    """How a model meets its training table: all that it takes to leave out one row at a time.
+    """The statistics of the training table from which leave-one-out predictions follow.
 
     Attributes
     ----------
     observations : Observations
     alpha : ndarray of shape (n, M)
-        Σ⁻¹ z, laid out like Z. With a network, z is minus the mean that has not seen the row.
+        Σ⁻¹ z, laid out like Z. With a network, row i is that of Σ⁻¹ (z − β h), where h is
+        the perceptron that was trained without row i.
     precisions : ndarray of shape (n, M, M)
         The block of Σ⁻¹ for each row's cells, filled up with the identity at its gaps.
     log_likelihood : float

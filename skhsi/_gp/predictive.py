@@ -74,7 +74,7 @@ class PredictiveDistribution:
         the labels. The posterior's own variance counts for little beside it.
         """
         mean, variance = fit.leave_one_out(others_known=False)
-        as_new = variance - fit.observations.known_excess(hyperparameters.B[-1])
+        as_new = variance - fit.observations.extra_noise(hyperparameters.B[-1])
         counts, sd = (~np.isnan(mean)).sum(axis=0), np.sqrt(np.abs(as_new[regular]))
         typical_sd = np.nansum(sd, axis=0) / np.maximum((~np.isnan(sd)).sum(axis=0), 1)
         M = len(counts)
@@ -179,9 +179,11 @@ def _fit_t(
 ) -> tuple[float, float]:
     """The scale and the degrees of freedom of a t that fits one task's standardised residuals.
 
+        scale² = (Σ w_i r_i² + k · prior) / (n − lost + k),    w_i = (ν + 1) / (ν + r_i² / scale²)
+
     The hyperparameters have seen these residuals, and the more so the more tasks there are to
     couple with and samples to move them. That is charged as lost degrees of freedom, as in a
-    regression's variance. The posterior's own variance counts as ``prior_weight`` residuals.
+    regression's variance. The posterior's own variance counts as k = ``prior_weight`` residuals.
     """
     n_tasks, measured = residuals.table.shape[1], ~np.isnan(residuals.table[:, task])
     own, n = residuals.table[measured, task], measured.sum()

@@ -204,8 +204,8 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
             errors are calibrated and the rank is chosen. If each group has a single lab result,
             its rows are scans of one sample, and together count as one measurement.
         sample_weight : array-like of shape (n,), optional
-            A row's noise variance is divided by its weight. A weight of k equals k copies of the
-            row, and 0 equals none. Only the ratios of the weights matter.
+            A row's noise variance is divided by its weight. A weight of 0 removes the row and,
+            with the default ``inference``, a weight of k equals k copies. Only the ratios matter.
         y_std : array-like shaped like ``y``, optional
             Each value's own standard error, in its units, on top of the noise that the fit learns.
             NaN or 0 means none. Intervals are for a new measurement without such an error.
@@ -298,7 +298,7 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
         """
         if return_std and return_cov:
             raise ValueError("At most one of return_std and return_cov can be requested.")
-        spectra, known = self._inputs(X, y_known)
+        spectra, known = self._checked_rows(X, y_known)
         if return_cov:
             mean, cov = self._model.covariance(spectra, known)
             return self._shaped(mean), cov.reshape(2 * self._shaped(mean).shape)
@@ -318,7 +318,7 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
         """
         if not isinstance(coverage, Real) or not 0 < coverage < 1:
             raise ValueError(f"coverage must lie between 0 and 1, such as 0.9; got {coverage!r}.")
-        spectra, known = self._inputs(X, y_known)
+        spectra, known = self._checked_rows(X, y_known)
         lower, upper = self._model.interval(spectra, known, coverage)
         return self._shaped(lower), self._shaped(upper)
 
@@ -335,7 +335,7 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
         For up to 10,000 cells. ``y_known`` is as in :meth:`predict`.
         """
         check_scalar(n_samples, "n_samples", Integral, min_val=1)
-        spectra, known = self._inputs(X, y_known)
+        spectra, known = self._checked_rows(X, y_known)
         draws = self._model.draw(spectra, known, n_samples, own_random_state(random_state))
         return self._shaped(np.moveaxis(draws, 0, -1))
 
@@ -389,7 +389,7 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
         About 1% of spectra from the training population score above 1. Far above it, distrust
         both the prediction and its interval.
         """
-        spectra, _ = self._inputs(X, None)
+        spectra, _ = self._checked_rows(X, None)
         return self.training_summary_.novelty_score(self._covariates.spectra(spectra))
 
     @own_threads()
@@ -418,7 +418,7 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
         ndarray of shape (n_samples,)
             Positions in ``X``, the most useful first.
         """
-        spectra, known = self._inputs(X, y_known)
+        spectra, known = self._checked_rows(X, y_known)
         position = validation.position(task, known.shape[1], getattr(self, "target_names_", None))
         rows = np.flatnonzero(np.isnan(known[:, position]))
         check_scalar(n_samples, "n_samples", Integral, min_val=1)
@@ -447,7 +447,7 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
 
         A sparse model does not keep its samples, and cannot tell.
         """
-        spectra, known = self._inputs(X, None)
+        spectra, known = self._checked_rows(X, None)
         if self.n_inducing_ is not None:
             raise ValueError("A model of inducing samples does not keep its training spectra.")
         position = validation.position(task, known.shape[1], getattr(self, "target_names_", None))
@@ -486,7 +486,7 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
         terms = resolve_terms(self.kernels, default_terms, table, self.random_state)
         if self.rank is not None:
             return terms, []
-        return in_windows(terms), inputs if settings.bayesian else []
+        return in_windows(terms), (inputs if settings.bayesian else [])
 
     def _keep_model(self, model: Model) -> None:
         """Set the attributes that describe the model. Of its spectra, keep only the support."""
@@ -523,7 +523,7 @@ class MultitaskGPRegressor(MultiOutputMixin, RegressorMixin, SuspectsMixin, Kern
         names = [field.name for field in fields(Settings) if field.name != "report"]
         return Settings(**{name: getattr(self, name) for name in names}, report=progress)
 
-    def _inputs(self, X: ArrayLike, y_known: Any) -> tuple[Floats, Floats]:
+    def _checked_rows(self, X: ArrayLike, y_known: Any) -> tuple[Floats, Floats]:
         """The checked rows in numbers, and their known traits as a table of shape (n, n_tasks)."""
         check_is_fitted(self)
         spectra = self._covariates.encoded(self, X, reset=False, dtype="numeric", order="C")

@@ -88,18 +88,18 @@ def learn_hyperparameters(
     observations = Observations.of(data, best.warp)
     imputed = observations.values.copy()
 
-    def update(rows: Ints, matrices: Sequence[Floats], doubt: bool) -> None:
-        """Bring some rows' observations in line with the hyperparameters."""
+    def update(rows: Ints, matrices: Sequence[Floats], downweight_outliers: bool) -> None:
+        """Overwrite these rows of ``observations`` and ``imputed``, given the present ``best``."""
         own = observations.take(rows).warped(data.take(rows), best.warp)
-        own, imputed[rows] = _updated(own, matrices, best, doubt)
+        own, imputed[rows] = _updated(own, matrices, best, downweight_outliers)
         observations.put(rows, own)
 
     n_rounds = constants.CENSORING_ROUNDS if data.censored.any() else 1
     for round_number in range(n_rounds):
-        doubt = settings.robust and round_number == n_rounds - 1
-        if doubt or not data.ordinary[data.measured].all():
+        downweight_outliers = settings.robust and round_number == n_rounds - 1
+        if downweight_outliers or not data.ordinary[data.measured].all():
             for number, rows in enumerate(rows_of_subsets):
-                update(rows, grams(best.theta, number)[0], doubt)
+                update(rows, grams(best.theta, number)[0], downweight_outliers)
         searched = [observations.take(rows) for rows in rows_of_subsets]
         if any(own.own_noise.any() for own in searched):
             objective.observe(searched)
@@ -112,26 +112,43 @@ def learn_hyperparameters(
         order = np.random.RandomState(0).permutation(len(data))
         n_parts = int(np.ceil(len(data) / max(map(len, plan.subsets))))
         for rows in np.array_split(order, n_parts):
-            update(rows, list(views.grams(kernels, views.transform(data.X[rows]))), doubt=False)
+            update(
+                rows,
+                list(views.grams(kernels, views.transform(data.X[rows]))),
+                downweight_outliers=False,
+            )
 
-    # With k times the noise each, a sample's k scans together count as one measurement.
-    scans, chosen = plan.subsample, plan.subsample[chosen_scans[sample_of_scan]]
-    n_scans = np.bincount(sample_of_scan)[sample_of_scan, None]
-    noise = best.B[-1].diagonal() + observations.known_excess(best.B[-1])[scans]
-    observations.shift[scans] = observations.shift[chosen]
-    observations.added_noise[scans] = (
-        n_scans * observations.added_noise[chosen] + (n_scans - 1) * noise
-    )
+    chosen = plan.subsample[chosen_scans]
+    observations = _shared_among_scans(observations, linked(samples), chosen, best.B[-1])
     return Learned(best, kernels, settings.rank, observations, imputed)
 
 
+def _shared_among_scans(
+    observations: Observations, samples: Ints, chosen: Ints, D: Floats
+) -> Observations:
+    """Give a sample's k scans k times the noise each, so that they count as one measurement.
+
+    All take the pseudo-values and the added noise of the scan that stood for them in the search,
+    which is among the ``chosen`` rows, or else of their first.
+    """
+    _, standing_for, counts = np.unique(samples, return_index=True, return_counts=True)
+    standing_for[samples[chosen]] = chosen
+    source, n_scans = standing_for[samples], counts[samples, None]
+    noise = D.diagonal() + observations.extra_noise(D)
+    added_noise = n_scans * observations.added_noise[source] + (n_scans - 1) * noise
+    return replace(observations, shift=observations.shift[source], added_noise=added_noise)
+
+
 def _updated(
-    observations: Observations, matrices: Sequence[Floats], best: Hyperparameters, doubt: bool
+    observations: Observations,
+    matrices: Sequence[Floats],
+    best: Hyperparameters,
+    downweight_outliers: bool,
 ) -> tuple[Observations, Floats]:
     """Some rows' observations with new pseudo-values, and their imputed values.
 
-    With ``doubt``, a value also gets the further noise that makes its leave-one-out residual
-    plausible. Fitting again with it is one step of reweighted least squares for heavy tails.
+    With ``downweight_outliers``, a value also gets the further noise that makes its
+    leave-one-out residual plausible. Fitting again with it is one step of reweighted least squares.
     """
     imputed = observations.values
     for _ in range(constants.PROPAGATIONS_PER_ROUND if observations.censored.any() else 0):
@@ -140,7 +157,7 @@ def _updated(
             observations.propagated(*prediction),
             observations.imputed(*prediction),
         )
-    if doubt:
+    if downweight_outliers:
         mean, variance = best.posterior(matrices, observations)[1].leave_one_out(others_known=False)
         needed = np.fmax(
             ((observations.Z - mean) / constants.PLAUSIBLE_RESIDUAL) ** 2 - variance, 0

@@ -76,7 +76,7 @@ class SparseConditioning:
         self.observations, self.Z = observations, observations.Z
         self.prior = _inducing_prior(support, kernels, hyperparameters)
 
-    def plain(self) -> tuple[Posterior, TrainingFit]:
+    def without_network(self) -> tuple[Posterior, TrainingFit]:
         """The posterior, with a fit that leaves out one row at a time."""
         (n, M), z = self.Z.shape, np.nan_to_num(self.Z)[:, :, None]
         sums = self._sums(np.arange(n), z.__getitem__)
@@ -118,7 +118,7 @@ class SparseConditioning:
         del sums, own
         sd = np.sqrt(np.einsum("itt->it", covariances))
         counted = ~np.isnan(self.Z) & self.regular[:, None]
-        network = candidate.weighed(residuals / sd[:, :, None], counted)
+        network = candidate.with_coefficients(residuals / sd[:, :, None], counted)
 
         combination = np.append(1, network.coefficients)
         precisions: Any = np.linalg.inv(covariances)

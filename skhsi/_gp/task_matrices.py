@@ -1,6 +1,6 @@
 """How a vector of free parameters gives the task matrices and the noise, and that vector's prior.
 
-Both models assume tasks of unit variance and kernels of unit spread. Their parameters are scaled so
+Both models assume tasks and kernels of unit variance. Their parameters are scaled so
 that a step of one changes the likelihood about equally in every direction, which L-BFGS needs.
 
 Gradients are found in reverse: a function returns its result with a pullback, which turns the

@@ -9,4 +9,5 @@ covariates     the columns of a data frame that are not its spectrum
 views          fitting the views, also those that learn from y, and a model's support
 grams          kernel matrices and their gradients, for a fit
 precomputed    the same for new rows, arranged for speed
+folding        views of fine bands, rearranged to read the coarse bands of a scene
 """

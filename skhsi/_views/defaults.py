@@ -29,7 +29,8 @@ _LEVEL_BINS, _SLOPE_BINS, _NETWORK_BINS = 45, 95, 400
 _LEAST_SCALE = 0.05  # Of the median band's deviation: a nearly dead band must not be blown up.
 _DARK = 0.01  # Of the usual brightness: keeps the shape of a black pixel finite.
 _CLASS_WIDTH = 0.7  # In median distances between training samples.
-_MOST_APART = 6  # More numeric covariates are a second sensor, and get only their joint term.
+# More numeric covariates are a second sensor, and get only their joint term.
+_MOST_SEPARATE_COVARIATES = 6
 _COVARIATE = -3.5  # The log variance of a covariate's term: it must earn its weight.
 
 
@@ -46,11 +47,15 @@ def spectral_terms(table: Table, bands: Ints) -> list[Term]:
     directions that carry the chemistry, each in its own way, and windows let the labels point to
     the wavelengths that matter.
     """
-    scaled, unscaled = partial(Whiten, least_scale=_LEAST_SCALE), partial(Whiten, standardise=False)
+    whiten_scaled, whiten_raw = (
+        partial(Whiten, least_scale=_LEAST_SCALE),
+        partial(Whiten, standardise=False),
+    )
 
     def term(name: str, steps: list, whiten: Whiten, width: float | None, prior: float) -> Term:
         """A Matérn term of this ``width``, or a linear one. ``prior`` is its log variance."""
-        # An odd number has no cut in the middle, so the order of the bands does not matter.
+        # `| 1` rounds up to an odd number. That has no cut in the middle, so the order of the bands
+        # does not matter.
         n = min(whiten.n_windows, len(bands) // _LEAST_WINDOW | 1)
         view = Chain([Columns(bands), *steps, replace(whiten, n_windows=n)])
         kernel = Linear(1.0, "fixed") if width is None else Matern32(width / n**0.5, "fixed")
@@ -67,18 +72,24 @@ def spectral_terms(table: Table, bands: Ints) -> list[Term]:
     # Narrow features are for the linear terms. In bins, the others predict as well, and sooner.
     coarse = Bins(len(bands), min(len(bands), _LEVEL_BINS))
     coarse_slope = [broad_slope, Bins(len(bands) - 1, min(len(bands) - 1, _SLOPE_BINS))]
-    return [
-        term("fine_linear", [], unscaled(1e-4), None, -4.3),
-        term("bands_linear", [], scaled(3e-3, n_windows=11), None, -2.7),
-        term("bands_smooth", [coarse], scaled(3e-4), 2.0, -1.9),
-        term("bands_local", [coarse], scaled(1e-2), 0.7, -2.1),
-        term("slope_linear", [slope], scaled(None, n_windows=15), None, -2.3),
-        term("slope_regions", coarse_slope, scaled(0.1, n_windows=5), 2.0, -0.6),
-        term("shape_linear", [shape], scaled(1e-2, n_windows=11), None, -2.3),
-        term("shape_smooth", [shape, coarse], unscaled(0.1), 2.0, -2.3),
-        term("shape_slope_fine", [shape, broad_slope], scaled(3e-2), None, -3.3),
-        term("shape_slope_linear", [shape, broad_slope], scaled(None, n_windows=15), None, -2.2),
-        term("shape_slope_local", [shape, *coarse_slope], scaled(1.0), 0.7, -1.9),
+    return [  # The name, the steps, the whitening, the width and the prior log variance.
+        term("fine_linear", [], whiten_raw(1e-4), None, -4.3),
+        term("bands_linear", [], whiten_scaled(3e-3, n_windows=11), None, -2.7),
+        term("bands_smooth", [coarse], whiten_scaled(3e-4), 2.0, -1.9),
+        term("bands_local", [coarse], whiten_scaled(1e-2), 0.7, -2.1),
+        term("slope_linear", [slope], whiten_scaled(None, n_windows=15), None, -2.3),
+        term("slope_regions", coarse_slope, whiten_scaled(0.1, n_windows=5), 2.0, -0.6),
+        term("shape_linear", [shape], whiten_scaled(1e-2, n_windows=11), None, -2.3),
+        term("shape_smooth", [shape, coarse], whiten_raw(0.1), 2.0, -2.3),
+        term("shape_slope_fine", [shape, broad_slope], whiten_scaled(3e-2), None, -3.3),
+        term(
+            "shape_slope_linear",
+            [shape, broad_slope],
+            whiten_scaled(None, n_windows=15),
+            None,
+            -2.2,
+        ),
+        term("shape_slope_local", [shape, *coarse_slope], whiten_scaled(1.0), 0.7, -1.9),
     ]
 
 
@@ -128,7 +139,9 @@ def classifier_terms(
     bands, covariates = table.split(columns)
     is_number = np.array([n is None for n in table.covariates.n_levels(covariates)], dtype=bool)
     numbers = covariates[is_number]
-    terms = covariate_terms(table, covariates[~is_number | (len(numbers) <= _MOST_APART)])
+    terms = covariate_terms(
+        table, covariates[~is_number | (len(numbers) <= _MOST_SEPARATE_COVARIATES)]
+    )
     smooth = Matern32(_CLASS_WIDTH, "fixed")
     if len(numbers) > 1:
         view = Chain([Columns(numbers), Standardise(), UnitDistance()])

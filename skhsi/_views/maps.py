@@ -78,7 +78,7 @@ class OneHot(Map):
 
 @dataclass(frozen=True)
 class StandardNormalVariate(Map):
-    """Each row minus its mean, divided by its standard deviation."""
+    """Each row minus its mean, divided by its standard deviation. Older model files hold it."""
 
     def __call__(self, F: Floats) -> Floats:
         return standard_normal_variate(F)

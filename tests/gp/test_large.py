@@ -112,3 +112,15 @@ def test_parallel_restarts_give_the_same_model(gappy, backend):
     expected = gp.fit(*gappy).predict(gappy[0])
     with parallel_config(backend):
         assert_allclose(gp.set_params(n_jobs=2).fit(*gappy).predict(gappy[0]), expected, rtol=1e-6)
+
+
+def test_replicate_scans_beyond_the_subsample_count_as_one_measurement():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 3))
+    y, sample = X[:, 0] + 0.3 * rng.normal(size=200), np.arange(200).repeat(5)
+    scans = X[sample] + 0.01 * rng.normal(size=(1000, 3))
+    options = {"n_inducing": 20, "memory_gb": 0.005, "outliers": "keep", "random_state": 0}
+    gp = MultitaskGPRegressor([Linear(1.0, "fixed")], **options).fit(scans, y[sample], sample)
+    noise = gp.noise_covariance_[0, 0]
+    n_measurements = np.sum(noise / (noise + gp._model.fit.observations.added_noise))
+    assert n_measurements == pytest.approx(200)

@@ -120,3 +120,19 @@ def test_an_odd_view_is_not_taken_for_a_supervised_one(view):
     y = np.where(np.arange(60)[:, None] % 2 == [0, 1], X[:, :2], np.nan)
     model = MultitaskGPRegressor([("odd", view, Linear())]).fit(X, y)
     assert np.isfinite(model.predict(X)).all()
+
+
+def test_a_view_that_overfits_does_not_spoil_the_regressors_true_term():
+    losses = []
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        table = rng.normal(size=(540, 300))
+        y = table[:, :4].sum(axis=1) / 2 + rng.normal(size=540)
+        true = "true", [0, 1, 2, 3], Linear(1.0, "fixed")
+        overfitting = "overfitting", MostCorrelated(), Linear(1.0, "fixed")
+        alone, both = (
+            MultitaskGPRegressor(terms).fit(table[:40], y[:40]).score(table[40:], y[40:])
+            for terms in ([true], [true, overfitting])
+        )
+        losses.append(alone - both)
+    assert np.mean(losses) < 0.1
