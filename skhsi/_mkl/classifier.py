@@ -49,11 +49,11 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
 
     - The hinge loss is max(0, 1 − y f), for each pair of classes.
     - The squared loss is ½ ‖e_y − f‖², where e_y is the indicator of class y. The objective then
-      also has the prior term −Σ_m a_m log(θ_m + 1 / n_kernels). Each a_m grows with the variance
-      that kernel m earns in leave-one-out prediction, and this term outweighs the others.
+      also has the prior term Σ_m a_m log((M + 1) / (M θ_m + 1)), for M kernels. The count a_m is
+      large if kernel m helps to predict held-out samples, and this term outweighs the others.
 
-    Transformers that learn from labels are cross-fitted for every such choice. The defaults need no
-    tuning and no preprocessing.
+    A transformer that learns from labels is judged only on samples that it has not seen. The
+    defaults need no tuning and no preprocessing.
 
     Like ``SVC``, a fitted model holds the spectra of its support vectors, ``support_``. Under the
     squared loss those are all the samples, unless the model is sparse.
@@ -70,8 +70,8 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
         then include one for each window, and image mapping computes the same features.
     loss : {"auto", "squared", "hinge"}, default="auto"
         "squared" regresses the classes' indicators, and "hinge" is the paper's SVM. "auto" is
-        "squared" with the default kernels, unless ``width_grid`` or ``normalization`` needs
-        "hinge".
+        "squared" with the default kernels, and "hinge" with your own, with ``width_grid`` or with
+        another ``normalization``.
     p : float, default=1.3
         From 1, which gives weak kernels exactly no weight and so predicts sooner, to ``np.inf``,
         which gives equal weights.
@@ -79,8 +79,8 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
         The cost of an error, which "auto" learns on held-out rows.
     outliers : {"robust", "keep"}, default="robust"
         "robust" keeps strange scans out of the views' statistics and the held-out scores, and
-        gives no weight to bands of noise that tell nothing of the classes. They still train.
-        "keep" uses every value as it is.
+        gives no weight to bands of noise that tell nothing of the classes. The strange scans are
+        still learned from. "keep" uses every value as it is.
     probability : bool, default=True
         Offer ``predict_proba`` and ``predict_set``. Under the hinge loss that takes up to five more
         SVM fits, without which ``suspects`` lists no label.
@@ -114,6 +114,7 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
     classes_ : ndarray of shape (n_classes,)
         The classes that have positive weight.
     C_ : float
+        The value of ``C`` that was given or learned.
     weights_ : ndarray of shape (n_kernels,)
         θ, of unit p-norm, for the normalised kernels.
     kernel_names_ : list of str
@@ -127,7 +128,7 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
     noise_bands_ : ndarray of int
         The columns of ``X`` that the default terms give no weight.
     n_inducing_ : int or None
-        None for the exact model.
+        The number of inducing samples of a sparse model, or None for the exact model.
     objective_, duality_gap_ : float
         The objective of the convex problem that gave the weights, and the most by which it can
         exceed the optimum, as a share of itself.
@@ -343,8 +344,8 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
     def novelty_score(self, X: ArrayLike) -> Floats:
         """How far each spectrum lies outside the known classes. Above 1 means unlike them all.
 
-        About 2% of the spectra of known classes score above 1. Spatial features and covariates do
-        not count. With under ten samples, it is the distance from the training set as a whole.
+        Of new spectra of the known classes, 2% to 3% score above 1. Spatial features and covariates
+        are ignored. A model of under ten samples measures from the training set as a whole.
         """
         check_is_fitted(self, "_model")
         spectra = self._covariates.spectra(self._spectra(X))

@@ -11,16 +11,16 @@ N_FOLDS = 5
 
 # The squared loss: the regression and its kernel weights.
 
-#: The share of the noise that rows of one class in one group have in common. What sets one field or
-#: plant apart is then not learned as its class. Tuned.
+#: The correlation of the noise between rows of one class in one group. It keeps the peculiarities
+#: of one field or plant from being learned as features of its class. Tuned.
 GROUP_CORRELATION = 0.3
-#: That share is at most this number over the count of those rows. A large field then still counts
-#: for a quarter of its pixels; at a fixed share it counted for three, and was not learned. Tuned.
+#: For s such rows, the correlation is at most this number / s. A large field is then worth s / 4
+#: independent pixels. At a fixed correlation it would be worth three, too few to learn it. Tuned.
 MAX_DESIGN_EFFECT = 3.0
 #: Turns leave-one-out scores, which lie near 0 and 1, into logits for their log loss. Tuned.
 INVERSE_TEMPERATURE = 4.5
-#: The prior on the variances is the regressor's, with its spread times a factor. That rises from
-#: the first to the second between these numbers of rows, as few labels are soon overfitted. Tuned.
+#: The prior on the log variances is the regressor's, with its standard deviations times a factor:
+#: 0.7 up to 60 rows, since few labels are soon overfitted, and rising to 1 at 250 rows. Tuned.
 PRIOR_SPREADS, ROWS_FOR_SPREADS = (0.7, 1.0), (60, 250)
 #: The weight of the marginal likelihood beside that log loss, for two classes. It is below 1
 #: because class indicators are far from independent Gaussians. Tuned.
@@ -28,14 +28,14 @@ LIKELIHOOD_WEIGHT = 0.35
 #: The most signal, as a multiple of the noise variance, that is learned for the default terms.
 #: Their views are whitened and need no more, and near copies of a row would drive it higher. Tuned.
 MAX_DEFAULT_SIGNAL = 80.0
-#: The least signal is this times the mean count of a class's rows in a group, up to the second
-#: number. The noise that large fields share can otherwise explain all their labels, and the kernels
-#: then learn next to nothing. Tuned.
+#: The signal is at least min(0.05 s, 4) times the noise, where s is the mean number of rows of one
+#: class in one group. Otherwise the noise that a large field shares can explain all its labels, and
+#: the kernels learn next to nothing. Tuned.
 MIN_SIGNAL_PER_ROW, MAX_MIN_SIGNAL = 0.05, 4.0
 #: The most signal for other kernels. Beyond it, rounding outweighs the noise. Set by hand.
 MAX_SIGNAL = 1e7
-#: The kernel weights are learned from about this many rows, since each step costs their cube. Set
-#: by hand.
+#: The kernel weights are learned from about this many rows, since the time of a step grows as the
+#: cube of that number. Set by hand.
 ROWS_FOR_WEIGHTS = 600
 #: The prior on the weights gives each kernel a count in proportion to its held-out variance to this
 #: power. It equals the default p, at which the weights then follow those variances.
@@ -57,7 +57,7 @@ MIN_SLOPE, MIN_SLOPE_SHARE = 0.05, 0.3
 #: Prior standard deviations of the logistic regression's changes to the weights and intercepts.
 WEIGHT_SD, INTERCEPT_SD = 0.7, 0.3
 #: With up to this many rows, held-out scores come from kernel weights that did not see the row.
-#: Otherwise six samples a class seemed eight points more accurate than they were.
+#: Without that, the held-out accuracy at six samples a class is eight points too high.
 MAX_ROWS_FOR_NESTING = 200
 #: The confidence is fitted as if this many more rows had been guessed, which keeps it below 1 when
 #: no held-out row is wrong.
@@ -65,11 +65,10 @@ GUESSED_ROWS = 0.5
 #: The precision of a normal prior on the logarithm of the inverse temperature.
 TEMPERATURE_PRECISION = 0.2
 #: Leaving a group out understates the accuracy on a new group, so a row's leave-one-out score also
-#: counts. Its share is the first number if the model does well on new groups, plus the second
-#: times the share of the row's class that its group holds.
+#: counts. Its weight is 0.37 · min(kappa / FULL_SKILL, 1) + 0.6 · min(g, 0.5), where kappa is
+#: Cohen's on held-out groups, and g is the share of the row's class that lies in its group.
 ROW_SHARE_BY_SKILL, ROW_SHARE_BY_SIZE = 0.37, 0.6
-#: Doing well means a Cohen's kappa of at least this, so that labels which only follow the groups
-#: gain no confidence.
+#: Labels that merely follow the groups have a kappa near zero, and so gain no confidence that way.
 FULL_SKILL = 0.25
 
 # Wrong labels, and samples to label next.
@@ -77,8 +76,8 @@ FULL_SKILL = 0.25
 #: A label is doubted if the held-out evidence for it is this many robust standard deviations below
 #: the usual for its class. Tuned.
 LABEL_DEVIATIONS = 3.5
-#: Suggestions come from this many times as many samples of least margin. Set by hand; 4 to 30
-#: did equally well.
+#: For each sample to suggest, this many samples of least margin are shortlisted. Set by hand; 4 to
+#: 30 did equally well.
 SHORTLIST_PER_PICK = 10
 
 # Unknown classes.
