@@ -126,9 +126,10 @@ class _Search:
         X, C, y = self._spectra[0][self._rows], self._covariates[0][self._rows], self.y[self._rows]
         found = []
         for treat in choices:
-            spread = np.linalg.norm(treat(X).std(axis=0)) or 1.0
+            treated = treat(X)
+            spread = np.linalg.norm(treated.std(axis=0)) or 1.0
             for weight in _COVARIATE_WEIGHTS if C.size else [0.0]:
-                F = np.hstack([treat(X) / spread, weight * C])
+                F = np.hstack([treated / spread, weight * C])
                 loss = sum(self._loss(path(F[a], y[a], F[b]), y[b, None]) for a, b in self._folds)
                 setting = int(np.argmin(loss)) if self._folds else default_setting
                 found.append((np.min(loss), treat, spread, weight, setting))

@@ -118,10 +118,12 @@ def _is_smoother_down(down: Downward, column: Family, across: Across | None) -> 
 
     The measure is mean(successive difference²) / variance: near 0 if smooth, and 2 if random.
     """
-    rows = pd.DataFrame(down.grid.top[down.position :]).iloc[column.positions[column.positions > 0]]
-    cells = rows[np.setdiff1d(across.bands.positions if across else rows.columns, down.column)]
-    text = pd.Series(cells.to_numpy().ravel(), dtype=object).str.replace(",", ".")
-    values = pd.DataFrame(pd.to_numeric(text, "coerce").to_numpy().reshape(cells.shape))
+    names, *top = down.grid.top[down.position :]
+    rows = [top[i - 1] + [""] * len(names) for i in column.positions if i]
+    beside = np.setdiff1d(across.bands.positions if across else range(len(names)), down.column)
+    middle = beside[max(len(beside) // 2 - 150, 0) :][:300].tolist()
+    numbers = pd.to_numeric([row[j].replace(",", ".") for row in rows for j in middle], "coerce")
+    values = pd.DataFrame(np.reshape(numbers, (len(rows), len(middle))))
     means = values.mean(axis=1), values.mean(axis=0)
     of_rows, of_columns = ((m.diff() ** 2).mean() / (m.var(ddof=0) or np.nan) for m in means)
     return bool(of_rows < 0.3 and of_columns > 3 * of_rows)  # Set on the benchmarks' tables.
