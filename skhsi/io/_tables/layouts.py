@@ -88,7 +88,7 @@ def find_layout(grid: Grid, bands_in: str | None, options: BandOptions) -> Acros
     if down.has_heading and names_scans and not (down.column or are_ids):
         return down
     across = _find_across(grid, options)
-    is_smooth = column is not None and is_sorted and _is_smoother_down(down, column, across)
+    is_smooth = column is not None and _is_smoother_down(down, column, across)
     # Without a heading, the column may hold the samples' numbers, or a trait that sorts them.
     steps = np.abs(np.diff(column.numbers)) if column and is_sorted and not is_small else [1]
     is_spaced = len(steps) > 4 and np.ptp(steps) < np.median(steps) / 2 and np.median(steps) != 1
@@ -104,8 +104,8 @@ def find_layout(grid: Grid, bands_in: str | None, options: BandOptions) -> Acros
         return down  # The header numbers the scans.
     # V1, V2, ... may number bands or scans. Beside wavelengths, ascending numbers are identifiers.
     are_bands = across.bands.axis or plain(across.bands.example).startswith("b")
-    is_like_axis = down.has_heading or is_smooth or is_spaced
-    if is_sorted and (is_like_axis or not (n_others or (name and are_bands))):
+    is_like_axis = down.has_heading or is_spaced or not (n_others or (name and are_bands))
+    if is_smooth or (is_sorted and is_like_axis):
         raise ValueError(
             "The wavelengths may run along the header or down a column. Say which with "
             "`bands_in='columns'` or `bands_in='rows'`."
@@ -118,6 +118,8 @@ def _is_smoother_down(down: Downward, column: Family, across: Across | None) -> 
 
     The measure is mean(successive difference²) / variance: near 0 if smooth, and 2 if random.
     """
+    if monotonicity(column.numbers) <= 0.8:
+        return False
     names, *top = down.grid.top[down.position :]
     rows = [top[i - 1] + [""] * len(names) for i in column.positions if i]
     beside = np.setdiff1d(across.bands.positions if across else range(len(names)), down.column)
