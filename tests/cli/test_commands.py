@@ -214,7 +214,8 @@ def test_the_help_lists_each_option_once_and_the_main_ones_first(run, name):
         ("evaluate leaves.csv -t N -o leaves.csv", "would replace the input"),
         ("predict leaves.csv leaves.csv -o p.csv", "not a skhsi model file"),
         ("predict leaves.csv scene.tif truth.tif -o maps", "Error: leaves.csv is not a skhsi"),
-        ("suggest leaves.csv scene.tif", "not a skhsi model file"),
+        ("suggest leaves.csv scene.tif", "or a model and then scans or images"),
+        ("suggest scene.tif leaves.csv", "not a skhsi model file"),
         ("frobnicate", "No such command"),
     ],
 )
