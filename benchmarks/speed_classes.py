@@ -106,8 +106,11 @@ def one_svm(n_kernels: int, X: Array, y: Array) -> None:
     """The least that any fit must do: the normalised Gram matrices, and one SVM on their sum."""
     terms = paper_terms(n_kernels)
     features = {view: view.fit_transform(X) for view in {view for _, view, _ in terms}}
-    grams = (kernel(features[view]) for _, view, kernel in terms)
-    SVC(C=C, kernel="precomputed").fit(sum(K / (1 - K.mean()) for K in grams), y)
+    total = np.zeros((len(X), len(X)))
+    for _, view, kernel in terms:
+        K = kernel(features[view])
+        total += np.divide(K, 1 - K.mean(), out=K)
+    SVC(C=C, kernel="precomputed").fit(total, y)
 
 
 def hinge() -> None:
