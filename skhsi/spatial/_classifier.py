@@ -45,7 +45,7 @@ from skhsi.spatial._walker import (
 
 # These were tuned on Indian Pines, and checked on the NEON and Potsdam scenes.
 _STRENGTHS = (0.0, 1.0, 3.0, 10.0, 30.0, 100.0)
-_MAX_GROWN = 500  # Labels and added pixels together. More gain little, and slow every map.
+_MAX_GROWN = 640  # Labels and added pixels together. More gain little, and slow every map.
 _REACH = 60  # A label may spread to the pixels, this many, that the walker ties most closely to it.
 _N_CANDIDATES = 12  # So many of those are drawn at random,
 _N_ADDED = 4  # and the first few on which the smoothed map agrees with the label are added.
@@ -110,9 +110,9 @@ class SpatialClassifier(BaseEstimator):
     confidence are those of least log loss on held-out fields. The strength is 0 unless it lowers
     that loss and loses no accuracy, and one of the two gains exceeds its standard error.
 
-    If smoothing helps and there are at most 250 labels, each label is also given to up to four
+    If smoothing helps and there are at most 320 labels, each label is also given to up to four
     nearby pixels that the smoothed map puts in its class, unless that raises the held-out loss.
-    The labels and those pixels together are at most 500.
+    The labels and those pixels together are at most 640.
 
     Parameters
     ----------

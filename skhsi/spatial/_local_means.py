@@ -16,7 +16,7 @@ from skhsi._utils.typing import Bools, Floats, Ints
 _TILE = 128  # ``cube_to_samples`` reads squares with this many pixels a side.
 # Distances are measured on this many broad bands, which is quicker and less noisy than on all.
 _N_BROAD_BANDS = 20
-_VALUES_AT_ONCE = 2**18
+_VALUES_AT_ONCE = 2**19
 
 
 class LocalMeans(BaseEstimator):
@@ -229,9 +229,10 @@ def _bilateral_means(
     for start in range(0, len(pixels), step):
         rows, columns = pixels[start : start + step].T
         neighbours = index[rows[:, None] + down, columns[:, None] + right]
-        differences = broad.take(neighbours, axis=0)
-        differences -= broad[neighbours[:, :1]]
-        squared_distances = np.einsum("ijk,ijk->ij", differences, differences)
+        # By [offset, pixel, band], because the subtraction then runs over long stretches.
+        differences = broad.take(neighbours.T, axis=0)
+        differences -= broad[neighbours[:, 0]]
+        squared_distances = np.einsum("ijk,ijk->ji", differences, differences, order="C")
         squared_distances[neighbours < 0] = np.inf
         for block, size in enumerate(sizes):
             weights = _bilateral_weights(squared_distances[:, : size**2], 2 * size)

@@ -45,6 +45,14 @@ def test_fields_are_smoothed_with_honest_confidence(seed):
     assert model.n_added_ <= 4 * 90
 
 
+@pytest.mark.parametrize(("n_labels", "least", "most"), [(160, 321, 480), (321, 0, 0)])
+def test_self_training_keeps_the_model_small(n_labels, least, most):
+    cube, labels, _ = scene(15, 1, n_labels)
+    model = SpatialClassifier(lda()).fit(cube, labels)
+    assert model.walker_ is not None
+    assert least <= model.n_added_ <= most
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_nothing_is_smoothed_if_neighbours_are_unrelated(seed):
     cube, labels, _ = scene(1, seed)
