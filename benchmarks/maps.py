@@ -30,7 +30,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import skhsi
-from skhsi.campaigns import evaluate, from_scene, from_table, suggest_points
+from skhsi.campaigns import from_scene, from_table, suggest_points
 from skhsi.datasets import load_indian_pines
 from skhsi.io import open_layer, open_scene
 from skhsi.metrics import accuracy_report
@@ -234,6 +234,8 @@ def neon_splits(data, seeds):
     """Each third of the tiles in turn, with the crowns outside it and those inside."""
     trees = pd.read_csv(data / NEON / "trees.csv").drop_duplicates("indvdID")
     crowns = gpd.read_file(data / NEON / "crowns.shp").merge(trees[["indvdID", "taxonID"]])
+    # A vote and a true height both need a pixel's centre in the crown.
+    crowns = crowns[list(map(bool, values_in(crowns, tiles_in(data / NEON))))]
     for first in range(3)[seeds.start : seeds.stop]:
         held_out, tested = tiles_in(data / NEON)[first::3], np.zeros(len(crowns), bool)
         for tile in held_out:
@@ -305,36 +307,10 @@ def heights(data, seeds):
 # Scenes as they are delivered -------------------------------------------------------------------
 
 
-def neon_species(data, scenes=None, **options):
+def neon_species(data, scenes):
     """The training set of NEON's crowns, joined with their sheet."""
-    scenes, sheet = scenes or tiles_in(data / NEON), data / NEON / "trees.csv"
-    plots = data / NEON / "crowns.shp"
-    return from_scene(scenes, plots, "taxonID", traits=sheet, id="indvdID", **options)
-
-
-def lidar(data, seeds):
-    """What ``skhsi evaluate`` prints for NEON's crowns, without the lidar heights and with them."""
-    for covariates in None, data / NEON / "height":
-        print(evaluate(neon_species(data, covariates=covariates, max_samples=1500)), end="\n\n")
-    return []
-
-
-def weights(data, seeds):
-    """The accuracy that a sample of NEON's pixels gives, and the same models' at all of them."""
-    every, some = (neon_species(data, max_samples=most) for most in (50_000, 1000))
-    result = evaluate(some)
-    tested, right = result.predictions, []
-    fold_of = dict(zip(tested["id"], tested["fold"], strict=True))
-    folds = np.array([fold_of.get(name, 1 + row % 5) for row, name in enumerate(every.ids)])
-    for fold in range(1, 6):
-        model = some.take(tested.index[tested["fold"] != fold].to_numpy()).fit()
-        right += list(model.predict(every.X[folds == fold]) == every.y[folds == fold])
-    for name, accuracy in {
-        "unweighted": np.mean(tested["measured"] == tested["predicted"]),
-        "as evaluate prints it": result.report.overall,
-        f"at all {len(right):,} pixels": np.mean(right),
-    }.items():
-        yield {"case": name, "accuracy": 100 * accuracy}
+    plots, sheet = data / NEON / "crowns.shp", data / NEON / "trees.csv"
+    return from_scene(scenes, plots, "taxonID", traits=sheet, id="indvdID")
 
 
 def labels(data, seeds):
@@ -439,8 +415,8 @@ def leaves(data, seeds):
 
 
 PARTS = (
-    five, ten, splits, picture, suggestions, areas, potsdam, crowns, heights, lidar, weights,
-    labels, shift, camera, leaves,
+    five, ten, splits, picture, suggestions, areas, potsdam, crowns, heights, labels, shift, camera,
+    leaves,
 )  # fmt: skip
 
 if __name__ == "__main__":
