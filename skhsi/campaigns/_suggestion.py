@@ -29,6 +29,8 @@ from skhsi.model_selection import select_samples
 # A classifier chooses among this many of the least certain pixels for each point that is wanted.
 # Each is the least certain of its square, which keeps them apart. Both are tuned on Indian Pines.
 _CANDIDATES_PER_POINT, _SQUARE = 5, 4
+# With smoothing, a point rules out the squares around it, of which there are fewer than this.
+_SQUARES_PER_POINT = 50
 _MIN_TRAIT_CANDIDATES = 2000  # A regressor chooses among a random sample of the pixels.
 _MAX_POINTS = 2000
 
@@ -163,9 +165,10 @@ def suggest_points(
 ) -> Any:
     """Choose the pixels of a scene whose labels should improve a model most.
 
-    For classes, they lie where the map hesitates between two classes, and are unlike each other.
-    For a trait, they are those whose values should most reduce its variance over the scene. A pixel
-    that the model was trained on, or that lies in a training plot, is never chosen.
+    For classes, they lie where the map hesitates between two classes. They are unlike each other
+    or, if the map is smoothed, further apart than the smoothing reaches. For a trait, they are
+    those whose values should most reduce its variance over the scene. A pixel that the model was
+    trained on, or that lies in a training plot, is never chosen.
 
     Parameters
     ----------
@@ -204,7 +207,8 @@ def suggest_points(
         if target is not None:
             raise ValueError("`target` names a trait, and this model predicts classes.")
         predictor.probabilities, shown = True, {"class": 0, "confidence": 1}
-        n_candidates = _CANDIDATES_PER_POINT * n_points
+        per_point = _CANDIDATES_PER_POINT if predictor.walker is None else _SQUARES_PER_POINT
+        n_candidates = per_point * n_points
     else:
         raise ValueError(
             "Suggestions need a MultitaskGPRegressor, or an LpMKLClassifier with probabilities; "
@@ -218,8 +222,13 @@ def suggest_points(
         candidates = _candidates(predictor, tiles, n_candidates)
     if len(candidates.pixels) < n_points:
         note(f"Only {how_many(len(candidates.pixels), 'pixel')} can be suggested.")
-    X = candidates.inputs if hasattr(final, "feature_names_in_") else candidates.inputs.to_numpy()
-    picks = final.suggest_samples(X, min(n_points, len(X)), **task)
+        n_points = len(candidates.pixels)
+    if predictor.walker is None:
+        X, takes_frame = candidates.inputs, hasattr(final, "feature_names_in_")
+        picks = final.suggest_samples(X if takes_frame else X.to_numpy(), n_points, **task)
+    else:
+        reach = np.sqrt(predictor.walker.strength) + 2
+        picks = _first_apart(tiles.centres(candidates.pixels), n_points, reach)
 
     pixels, values = candidates.pixels[picks], candidates.values[picks]
     table = pd.DataFrame({"rank": np.arange(1, len(picks) + 1)})
@@ -270,9 +279,11 @@ def _candidates(predictor: Predictor, tiles: SceneSet, count: int) -> _Candidate
     best = None
     with closing(tiles.runs(predictor, range(len(tiles)))) as runs:
         for tile, run in runs:
-            if (found := _candidates_in(run, tiles, tile, count)) is not None:
-                inputs = pd.DataFrame(run.inputs_at(found.pixels[:, 1:]))
-                best = found._replace(inputs=inputs).joined(best).take(slice(count))
+            if (found := _candidates_in(run, tiles, tile, count)) is None:
+                continue
+            if predictor.walker is None:
+                found = found._replace(inputs=pd.DataFrame(run.inputs_at(found.pixels[:, 1:])))
+            best = found.joined(best).take(slice(count))
     if best is None:
         raise ValueError(f"No pixel of {tiles.name} is left to suggest.")
     return best
@@ -310,6 +321,23 @@ def _candidates_in(run: SceneRun, tiles: SceneSet, tile: int, count: int) -> _Ca
             best = best._replace(priority=best.priority + 2 * repeats).joined(None)
         best = best.take(slice(count))
     return best
+
+
+def _first_apart(places: Floats, count: int, distance: float) -> Ints:
+    """The first ``count`` places that lie over ``distance`` from those picked before them.
+
+    Whenever no such place is left, the distance is halved.
+    """
+    picks: list[int] = []
+    nearest = np.full(len(places), np.inf)
+    while len(picks) < count:
+        if not (nearest > distance).any():
+            distance = distance / 2 if distance >= 1 else -1
+            continue
+        picks.append(pick := int(np.argmax(nearest > distance)))
+        nearest = np.minimum(nearest, np.linalg.norm(places - places[pick], axis=1))
+        nearest[pick] = -np.inf
+    return np.array(picks)
 
 
 def _task(names: list[str], target: str | None) -> int:

@@ -1,5 +1,7 @@
 """Which samples to measure first, and where to label a scene next."""
 
+from copy import copy
+
 import geopandas as gpd
 import numpy as np
 import pandas as pd
@@ -7,10 +9,12 @@ import pytest
 import rasterio
 import shapely
 from numpy.testing import assert_allclose
+from scipy.spatial.distance import pdist
 
 import skhsi
 from skhsi.campaigns import from_scene, suggest_first, suggest_points
 from skhsi.model_selection import select_samples
+from skhsi.spatial import RandomWalker
 
 NM, PLACE = np.arange(500, 900, 50), rasterio.Affine(20, 0, 5e5, 0, -20, 4.5e6)
 # The share of one surface rises from the left to the right.
@@ -44,6 +48,19 @@ def test_points_lie_between_the_classes_whatever_the_windows_and_tiles(classifie
     lower = PLACE @ rasterio.Affine.translation(0, 12)
     tiles = [geotiff(CUBE[:20], "a.tif", NM), geotiff(CUBE[12:], "b.tif", NM, transform=lower)]
     assert suggest_points(classifier, tiles, 4).geom_equals(points).all()
+
+
+def test_the_points_of_a_smoothed_map_lie_beyond_each_others_reach(classifier, read_map):
+    model = copy(classifier)
+    model.walker_ = RandomWalker(strength=25).fit(CUBE)
+    pixels = suggest_points(model, "scene.tif", 3)[["row", "column"]].to_numpy()
+    assert pdist(pixels).min() > 7
+    skhsi.predict_image(model, "scene.tif", "map.tif")
+    confidence = read_map()[:, :, 1]
+    assert confidence[tuple(pixels.T)].max() <= np.quantile(confidence, 0.05)
+    crowded = suggest_points(model, "scene.tif", 200)[["row", "column"]].to_numpy()
+    assert len(np.unique(crowded, axis=0)) == 200
+    assert crowded[:3].tolist() == pixels.tolist()
 
 
 def test_a_mask_limits_them_and_training_pixels_are_never_chosen(classifier, geotiff, caplog):
