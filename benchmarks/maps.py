@@ -136,7 +136,7 @@ def picture(data, seeds):
         panels[f"{title}: {scores['accuracy']:.0f}% right"] = read("maps/scene_map.tif")[0]
     with rasterio.open("maps/scene_map.tif") as file:
         colours = np.array([(255,) * 4, *map(file.colormap(1).get, range(1, 17))], "u1")
-    figure = Figure((9, 3.25), layout="constrained")
+    figure = Figure((9, 3.4), layout="constrained")
     for ax, (title, classes) in zip(figure.subplots(1, 3), panels.items(), strict=True):
         ax.imshow(colours[classes], interpolation="nearest")
         ax.set(title=title, xticks=[], yticks=[])
