@@ -82,6 +82,9 @@ HUBER_WIDTH = 1.5
 #: Held-out rows judge single perceptrons, but new rows get the better mean of all. So the
 #: odds β / (1 − β) of the coefficient that they find are raised by this factor.
 ENSEMBLE_ODDS_FACTOR = 1.6
+#: ε, the noise of the network's outputs as a share of their traits' prior variance. Values of 0.03
+#: and 0.2 did equally well with ``y_known``, on soil fractions that add up to one.
+NETWORK_NOISE = 0.03
 #: A network whose coefficients are all lower is not worth its time in a prediction.
 LEAST_COEFFICIENT = 0.15
 #: Past the subsample's size, a fit first tries this share of the inducing samples. It keeps to

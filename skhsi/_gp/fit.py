@@ -72,8 +72,10 @@ def fit_model(
     # 4. Train the network, if there are enough samples. Held-out rows will weigh it.
     observations, D = learned.observations, hyperparameters.B[-1]
     weights = D.diagonal() / (D.diagonal() + observations.extra_noise(D))
+    sizes = [k.diag(F).mean() for k, F in zip(kernels, views.per_term(features), strict=True)]
+    between_traits = np.tensordot([*sizes, 1], hyperparameters.B, 1)
     candidate = train_network(
-        network_inputs, data, learned.imputed, weights, samples, settings.report
+        network_inputs, data, learned.imputed, weights, samples, between_traits, settings.report
     )
 
     # 5. Condition exactly: on all rows or, for a sparse model, on the first subset. Only an exact

@@ -2,8 +2,9 @@
 
 A kernel with a fixed metric stops gaining after some hundreds of samples. A network goes on
 learning which directions matter, and one network for all traits lets related traits share that. On
-the Gaussian scale, task t has the prior mean β_t h_t(x), so the posterior is conditioned on
-z − β h. The task matrices and the noise are learned without the network, and are not learned again.
+the Gaussian scale the prior mean is P (β ∘ h(x)), and the posterior is conditioned on what it leaves
+of z. P is near the identity unless traits are closely related (see ``coupling``). The task matrices
+and the noise are learned without the network, and are not learned again.
 
 h is the mean of a few perceptrons, each trained without one fold. So every row has a perceptron
 that has not seen it. Those held-out rows choose the coefficients β, from 0 to 1, and scale the
@@ -46,6 +47,8 @@ class Network:
         The outputs are clipped to these, so that a strange scan cannot give a wild one.
     coefficients : ndarray of shape (M,)
         β.
+    coupling : ndarray of shape (M, M)
+        P, from :func:`coupling`.
     """
 
     inputs: list[Chain]
@@ -53,6 +56,7 @@ class Network:
     biases: list[Floats]
     limits: Floats
     coefficients: Floats
+    coupling: Floats
 
     @property
     def is_learned(self) -> Bools:
@@ -68,7 +72,8 @@ class Network:
             return self.outputs(features).mean(axis=0)
 
         width = max(X.shape[1], self.biases[0].size)
-        return self.coefficients * np.vstack(for_blocks(mean, blocks(len(X), width)))
+        h = np.vstack(for_blocks(mean, blocks(len(X), width)))
+        return (self.coefficients * h) @ self.coupling.T
 
     def outputs(self, features: Floats) -> Floats:
         """Each perceptron's outputs, of shape (n_folds, n, M)."""
@@ -103,12 +108,12 @@ class Candidate:
         return Candidate(self.network, *by_row, self.keeps_groups)
 
     def design(self, fold: int, Z: Floats, rows: Any = slice(None)) -> Floats:
-        """The array T with T @ [1, β] = Z − β ∘ h, for one fold's perceptron h.
+        """The array T with T @ [1, β] = Z − P (β ∘ h), for one fold's perceptron h.
 
         It has shape (n_rows, M, 1 + M), and is zero at the gaps. A posterior is linear in its
         table, so conditioning on these columns gives the held-out residuals for every β at once.
         """
-        by_coefficient = -self.outputs[fold, rows, :, None] * np.eye(Z.shape[1])
+        by_coefficient = -self.outputs[fold, rows, None, :] * self.network.coupling
         columns = np.concatenate([Z[rows, :, None], by_coefficient], axis=2)
         return np.where(np.isnan(Z[rows, :, None]), 0, columns)
 
@@ -140,6 +145,25 @@ class Candidate:
         return replace(self.network, coefficients=coefficients)
 
 
+def coupling(between_traits: Floats, is_learned: Bools) -> Floats:
+    """The matrix P that makes the network's outputs obey the relations between the traits.
+
+    With S the traits' prior covariance, the outputs count as measurements of the traits with the
+    noise ε diag S. So over the learned tasks L,
+
+        P = (1 + ε) S[:, L] (S[L, L] + ε diag S[L, L])⁻¹.
+
+    For unrelated traits this is the identity. Fractions that add up to one keep doing so, which
+    ``y_known`` relies on. A trait without an output follows those that it is related to.
+    """
+    epsilon = constants.NETWORK_NOISE
+    among_learned = between_traits[np.ix_(is_learned, is_learned)]
+    noisy = among_learned + epsilon * np.diag(among_learned.diagonal())
+    P = np.zeros_like(between_traits)
+    P[:, is_learned] = (1 + epsilon) * np.linalg.solve(noisy, between_traits[is_learned]).T
+    return P
+
+
 def n_folds(n_rows: int) -> int:
     """How many perceptrons a table of so many rows gets."""
     is_small = n_rows <= constants.MOST_ROWS_FOR_MANY_FOLDS
@@ -152,6 +176,7 @@ def train_network(
     Z: Floats,
     cell_weights: Floats,
     samples: Ints,
+    between_traits: Floats,
     report: Callable[[str], None],
 ) -> Candidate | None:
     """Train the perceptrons on the traits Z, or return None if the samples are too few.
@@ -184,7 +209,8 @@ def train_network(
     # The limits lie one range beyond the values. Those of a task that is not learned are zero.
     low, high = np.nan_to_num([np.fmin.reduce(targets), np.fmax.reduce(targets)])
     limits = np.array([2 * low - high, 2 * high - low])
-    network = Network(fitted, layers, biases, limits, np.zeros(Z.shape[1]))
+    P = coupling(between_traits, is_learned=low < high)
+    network = Network(fitted, layers, biases, limits, np.zeros(Z.shape[1]), P)
     outputs = [network.outputs(features[rows]) for rows in blocks(len(data), biases[0].size)]
     fold_of_row = np.empty(len(data), dtype=np.intp)
     for number, fold in enumerate(folds):
@@ -282,4 +308,5 @@ def _train(
             value -= rate * (1 - square_decay**step) ** 0.5 * mean / (np.sqrt(square) + 1e-8)
         norms = np.linalg.norm(weights[0], axis=2, keepdims=True)
         weights[0] *= np.maximum(1 - rate * lasso / (norms + 1e-12), 0)
-    return weights, biases
+    # Half precision is ample for the weights, and halves the size of a model file.
+    return [W.astype(np.float16).astype(Z.dtype) for W in weights], biases

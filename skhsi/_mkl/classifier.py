@@ -225,7 +225,7 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
         samples = distinct_samples(rows, labels, sample_weight, self.class_weight, groups)
         robust = self.outliers == "robust"
         if robust:
-            samples = samples.flagging(scans.strange)
+            samples = samples.with_strange_scans(scans.strange)
         self.noise_bands_ = np.empty(0, dtype=np.intp)
         table = Table(samples.X[samples.regular], self._covariates, X)
         terms = resolve_terms(self.kernels, partial(self._default_terms, samples), table, seed)
@@ -354,7 +354,7 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
         return self._class_novelty.surprise(spectra) / -np.log(constants.NOVELTY_RATE)
 
     def _rng(self) -> np.random.RandomState:
-        """A new generator, so that one part of a fit does not shift the draws of another."""
+        """A generator from ``random_state``. None counts as the seed 0, so that a fit repeats."""
         return check_random_state(0 if self.random_state is None else self.random_state)
 
     @own_threads()

@@ -61,7 +61,7 @@ def fit_confidence(logits: HeldOutScores, labels: Labels) -> tuple[float, HeldOu
     The factor of least log loss would be too small: a few confident errors, on classes of one or
     two groups, would flatten the probabilities of all rows.
     """
-    rows, Z, weight = _evidence(logits, labels)
+    rows, Z, weight = _held_out_logits(logits, labels)
     total = weight.sum() + constants.GUESSED_ROWS
     is_right = Z.argmax(axis=1) == labels.y[rows]
     accuracy = (weight @ is_right + constants.GUESSED_ROWS / labels.n_classes) / total
@@ -77,7 +77,7 @@ def fit_confidence(logits: HeldOutScores, labels: Labels) -> tuple[float, HeldOu
         return factor, HeldOut(rows, softmax(factor * Z, axis=1), weight)
 
 
-def _evidence(logits: HeldOutScores, labels: Labels) -> tuple[Ints, Floats, Floats]:
+def _held_out_logits(logits: HeldOutScores, labels: Labels) -> tuple[Ints, Floats, Floats]:
     """Rows, their held-out logits and weights, which together stand for samples of new groups.
 
     Scores without the row's group are too pessimistic, as the model then lacks a part of that
@@ -92,10 +92,10 @@ def _evidence(logits: HeldOutScores, labels: Labels) -> tuple[Ints, Floats, Floa
         accuracy = np.mean(logits.by_group[by_group].argmax(axis=1) == y[by_group])
         kappa = (accuracy - chance) / (1 - chance)
     row_share = constants.ROW_SHARE_BY_SKILL * np.clip(kappa / constants.FULL_SKILL, 0, 1)
-    row_share += constants.ROW_SHARE_BY_SIZE * np.minimum(labels.cell_size / counts[y], 0.5)
+    row_share += constants.ROW_SHARE_BY_SIZE * np.minimum(labels.n_in_group / counts[y], 0.5)
 
     # A new group more often belongs to a class that has many groups.
-    groups_per_row = np.bincount(y, 1 / labels.cell_size) / counts
+    groups_per_row = np.bincount(y, 1 / labels.n_in_group) / counts
     weight = labels.cost * np.sqrt(groups_per_row)[y]
     weight /= weight.mean()
     return (

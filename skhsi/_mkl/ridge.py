@@ -29,7 +29,7 @@ class Labels(NamedTuple):
     y: Ints
     cost: Floats
     groups: Ints
-    cell_size: Ints
+    n_in_group: Ints
     n_classes: int
     regular: Bools
 
@@ -41,7 +41,7 @@ class Labels(NamedTuple):
             samples.y,
             cost,
             samples.groups,
-            samples.cell_size,
+            samples.n_in_group,
             len(samples.classes),
             samples.regular,
         )
@@ -52,7 +52,7 @@ class Labels(NamedTuple):
             self.y[rows],
             self.cost[rows],
             self.groups[rows],
-            self.cell_size[rows],
+            self.n_in_group[rows],
             self.n_classes,
             self.regular[rows],
         )
@@ -72,7 +72,7 @@ class Labels(NamedTuple):
         """Λ, of shape (n, n)."""
         class_in_group = self.groups * self.n_classes + self.y
         correlation = np.minimum(
-            constants.GROUP_CORRELATION, constants.MAX_DESIGN_EFFECT / self.cell_size
+            constants.GROUP_CORRELATION, constants.MAX_DESIGN_EFFECT / self.n_in_group
         )
         noise = correlation * (class_in_group[:, None] == class_in_group)
         np.fill_diagonal(noise, 1)

@@ -33,7 +33,7 @@ class Samples(NamedTuple):
         That weight times its class's weight.
     groups : ndarray of shape (n,)
         Numbered from zero. If the caller gave none, each sample is a group.
-    cell_size : ndarray of shape (n,)
+    n_in_group : ndarray of shape (n,)
         How many samples of its class its group holds. A subset keeps the counts of the whole.
     regular : ndarray of bool, of shape (n,)
         False for a strange scan, which trains but enters no statistic and is never validated on.
@@ -46,7 +46,7 @@ class Samples(NamedTuple):
     weight: Floats
     cost: Floats
     groups: Ints
-    cell_size: Ints
+    n_in_group: Ints
     regular: Bools
 
     @property
@@ -83,7 +83,7 @@ class Samples(NamedTuple):
         """The weight of each row when a kernel is normalised: zero for a strange scan."""
         return self.weight * self.regular
 
-    def flagging(self, strange: Bools) -> "Samples":
+    def with_strange_scans(self, strange: Bools) -> "Samples":
         """The samples with the caller's ``strange`` rows marked, unless a class has no others."""
         regular = ~strange[self.rows]
         class_has_none = np.bincount(self.y, regular) == 0
@@ -114,7 +114,7 @@ class Samples(NamedTuple):
             weight=weight,
             cost=cost,
             groups=groups,
-            cell_size=self.cell_size[rows],
+            n_in_group=self.n_in_group[rows],
             regular=self.regular[rows],
         )
 
@@ -164,8 +164,8 @@ def distinct_samples(
         group_of = np.unique(group_of, return_inverse=True)[1]
     y, regular = dense_codes[first], np.ones(len(rows), dtype=bool)
     cell = distinct_rows(group_of, y)[1]
-    cell_size = np.bincount(cell)[cell]
-    return Samples(X[rows], y, classes[present], rows, merged, cost, group_of, cell_size, regular)
+    n_in_group = np.bincount(cell)[cell]
+    return Samples(X[rows], y, classes[present], rows, merged, cost, group_of, n_in_group, regular)
 
 
 def _class_factors(class_weight: Any, classes: Any, y: Any, totals: Any) -> Floats:

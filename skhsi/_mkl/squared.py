@@ -71,8 +71,8 @@ def fit_squared(
     crossed, all_tested = _cross_fit(views, supervised, for_weights, rng)
     weighting = _Weighting(terms, views.per_term(crossed), for_weights, settings)
     C, solution = weighting.solve() if all_tested else weighting.equal()
-    nests = for_weights is samples and len(samples.y) <= constants.MAX_ROWS_FOR_NESTING
-    nested_scores = weighting.nested_scores(rng) if nests else None
+    is_small = for_weights is samples and len(samples.y) <= constants.MAX_ROWS_FOR_NESTING
+    nested_scores = weighting.nested_scores(rng) if is_small else None
     kernels = [k.times(C * w) for k, w in zip(weighting.kernels, solution.weights, strict=True)]
     del weighting  # Its Gram matrices make room for the regression.
     settings.report(f"C = {C:.3g}")
@@ -166,9 +166,9 @@ class _Weighting:
             self.kernels.append(
                 normalized_gram(term.name, term.kernel, Pairs(F), weight, method, K)
             )
-            if term.log_variance is None:
+            if term.is_users:
                 warn_if_useless(term.name, term.kernel, F)
-        all_default = all(term.log_variance is not None for term in terms)
+        all_default = not any(term.is_users for term in terms)
         self.max_signal = constants.MAX_DEFAULT_SIGNAL if all_default else constants.MAX_SIGNAL
         prior = term_prior(terms)
         spread = np.interp(len(samples.y), constants.ROWS_FOR_SPREADS, constants.PRIOR_SPREADS)
@@ -177,8 +177,10 @@ class _Weighting:
     def solve(self) -> tuple[float, Solution]:
         """C, and the weights that solve the convex problem."""
         settings = self.settings
-        C, start = self._first_guess(self.grams, self.labels)
+        C, start = self._by_prior_alone(self.grams, self.labels)
         fitter = ridge_fitter(self.grams, self.labels, C)
+        # The prior's counts are in proportion to startᵖ, so on the ℓp sphere the prior alone is
+        # least near ``start``. They are scaled to the regression's objective, to balance the two.
         relevance = start**settings.p if settings.p < np.inf else start / len(start)
         counts = constants.PRIOR_STRENGTH * fitter(start)[0].objective * relevance
         fitter = with_prior(fitter, counts, constants.PRIOR_OFFSET / len(start))
@@ -187,7 +189,7 @@ class _Weighting:
 
     def equal(self) -> tuple[float, Solution]:
         """C and equal weights, for supervised views that no fold could test."""
-        C, start = self._first_guess(self.grams, self.labels)
+        C, start = self._by_prior_alone(self.grams, self.labels)
         equal = equal_weights(len(start), self.settings.p)
         C = self.settings.C or C * start.sum() / equal.sum()
         tangent, _ = ridge_fitter(self.grams, self.labels, C)(equal)
@@ -197,14 +199,14 @@ class _Weighting:
         """Held-out scores under weights that did not see the row, or None if there is no fold.
 
         Many weights can be fitted to few rows, whose plain held-out scores then look too good. The
-        first guess at the weights stands in for the solution, which it is close to.
+        weights of the prior alone stand in for the solution, which they are close to.
         """
         folds = self.samples.folds(constants.N_FOLDS, rng)
         if not folds:
             return None
         by_row, by_group = np.full((2, len(self.labels.y), self.labels.n_classes), np.nan)
         for train, test in folds:
-            C, weights = self._first_guess(
+            C, weights = self._by_prior_alone(
                 self.grams[:, train[:, None], train], self.labels.at(train)
             )
             ridge = Ridge(np.tensordot(C * weights, self.grams, 1), self.labels)
@@ -212,13 +214,13 @@ class _Weighting:
             by_group[test] = ridge.without_each_group()[test]
         return HeldOutScores(by_row, by_group)
 
-    def _first_guess(self, grams: Floats, labels: Labels) -> tuple[float, Floats]:
+    def _by_prior_alone(self, grams: Floats, labels: Labels) -> tuple[float, Floats]:
         """C, and the weights of unit norm that the prior alone would give."""
         variances = learn_variances(HeldOutCriterion(grams, labels), self.prior, self.max_signal)
         weights = (variances / variances.max()) ** (constants.RELEVANCE_EXPONENT / self.settings.p)
         weights /= norm(weights, self.settings.p)
         least = min(
-            constants.MIN_SIGNAL_PER_ROW * labels.cell_size.mean(), constants.MAX_MIN_SIGNAL
+            constants.MIN_SIGNAL_PER_ROW * labels.n_in_group.mean(), constants.MAX_MIN_SIGNAL
         )
         return self.settings.C or max(variances.sum(), least) / weights.sum(), weights
 
@@ -229,6 +231,7 @@ def learn_variances(criterion: HeldOutCriterion, prior: TermPrior, max_signal: f
     The log variances are ``mean + root @ u``, where u has a standard normal prior. A quadratic
     penalty holds the logarithm of their sum near or below that of ``max_signal``.
     """
+    # The prior's last entry is the noise. Subtracting it makes the others relative to the noise.
     mean, root = (part[:-1] - part[-1] for part in prior)
 
     def objective(u: Floats) -> tuple[float, Floats]:

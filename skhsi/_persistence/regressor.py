@@ -26,7 +26,7 @@ _WARP = {
     "constant": "constant",
 }
 _OBSERVATIONS = "censored", "shift", "noise_scale", "stated_noise", "added_noise"
-_NETWORK = "inputs", "weights", "biases", "limits", "coefficients"
+_NETWORK = "inputs", "biases", "limits", "coefficients", "coupling"
 _PREDICTIVE = {
     "scale": "scale",
     "dof": "dof",
@@ -67,6 +67,7 @@ def write_regressor(gp: Any) -> State:
             state[name] = getattr(fit.observations, name)
     if model.network is not None:
         state["network"] = {key: getattr(model.network, key) for key in _NETWORK}
+        state["network"]["weights"] = [W.astype(np.float16) for W in model.network.weights]
         if model.is_exact:  # Computing these again would need the network's folds.
             state["solved"] = [posterior.alpha, fit.alpha]
     if not model.is_exact:  # Its posterior depends on training spectra that are not stored.
@@ -112,7 +113,7 @@ def read_regressor(gp: Any, state: State) -> None:
             replicates = likely_replicates(state["spectra"], Y, support.features)
     gp.network_weights_ = state.get("network", {}).get("coefficients", np.zeros(Y.shape[1])).copy()
     gp._model = Model(
-        network=Network(**state["network"]) if "network" in state else None,
+        network=_network(state["network"]) if "network" in state else None,
         support=support,
         kernels=gp.kernels_,
         factors=state["factors"] and Factors(*state["factors"]),
@@ -128,3 +129,8 @@ def read_regressor(gp: Any, state: State) -> None:
         is_robust=gp.outliers == "robust",
         rank=gp.rank_,
     )
+
+
+def _network(stored: dict[str, Any]) -> Network:
+    """The network, with its weights back in the single precision that it computes in."""
+    return Network(**stored | {"weights": [W.astype(np.float32) for W in stored["weights"]]})

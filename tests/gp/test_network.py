@@ -143,3 +143,15 @@ def test_principal_components_leave_out_white_noise(shape):
     scores = step.fit(F, None, None)[0](F)
     assert 3 <= scores.shape[1] <= 3 + 3 + 12
     assert np.mean(np.sum(scores[:, :3] ** 2, axis=1)) == pytest.approx(4)
+
+
+def test_known_traits_fix_one_that_completes_their_sum():
+    X, parts = ratios(300)
+    whole, truth = (np.column_stack([own, 10 - own.sum(axis=1)]) for own in (parts, TRUTH))
+    gp = MultitaskGPRegressor(warp=False).fit(X, whole)
+    assert gp.network_weights_.any()
+    known = truth * [1, 1, np.nan]
+    alone, helped = (gp.predict(NEW, y_known=own)[:, 2] for own in (None, known))
+    assert rmse(truth[:, 2], helped) < 0.1 * rmse(truth[:, 2], alone)
+    lower, upper = gp.predict_interval(NEW, y_known=known)
+    assert np.mean(((lower < truth) & (upper > truth))[:, 2]) > 0.85

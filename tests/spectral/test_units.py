@@ -104,7 +104,7 @@ def test_water_bands_are_dropped_by_wavelength(run, frame):
     nm = 1e7 / CM
     wet = ((nm >= 1340) & (nm <= 1460)) | ((nm >= 1790) & (nm <= 1960))
     assert_allclose(skhsi.load("m").wavelengths_, nm[~wet])
-    assert "4000–10000 cm-1" in out
+    assert "4000–5100, 5600–6800, 7500–10000 cm-1" in out
     assert "Raman shifts" in run("fit t.csv -t N --drop-water-bands --unit raman -o m", fails=True)
 
 
