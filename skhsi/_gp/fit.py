@@ -205,8 +205,7 @@ def _sparse(
     """Choose inducing samples among the ``offered`` rows, and condition through them."""
     assert plan.n_inducing is not None
     kernels, hyperparameters = learned.kernels, learned.hyperparameters
-    grams = offered.views.grams(kernels, offered.features)
-    inducing = choose_inducing(grams, hyperparameters.B, plan.n_inducing)
+    inducing = choose_inducing(offered, kernels, hyperparameters.B, plan.n_inducing)
 
     def condition_on(rows: Ints) -> SparseConditioning:
         parts = kernels, hyperparameters, data, learned.observations, settings.report

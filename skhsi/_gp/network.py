@@ -2,9 +2,9 @@
 
 A kernel with a fixed metric stops gaining after some hundreds of samples. A network goes on
 learning which directions matter, and one network for all traits lets related traits share that. On
-the Gaussian scale the prior mean is P (β ∘ h(x)), and the posterior is conditioned on what it leaves
-of z. P is near the identity unless traits are closely related (see ``coupling``). The task matrices
-and the noise are learned without the network, and are not learned again.
+the Gaussian scale the prior mean is P (β ∘ h(x)), and the posterior is conditioned on what it
+leaves of z. P is near the identity unless traits are closely related (see ``coupling``). The task
+matrices and the noise are learned without the network, and are not learned again.
 
 h is the mean of a few perceptrons, each trained without one fold. So every row has a perceptron
 that has not seen it. Those held-out rows choose the coefficients β, from 0 to 1, and scale the

@@ -13,6 +13,7 @@ from skhsi._gp.likelihood import Cells, Dense, in_stacks
 from skhsi._gp.network import Candidate
 from skhsi._gp.observations import Observations
 from skhsi._utils.linalg import inverted, times_lower
+from skhsi._utils.threads import blas_threads
 from skhsi._utils.typing import Bools, Floats, Ints
 
 Kernels = Sequence[Floats] | Floats
@@ -157,7 +158,8 @@ def exact_posterior(
     if len(cells):
         i, j = solver.same_row
         rows, s, t = cells.rows[i], cells.tasks[i], cells.tasks[j]
-        lower_precision = lapack.dlauum(root, lower=True)[0]  # Σ⁻¹ = rootᵀ root.
+        with blas_threads(len(root)):
+            lower_precision = lapack.dlauum(root, lower=True)[0]  # Σ⁻¹ = rootᵀ root.
         precisions[rows, s, t] = precisions[rows, t, s] = lower_precision[j, i]
     posterior = Posterior(B, mean_variance, cells, root, alpha)
     return posterior, TrainingFit(observations, alpha, precisions, value)

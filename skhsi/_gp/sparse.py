@@ -11,7 +11,7 @@ The whitened inducing values L⁻¹ u have the posterior mean A⁻¹ V Λ⁻¹ z
 the kernels have a rank of m or less, as linear ones on few bands do, this is exact.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 from operator import add
@@ -31,14 +31,16 @@ from skhsi._gp.plan import batch_rows
 from skhsi._gp.posterior import Posterior, TrainingFit, restricted
 from skhsi._utils.linalg import cholesky, inverted, times_lower
 from skhsi._utils.typing import Floats, Ints
+from skhsi._views.grams import summed_gram
 from skhsi._views.views import Support
 
 _JITTER = 1e-10
 
 
-def choose_inducing(grams: Iterable[Floats], B: Floats, most: int) -> Ints:
+def choose_inducing(offered: Support, kernels: Sequence[Kernel], B: Floats, most: int) -> Ints:
     """Pick rows one by one, each the least explained by those before: a pivoted Cholesky."""
-    K: Any = 1 + sum(np.trace(b) * G for G, b in zip(grams, B, strict=False))
+    variances = [np.trace(own) for own in B[:-1]]
+    K = 1 + summed_gram(kernels, variances, offered.views.per_term(offered.features))
     _, pivots, rank, _ = lapack.dpstrf(K, tol=_JITTER * np.median(np.diag(K)))
     return pivots[: min(rank, most)] - 1
 

@@ -33,11 +33,10 @@ from skhsi._mkl.samples import Samples, stratified_rows
 from skhsi._mkl.weights import Solution, equal_weights, learn_weights, norm, with_prior
 from skhsi._utils.pairs import Pairs
 from skhsi._utils.typing import Floats, Ints
-from skhsi._views.grams import gram, warn_if_useless
+from skhsi._views.grams import summed_gram, warn_if_useless
 from skhsi._views.prior import TermPrior
 from skhsi._views.terms import Term, in_windows, term_prior
 from skhsi._views.views import Support, Views, cross_fitted
-from skhsi.kernels import Linear
 
 _BLOCK_ROWS = 512
 _LIMIT_PENALTY = 100.0  # Exceeding the most signal by a tenth costs half a nat.
@@ -277,20 +276,7 @@ def _exact_regression(
 
 def _training_gram(kernels: Sequence[ScaledKernel], features: Sequence[Floats]) -> Floats:
     """The summed kernel of rows with themselves. Cross-fitted features belong to no spectra."""
-    terms, n = list(zip(kernels, features, strict=True)), len(features[0])
-    # Side by side, the many linear terms take one matrix product.
-    linear = [
-        np.sqrt(term.factor) / term.kernel.length_scale * F
-        for term, F in terms
-        if type(term.kernel) is Linear
-    ]
-    joined = np.hstack([np.empty((n, 0)), *linear])
-    K = joined @ joined.T
-    for term, F in terms:
-        if term.factor and type(term.kernel) is not Linear:
-            for rows in gen_batches(n, _BLOCK_ROWS):
-                K[rows] += term.factor * gram(term.kernel, Pairs(F[rows], F))
-    return K
+    return summed_gram([own.kernel for own in kernels], [own.factor for own in kernels], features)
 
 
 class _InducingRegression:

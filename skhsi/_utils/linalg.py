@@ -10,6 +10,9 @@ from skhsi._utils.threads import blas_threads
 from skhsi._utils.typing import Floats
 
 _PANEL = 48
+# SciPy's LAPACK keeps other threads waiting. Between these sizes NumPy's products, which do not,
+# invert a matrix as quickly.
+_LEAST_FOR_HALVES, _LEAST_FOR_LAPACK = 96, 1000
 
 
 def cholesky(sigma: Floats) -> Floats:
@@ -27,6 +30,15 @@ def cholesky(sigma: Floats) -> Floats:
 
 def inverted(factor: Floats) -> Floats:
     """The inverse of a lower triangular matrix, which is overwritten."""
+    if _LEAST_FOR_HALVES <= len(factor) < _LEAST_FOR_LAPACK:
+        # [[A, 0], [C, D]]⁻¹ = [[A⁻¹, 0], [−D⁻¹ C A⁻¹, D⁻¹]]
+        first, second = slice(len(factor) // 2), slice(len(factor) // 2, None)
+        factor[first, first] = inverted(factor[first, first])
+        factor[second, second] = inverted(factor[second, second])
+        factor[second, first] = (
+            factor[second, second] @ -factor[second, first] @ factor[first, first]
+        )
+        return factor
     with blas_threads(len(factor)):
         return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0] if len(factor) else factor
 
@@ -35,6 +47,9 @@ def inverse(sigma: Floats) -> tuple[Floats, float]:
     """The inverse and the log determinant of a covariance, of which the upper triangle is read."""
     factor = cholesky(sigma)
     log_determinant = 2 * np.log(factor.diagonal()).sum()
+    if len(sigma) < _LEAST_FOR_LAPACK:
+        root = inverted(factor)
+        return root.T @ root, log_determinant
     with blas_threads(len(sigma)):
         half = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
     half.flat[:: len(half) + 1] /= 2

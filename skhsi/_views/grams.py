@@ -16,11 +16,15 @@ from sklearn.gaussian_process.kernels import (
     RationalQuadratic,
     Sum,
 )
+from sklearn.utils import gen_batches
 
 from skhsi._utils.pairs import Pairs
 from skhsi._utils.sampling import subsampled
+from skhsi._utils.threads import blas_threads, for_blocks
 from skhsi._utils.typing import Bools, Floats
 from skhsi.kernels import IsotropicKernel, Linear, SquaredExponential
+
+_BLOCK_ROWS = 128
 
 
 def gram(kernel: Kernel, pairs: Pairs) -> Floats:
@@ -32,6 +36,26 @@ def gram(kernel: Kernel, pairs: Pairs) -> Floats:
     if isinstance(kernel, Product):
         return gram(kernel.k1, pairs) * gram(kernel.k2, pairs)
     return np.array(kernel(pairs.X, pairs.Z), dtype=np.float64)
+
+
+def summed_gram(
+    kernels: Sequence[Kernel], weights: Sequence[float], features: Sequence[Floats]
+) -> Floats:
+    """Σ_q weight_q K_q of some rows with themselves, given each term's features."""
+    terms, n = list(zip(kernels, weights, features, strict=True)), len(features[0])
+    # Side by side, the many linear terms take one matrix product.
+    linear = [np.sqrt(w) / k.length_scale * F for k, w, F in terms if type(k) is Linear]
+    joined = np.hstack([np.empty((n, 0)), *linear])
+    with blas_threads(n):
+        K = joined @ joined.T
+
+    def add_the_others(rows: slice) -> None:
+        for kernel, weight, F in terms:
+            if weight and type(kernel) is not Linear:
+                K[rows] += weight * gram(kernel, Pairs(F[rows], F))
+
+    for_blocks(add_the_others, gen_batches(n, _BLOCK_ROWS))
+    return K
 
 
 def gram_and_gradients(kernel: Kernel, pairs: Pairs) -> tuple[Floats, list[Floats]]:
