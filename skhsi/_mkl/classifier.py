@@ -21,7 +21,7 @@ from skhsi._mkl.model import NORMALIZATIONS, RidgeModel
 from skhsi._mkl.plan import Settings
 from skhsi._mkl.samples import Samples, distinct_samples
 from skhsi._mkl.squared import fit_squared
-from skhsi._mkl.uncertainty import SetThresholds, class_novelty, most_informative, suspect_labels
+from skhsi._mkl.uncertainty import SetThresholds, class_novelty, rows_to_label, suspect_labels
 from skhsi._spectral.noise import noise_bands
 from skhsi._spectral.novelty import ClassNovelty
 from skhsi._spectral.relevance import VarianceShares
@@ -309,8 +309,10 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
     def suggest_samples(self, X: ArrayLike, n_samples: int = 1) -> Ints:
         """Choose the samples whose labels should improve the model most.
 
-        They lie near the boundaries between classes, and are unlike each other. A repeat of a
-        support vector or of an earlier row is chosen only if nothing else is left.
+        Each pick is the row that tells most about the rows whose class is in doubt, given the
+        earlier picks. So ``X`` also stands for the samples that matter. Of more than 2,000 rows, a
+        random sample is considered. A repeat of a support vector or of an earlier row is chosen
+        only if nothing else is left.
 
         Returns
         -------
@@ -320,7 +322,7 @@ class LpMKLClassifier(ClassifierMixin, SuspectsMixin, KernelsEstimator):
         check_is_fitted(self, "_model")
         rows = self._spectra(X)
         check_scalar(n_samples, "n_samples", Integral, min_val=1, max_val=len(rows))
-        return most_informative(self._model, rows, n_samples)
+        return rows_to_label(self._model, rows, n_samples)
 
     def band_relevance(self) -> Floats:
         """How much each band matters, of shape (n_classes, n_bands), or (n_bands,) for two classes.

@@ -76,9 +76,10 @@ FULL_SKILL = 0.25
 #: A label is doubted if the held-out evidence for it is this many robust standard deviations below
 #: the usual for its class. Tuned.
 LABEL_DEVIATIONS = 3.5
-#: For each sample to suggest, this many samples of least margin are shortlisted. Set by hand; 4 to
-#: 30 did equally well.
-SHORTLIST_PER_PICK = 10
+#: Samples to label are chosen among at most this many, which bounds the time and the memory.
+MAX_CANDIDATES = 2000
+#: An SVM may have no probabilities, so suggestions take its margin of 1 for 95%. Set by hand.
+LOG_ODDS_PER_MARGIN = 3.0
 
 # Unknown classes.
 

@@ -3,19 +3,21 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
+from skhsi._gp.interpretation import most_informative
 from skhsi._mkl import constants
-from skhsi._mkl.model import RidgeModel, SummedKernel, SVMModel
+from skhsi._mkl.model import RidgeModel, SVMModel
 from skhsi._mkl.probabilities import HeldOut
 from skhsi._mkl.samples import Samples, stratified_rows
 from skhsi._spectral.novelty import ClassNovelty
 from skhsi._spectral.suspects import Suspect
+from skhsi._utils.linalg import cholesky
 from skhsi._utils.typing import Bools, Floats, Ints
-from skhsi._views.views import Support
+from skhsi._views.grams import summed_gram
 
 _LEVELS = np.linspace(0, 1, 501)
 _MAD_TO_SD = 1.4826
-_MAX_SHORTLIST = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,32 +90,44 @@ def class_novelty(samples: Samples, rng: np.random.RandomState) -> ClassNovelty 
     return ClassNovelty.fit(subset.X, subset.y, folds)
 
 
-def most_informative(model: RidgeModel | SVMModel, X: Floats, count: int) -> Ints:
-    """Choose ``count`` rows that lie near a boundary between classes, and are unlike each other.
+def rows_to_label(model: RidgeModel | SVMModel, X: Floats, count: int) -> Ints:
+    """Choose ``count`` rows, each to remove the most doubt from the others.
 
-    Among the rows of least margin, each pick minimises the rank of its margin plus its greatest
-    likeness, in the model's kernel, to an earlier pick (Brinker 2003).
+    This is the regressor's rule, for a Gaussian process with the model's kernel. A label counts by
+    the share of each other row's variance that it removes, times that row's doubt, which is the
+    odds of its second class against its first.
     """
-    scores = model.decide(X)
-    margin = np.abs(scores) if scores.ndim == 1 else np.ptp(np.sort(scores)[:, -2:], axis=1)
-    margin[_is_repeat(X, model.support.spectra)] = np.inf
-    size = max(min(constants.SHORTLIST_PER_PICK * count, _MAX_SHORTLIST), count)
-    shortlist = np.argsort(margin, kind="stable")[:size]
-    n_new = np.isfinite(margin[shortlist]).sum()
-    if n_new <= count:
-        return shortlist[:count]
-    shortlist = shortlist[:n_new]
-    candidates = np.asarray(X[shortlist], dtype=np.float64)
-    K = SummedKernel(Support.of(model.support.views, candidates), model.kernels)(candidates)
-    squares = K.diagonal()[:, None] + K.diagonal() - 2 * K
-    likeness = np.exp(-squares / (np.median(squares) or 1.0))
-    rank = np.arange(len(shortlist)) / len(shortlist)
-    picks, nearest = [], np.zeros(len(shortlist))
-    for _ in range(count):
-        picks.append(np.argmin(rank + nearest))
-        nearest = np.maximum(nearest, likeness[picks[-1]])
-        nearest[picks[-1]] = np.inf
-    return shortlist[picks]
+    is_repeat = _is_repeat(X, model.support.spectra)
+    if len(new := np.flatnonzero(~is_repeat)) <= count:
+        return np.argsort(is_repeat, kind="stable")[:count]
+    size = max(constants.MAX_CANDIDATES, count)
+    rows = new if len(new) <= size else np.random.RandomState(0).choice(new, size, replace=False)
+    candidates = np.asarray(X[rows], dtype=np.float64)
+    margin = _margins(model, candidates)
+    covariance = _posterior_covariance(model, candidates)
+    with np.errstate(under="ignore"):
+        doubt = np.exp(margin.min() - margin)
+        return rows[most_informative(covariance, doubt / covariance.diagonal(), count)]
+
+
+def _margins(model: RidgeModel | SVMModel, X: Floats) -> Floats:
+    """The log odds of each row's best class against its second."""
+    if isinstance(model, RidgeModel):
+        return np.ptp(np.sort(model.mean_contrasts(X))[:, -2:], axis=1)
+    # The winner's least margin is that against itself, which is zero. Its next is the one wanted.
+    least = model.map_margins(X, lambda block: np.sort(block)[:, :, 1].max(axis=1))
+    return constants.LOG_ODDS_PER_MARGIN * least
+
+
+def _posterior_covariance(model: RidgeModel | SVMModel, X: Floats) -> Floats:
+    """Of these rows' labels given those of the support, with unit noise and a constant term."""
+    views, n = model.support.views, len(model.support.features[0])
+    features = list(map(np.vstack, zip(model.support.features, views.transform(X), strict=True)))
+    kernels = [term.without_factor for term in model.kernels]
+    K = 1 + summed_gram(kernels, [term.factor for term in model.kernels], views.per_term(features))
+    K[np.diag_indices_from(K)] += 1
+    explained = solve_triangular(cholesky(K[:n, :n]), K[:n, n:], lower=True)
+    return K[n:, n:] - explained.T @ explained
 
 
 def _is_repeat(X: Floats, known: Floats | None) -> Bools:

@@ -26,12 +26,7 @@ from skhsi.io._tables.join import Join
 from skhsi.io._vectors import check_features_output, check_points_output, write_points
 from skhsi.model_selection import select_samples
 
-# A classifier chooses among this many of the least certain pixels for each point that is wanted.
-# Each is the least certain of its square, which keeps them apart. Both are tuned on Indian Pines.
-_CANDIDATES_PER_POINT, _SQUARE = 5, 4
-# With smoothing, a point rules out the squares around it, of which there are fewer than this.
-_SQUARES_PER_POINT = 50
-_MIN_TRAIT_CANDIDATES = 2000  # A regressor chooses among a random sample of the pixels.
+_MIN_CANDIDATES = 2000  # A model chooses among a random sample of the pixels.
 _MAX_POINTS = 2000
 
 _ANY_IMAGE = (2**15, 2**24, 2**24 - 3)  # Bounds on the tile, row and column, to number the pixels.
@@ -165,10 +160,9 @@ def suggest_points(
 ) -> Any:
     """Choose the pixels of a scene whose labels should improve a model most.
 
-    For classes, they lie where the map hesitates between two classes. They are unlike each other
-    or, if the map is smoothed, further apart than the smoothing reaches. For a trait, they are
-    those whose values should most reduce its variance over the scene. A pixel that the model was
-    trained on, or that lies in a training plot, is never chosen.
+    For a trait, they are those whose values should most reduce its variance over the scene. For
+    classes, they are those that tell most about the pixels whose class is in doubt. A pixel that
+    the model was trained on, or that lies in a training plot, is never chosen.
 
     Parameters
     ----------
@@ -202,13 +196,10 @@ def suggest_points(
         traits = predictor.trait_names(2 * len(final.task_correlations_))
         task["task"] = position = _task(traits, target)
         shown = {traits[position]: 2 * position, f"{traits[position]}_std": 2 * position + 1}
-        n_candidates = max(_MIN_TRAIT_CANDIDATES, 2 * n_points)
     elif isinstance(final, LpMKLClassifier) and predictor.gives_probabilities:
         if target is not None:
             raise ValueError("`target` names a trait, and this model predicts classes.")
-        predictor.probabilities, shown = True, {"class": 0, "confidence": 1}
-        per_point = _CANDIDATES_PER_POINT if predictor.walker is None else _SQUARES_PER_POINT
-        n_candidates = per_point * n_points
+        shown = {"class": 0, "confidence": 1}
     else:
         raise ValueError(
             "Suggestions need a MultitaskGPRegressor, or an LpMKLClassifier with probabilities; "
@@ -219,16 +210,12 @@ def suggest_points(
             inputs = predictor.files + tiles.files + scene_options.files()
             check_features_output(output, inputs, True, tiles.frame.is_placed)
             check_points_output(output, inputs, overwrite)
-        candidates = _candidates(predictor, tiles, n_candidates)
+        candidates = _candidates(predictor, tiles, max(_MIN_CANDIDATES, 2 * n_points))
     if len(candidates.pixels) < n_points:
         note(f"Only {how_many(len(candidates.pixels), 'pixel')} can be suggested.")
         n_points = len(candidates.pixels)
-    if predictor.walker is None:
-        X, takes_frame = candidates.inputs, hasattr(final, "feature_names_in_")
-        picks = final.suggest_samples(X if takes_frame else X.to_numpy(), n_points, **task)
-    else:
-        reach = np.sqrt(predictor.walker.strength) + 2
-        picks = _first_apart(tiles.centres(candidates.pixels), n_points, reach)
+    X, takes_frame = candidates.inputs, hasattr(final, "feature_names_in_")
+    picks = final.suggest_samples(X if takes_frame else X.to_numpy(), n_points, **task)
 
     pixels, values = candidates.pixels[picks], candidates.values[picks]
     table = pd.DataFrame({"rank": np.arange(1, len(picks) + 1)})
@@ -252,50 +239,45 @@ def suggest_points(
 class _Candidates(NamedTuple):
     """Pixels that may be suggested, with their predictions and the inputs of the model's last step.
 
-    Those of lowest ``priority`` are kept.
+    Keeping the first few in the order of :func:`_scattered` gives a random sample, which does not
+    depend on the windows or the order in which they are read.
     """
 
     pixels: Ints
-    priority: Floats
     values: Floats
     inputs: Any = None
 
     def take(self, rows: Any) -> "_Candidates":
         inputs = None if self.inputs is None else self.inputs.iloc[rows]
-        return _Candidates(self.pixels[rows], self.priority[rows], self.values[rows], inputs)
+        return _Candidates(self.pixels[rows], self.values[rows], inputs)
 
     def joined(self, other: "_Candidates | None") -> "_Candidates":
-        """The candidates of both, in the order of their priority."""
+        """The candidates of both, in that order."""
         both = self
         if other is not None:
-            arrays = (np.concatenate(pair) for pair in zip(other[:3], self[:3], strict=True))
+            arrays = (np.concatenate(pair) for pair in zip(other[:2], self[:2], strict=True))
             inputs = None if self.inputs is None else pd.concat([other.inputs, self.inputs])
             both = _Candidates(*arrays)._replace(inputs=inputs)
-        return both.take(np.lexsort((_scattered(both.pixels), both.priority)))
+        return both.take(np.argsort(_scattered(both.pixels)))
 
 
 def _candidates(predictor: Predictor, tiles: SceneSet, count: int) -> _Candidates:
-    """The best ``count`` candidates of all the tiles."""
-    best = None
+    """A random sample of ``count`` candidates from all the tiles."""
+    kept = None
     with closing(tiles.runs(predictor, range(len(tiles)))) as runs:
         for tile, run in runs:
             if (found := _candidates_in(run, tiles, tile, count)) is None:
                 continue
-            if predictor.walker is None:
-                found = found._replace(inputs=pd.DataFrame(run.inputs_at(found.pixels[:, 1:])))
-            best = found.joined(best).take(slice(count))
-    if best is None:
+            found = found._replace(inputs=pd.DataFrame(run.inputs_at(found.pixels[:, 1:])))
+            kept = found.joined(kept).take(slice(count))
+    if kept is None:
         raise ValueError(f"No pixel of {tiles.name} is left to suggest.")
-    return best
+    return kept
 
 
 def _candidates_in(run: SceneRun, tiles: SceneSet, tile: int, count: int) -> _Candidates | None:
-    """The best candidates of one tile.
-
-    Their priority runs from 0 to 1. For a trait it is random. For classes it rises with the odds of
-    the likeliest class against the second.
-    """
-    best, places = None, run.predictor.record.training_places
+    """The same for one tile, without the inputs."""
+    kept, places = None, run.predictor.record.training_places
     for window, mapped, values, _ in run.results():
         own = tiles.own_pixels(tile, window, mapped)
         pixels = np.insert(
@@ -305,39 +287,9 @@ def _candidates_in(run: SceneRun, tiles: SceneSet, tile: int, count: int) -> _Ca
         if places is not None and tiles.frame.is_placed and len(pixels):
             is_new = ~pixels_trained_on(places, tiles, pixels)
             pixels, values = pixels[is_new], values[is_new]
-        if not len(pixels):
-            continue
-        if run.predictor.classes is None:
-            priority = _scattered(pixels)
-        else:
-            second, first = np.sort(values[:, 2:])[:, -2:].T.astype(float)
-            log_odds = np.log(first / np.maximum(second, 1e-300))
-            priority = log_odds / (1 + log_odds)
-        best = _Candidates(pixels, priority, values).joined(best)
-        if run.predictor.classes is not None:
-            # Move all but the first pixel of each square to the end, where they are a last resort.
-            squares = np.ravel_multi_index((best.pixels // [1, _SQUARE, _SQUARE]).T, _ANY_IMAGE)
-            repeats = pd.Series(squares).duplicated().to_numpy() & (best.priority <= 1)
-            best = best._replace(priority=best.priority + 2 * repeats).joined(None)
-        best = best.take(slice(count))
-    return best
-
-
-def _first_apart(places: Floats, count: int, distance: float) -> Ints:
-    """The first ``count`` places that lie over ``distance`` from those picked before them.
-
-    Whenever no such place is left, the distance is halved.
-    """
-    picks: list[int] = []
-    nearest = np.full(len(places), np.inf)
-    while len(picks) < count:
-        if not (nearest > distance).any():
-            distance = distance / 2 if distance >= 1 else -1
-            continue
-        picks.append(pick := int(np.argmax(nearest > distance)))
-        nearest = np.minimum(nearest, np.linalg.norm(places - places[pick], axis=1))
-        nearest[pick] = -np.inf
-    return np.array(picks)
+        if len(pixels):
+            kept = _Candidates(pixels, values).joined(kept).take(slice(count))
+    return kept
 
 
 def _task(names: list[str], target: str | None) -> int:

@@ -9,7 +9,6 @@ import pytest
 import rasterio
 import shapely
 from numpy.testing import assert_allclose
-from scipy.spatial.distance import pdist
 
 import skhsi
 from skhsi.campaigns import from_scene, suggest_first, suggest_points
@@ -50,17 +49,14 @@ def test_points_lie_between_the_classes_whatever_the_windows_and_tiles(classifie
     assert suggest_points(classifier, tiles, 4).geom_equals(points).all()
 
 
-def test_the_points_of_a_smoothed_map_lie_beyond_each_others_reach(classifier, read_map):
+def test_the_points_of_a_smoothed_map_show_its_predictions(classifier, read_map):
     model = copy(classifier)
     model.walker_ = RandomWalker(strength=25).fit(CUBE)
-    pixels = suggest_points(model, "scene.tif", 3)[["row", "column"]].to_numpy()
-    assert pdist(pixels).min() > 7
+    points = suggest_points(model, "scene.tif", 200)
+    assert not points.duplicated(["row", "column"]).any()
     skhsi.predict_image(model, "scene.tif", "map.tif")
-    confidence = read_map()[:, :, 1]
-    assert confidence[tuple(pixels.T)].max() <= np.quantile(confidence, 0.05)
-    crowded = suggest_points(model, "scene.tif", 200)[["row", "column"]].to_numpy()
-    assert len(np.unique(crowded, axis=0)) == 200
-    assert crowded[:3].tolist() == pixels.tolist()
+    confidence = read_map()[points["row"], points["column"], 1]
+    assert_allclose(100 * points["confidence"], confidence, atol=0.51)
 
 
 def test_a_mask_limits_them_and_training_pixels_are_never_chosen(classifier, geotiff, caplog):

@@ -10,6 +10,7 @@ from skhsi import LpMKLClassifier
 from skhsi._mkl.probabilities import HeldOut
 from skhsi._mkl.uncertainty import SetThresholds
 from skhsi.datasets import load_indian_pines
+from skhsi.kernels import SquaredExponential
 
 MODELS = [{"loss": "squared"}, {"loss": "hinge"}, {"n_inducing": 100}]
 
@@ -113,13 +114,48 @@ def test_classes_that_overlap_are_not_suspect():
 @pytest.mark.parametrize("options", [{}, {"loss": "hinge", "probability": False}])
 def test_suggestions_are_doubtful_distinct_and_new(options):
     X, y, _ = plots(40, 1, seed=0, spread=0.6)
-    pool, truth, _ = plots(600, 1, seed=1, spread=0.6)
+    pool = plots(600, 1, seed=1, spread=0.6)[0]
     model = LpMKLClassifier(**options).fit(X, y)
     picks = model.suggest_samples(np.vstack([pool, pool, X[model.support_]]), 20)
     assert len(set(picks)) == 20
     assert picks.max() < 600
-    wrong = model.predict(pool) != truth
-    assert wrong[picks].mean() > 2 * wrong.mean()
+    margins = np.ptp(np.sort(LpMKLClassifier().fit(X, y).decision_function(pool))[:, -2:], axis=1)
+    assert np.median(margins[picks]) < np.quantile(margins, 0.3)
     assert sorted(model.suggest_samples(X[:3], 3)) == [0, 1, 2]
     with pytest.raises(ValueError, match="n_samples"):
         model.suggest_samples(X[:3], 4)
+
+
+def test_each_suggestion_removes_the_most_doubtful_variance():
+    (X, y, _), pool = plots(20, 1, seed=0), plots(25, 1, seed=1)[0]
+    kernel = SquaredExponential(3.0)
+    model = LpMKLClassifier([kernel], loss="squared", C=5, normalization=None).fit(X, y)
+    second, first = np.sort(model.predict_proba(pool))[:, -2:].T
+
+    def variances(picks):
+        known = np.vstack([X, pool[picks]])
+        cross, K = 1 + 5 * kernel(pool, known), 1 + 5 * kernel(known) + np.eye(len(known))
+        return 7 - np.diag(cross @ np.linalg.solve(K, cross.T))
+
+    picks = []
+    for _ in range(4):
+        removed = [variances(picks) - variances([*picks, c]) for c in range(len(pool))]
+        gains = second / first * removed / variances([]) * (1 - np.eye(len(pool)))
+        picks.append(next(c for c in np.argsort(-np.sum(gains, axis=1)) if c not in picks))
+    assert_array_equal(model.suggest_samples(pool, 4), picks)
+
+
+def test_suggested_labels_beat_random_ones_on_a_scene():
+    scene, rng = load_indian_pines(), np.random.default_rng(0)
+    X, y = scene.cube[scene.labels > 0][::5], scene.labels[scene.labels > 0][::5]
+    gains = []
+    for _ in range(3):
+        first = np.concatenate([rng.permutation(np.flatnonzero(y == c))[:3] for c in set(y)])
+        rest = np.setdiff1d(np.arange(len(y)), first)
+        picks = rest[LpMKLClassifier().fit(X[first], y[first]).suggest_samples(X[rest], 40)]
+        suggested, random = (
+            LpMKLClassifier().fit(X[[*first, *more]], y[[*first, *more]]).score(X, y)
+            for more in (picks, rng.choice(rest, 40, replace=False))
+        )
+        gains.append(suggested - random)
+    assert np.mean(gains) > 0.01
