@@ -66,8 +66,9 @@ def write_regressor(gp: Any) -> State:
         if (getattr(fit.observations, name) != getattr(plain, name)).any():
             state[name] = getattr(fit.observations, name)
     if model.network is not None:
-        state["network"] = {key: getattr(model.network, key) for key in _NETWORK}
-        state["network"]["weights"] = [W.astype(np.float16) for W in model.network.weights]
+        network = {key: getattr(model.network, key) for key in _NETWORK}
+        network["weights"] = [W.astype(np.float16) for W in model.network.weights]
+        state["network"] = network
         if model.is_exact:  # Computing these again would need the network's folds.
             state["solved"] = [posterior.alpha, fit.alpha]
     if not model.is_exact:  # Its posterior depends on training spectra that are not stored.
@@ -133,4 +134,5 @@ def read_regressor(gp: Any, state: State) -> None:
 
 def _network(stored: dict[str, Any]) -> Network:
     """The network, with its weights back in the single precision that it computes in."""
-    return Network(**stored | {"weights": [W.astype(np.float32) for W in stored["weights"]]})
+    weights = [W.astype(np.float32) for W in stored["weights"]]
+    return Network(weights=weights, **{key: stored[key] for key in _NETWORK})

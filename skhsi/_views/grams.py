@@ -20,7 +20,7 @@ from sklearn.utils import gen_batches
 
 from skhsi._utils.pairs import Pairs
 from skhsi._utils.sampling import subsampled
-from skhsi._utils.threads import blas_threads, for_blocks
+from skhsi._utils.threads import for_blocks
 from skhsi._utils.typing import Bools, Floats
 from skhsi.kernels import IsotropicKernel, Linear, SquaredExponential
 
@@ -46,8 +46,7 @@ def summed_gram(
     # Side by side, the many linear terms take one matrix product.
     linear = [np.sqrt(w) / k.length_scale * F for k, w, F in terms if type(k) is Linear]
     joined = np.hstack([np.empty((n, 0)), *linear])
-    with blas_threads(n):
-        K = joined @ joined.T
+    K = joined @ joined.T
 
     def add_the_others(rows: slice) -> None:
         for kernel, weight, F in terms:
