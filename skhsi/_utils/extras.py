@@ -17,7 +17,9 @@ def needing(extra: str) -> Iterator[None]:
         # skhsi is not on PyPI, so the command must name the place that it was installed from.
         origin = json.loads(distribution("skhsi").read_text("direct_url.json") or "{}")
         address = origin.get("url", "file:///path/to/skhsi")
-        source = f"git+{address}" if "vcs_info" in origin else address
+        # Older versions of pip refuse a git address without a host.
+        with_host = address.replace("file:///", "file://localhost/")
+        source = f"git+{with_host}" if "vcs_info" in origin else address
         editable = "-e " if origin.get("dir_info", {}).get("editable") else ""
         target = f"{source}[{extra}]" if editable else f"skhsi[{extra}] @ {source}"
         raise ImportError(
