@@ -15,7 +15,7 @@ from scipy.ndimage import distance_transform_edt
 from scipy.stats import norm
 
 from skhsi._apply.predictor import Predictor, note_negative
-from skhsi._apply.scene_run import SceneRun, SceneSet, split_options
+from skhsi._apply.scene_run import SceneRun, SceneSet, open_scenes, split_options
 from skhsi._apply.table import with_predictions
 from skhsi._apply.windows import with_halo
 from skhsi._gp.inputs import stated_bounds
@@ -96,7 +96,7 @@ def predict_plots(
     # Pooling an object's pixels takes the place of any smoothing.
     predictor.probabilities, predictor.walker = predictor.gives_probabilities, None
     with ExitStack() as stack:
-        tiles = stack.enter_context(SceneSet(scenes, scene_options))
+        tiles = stack.enter_context(open_scenes(scenes, scene_options))
         stack.enter_context(gdal())  # Once, and not for each polygon that is drawn.
         objects = _open_objects(plots, tiles, stack)
         if output is not None:

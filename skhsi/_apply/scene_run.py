@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
@@ -312,8 +312,7 @@ class SceneRun(ExitStack):
 class SceneSet(Tiles):
     """One or more scenes that count as one image, for results that may span several of them."""
 
-    def __init__(self, scenes: PathLike | Sequence[PathLike], options: SceneOptions) -> None:
-        paths = [scenes] if isinstance(scenes, str | os.PathLike) else list(scenes)
+    def __init__(self, paths: Sequence[PathLike], options: SceneOptions) -> None:
         self._options = options
         super().__init__(paths, options.opener(paths))
 
@@ -326,18 +325,17 @@ class SceneSet(Tiles):
         self, predictor: Predictor, tiles: Iterable[int]
     ) -> Generator[tuple[int, SceneRun], None, None]:
         """A run for each of these tiles, unless it is empty or lies outside the box or the mask."""
-        with notes_summarised(self.names):
-            for tile in tiles:
-                # Opened anew, because looking into its neighbours may close the shared one.
-                with self._options.opener(self.names)(self.names[tile]) as scene:
-                    try:
-                        run = SceneRun(predictor, scene, self._options)
-                    except (OutsideError, NoDataError):
-                        if len(self) == 1:
-                            raise
-                        continue
-                    with run:
-                        yield tile, run
+        for tile in tiles:
+            # Opened anew, because looking into its neighbours may close the shared one.
+            with self._options.opener(self.names)(self.names[tile]) as scene:
+                try:
+                    run = SceneRun(predictor, scene, self._options)
+                except (OutsideError, NoDataError):
+                    if len(self) == 1:
+                        raise
+                    continue
+                with run:
+                    yield tile, run
 
     def own_pixels(self, tile: int, window: Window, wanted: Bools) -> Bools:
         """Which of the wanted pixels count in this tile, and not in another that overlaps it."""
@@ -346,6 +344,14 @@ class SceneSet(Tiles):
             centres = np.argwhere(wanted) + np.array([window.row_off, window.col_off]) + 0.5
             own[wanted] = self.counted(tile, centres)
         return own
+
+
+@contextmanager
+def open_scenes(scenes: PathLike | Sequence[PathLike], options: SceneOptions) -> Iterator[SceneSet]:
+    """Yield the scenes as one image. Each note is given once, however often a tile is opened."""
+    paths = [scenes] if isinstance(scenes, str | os.PathLike) else list(scenes)
+    with notes_summarised(list(map(str, paths))), SceneSet(paths, options) as tiles:
+        yield tiles
 
 
 def _inside(window: Window, other: Window) -> Bools:

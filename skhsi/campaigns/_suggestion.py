@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from skhsi._apply.predictor import Predictor
-from skhsi._apply.scene_run import SceneRun, SceneSet, split_options
+from skhsi._apply.scene_run import SceneRun, SceneSet, open_scenes, split_options
 from skhsi._apply.table import MatchedTable, with_predictions
 from skhsi._apply.windows import position_hashes
 from skhsi._gp.regressor import MultitaskGPRegressor
@@ -205,7 +205,7 @@ def suggest_points(
             "Suggestions need a MultitaskGPRegressor, or an LpMKLClassifier with probabilities; "
             f"got {predictor.description}."
         )
-    with SceneSet(scenes, scene_options) as tiles:
+    with open_scenes(scenes, scene_options) as tiles:
         if output is not None:
             inputs = predictor.files + tiles.files + scene_options.files()
             check_features_output(output, inputs, True, tiles.frame.is_placed)

@@ -54,6 +54,16 @@ def test_captures_train_and_map_together(truth, run, read_map):
     assert "1 is 100%" in run("info a.hdr --white a_white.hdr")
 
 
+@pytest.mark.parametrize("line", ["predict {} --plots a.png -o rows.csv", "suggest {}"])
+def test_a_note_on_the_references_is_given_once(truth, envi, run, caplog, line):
+    run(f"fit a.hdr b.hdr --labels a.png --labels b.png {REFERENCES} -o m.skhsi")
+    white = np.full((1, 16, len(NM)), 2200, "u2")
+    white[:, :, -1] = 4095
+    envi(white, "bright", wavelength=NM)
+    run(line.format("m.skhsi a.hdr --white bright.hdr --dark dark.hdr"))
+    assert caplog.text.count("is saturated") == 1
+
+
 @pytest.mark.parametrize("mode", ["I;16", "P", "grey as RGB", "RGB", "RGBA"])
 def test_a_mask_as_editors_save_it(truth, mode):
     colours = np.array([[0, 0, 0, 0], [255, 0, 0, 255], [0, 128, 255, 255]], "u1")
