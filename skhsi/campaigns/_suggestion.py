@@ -110,7 +110,11 @@ def suggest(
     predictor = Predictor(model)
     gp = predictor.final
     if not isinstance(gp, MultitaskGPRegressor):
-        raise ValueError(f"Suggestions need a MultitaskGPRegressor; got {predictor.description}.")
+        advice = " For classes, give images, or call its suggest_samples in Python."
+        raise ValueError(
+            "Suggestions for a table need a model of traits, a MultitaskGPRegressor; got "
+            f"{predictor.description}.{advice if isinstance(gp, LpMKLClassifier) else ''}"
+        )
     names = predictor.trait_names(2 * len(gp.task_correlations_))
     task = _task(names, target)
     table = as_table(scans)

@@ -92,6 +92,11 @@ def test_the_points_of_a_capture_can_be_trained_on(classifier, envi, run):
     assert sorted(training.coordinates.tolist()) == sorted(visit[["row", "column"]].values.tolist())
 
 
+def test_a_classifier_with_a_table_is_told_what_works(classifier, run):
+    pd.DataFrame(CUBE[0], columns=NM).to_csv("scans.csv", index=False)
+    assert "For classes, give images" in run("suggest m.skhsi scans.csv", fails=True)
+
+
 def test_first_samples_need_no_model(leaves, run, caplog):
     X, _ = leaves(20, NM)
     scans = pd.DataFrame(np.vstack([X - 1e-3, X + 1e-3]), columns=NM)
