@@ -277,7 +277,10 @@ class MapDisplay(Display):
             low, high = np.percentile(values.compressed(), [1, 99]) if values.count() else (0, 1)
             low, high = self.limits or (low, high)
             image = ax.imshow(values, vmin=low, vmax=high, interpolation="nearest")
-            ax.figure.colorbar(image, ax=ax, extend="neither" if self.limits else "both")
+            # An arrow says that there are values beyond that end, which a bound rules out.
+            below, above = (side.filled(False).any() for side in (values < low, values > high))
+            extend = ["neither", "min", "max", "both"][below + 2 * above]
+            ax.figure.colorbar(image, ax=ax, extend=extend)
         ax.set_title(self.name)
         if self.transform is not None:
             height, width = values.shape

@@ -146,7 +146,8 @@ def _picture(
         which = "The" if len(shown) == len(paths) else f"{len(shown)} of the"
         caption += f" {which} {len(paths)} maps are shown side by side."
     height, width = preview.values.shape
-    figure = Figure((10, np.clip(0.8 + 7.2 * height / width, 3, 8)), layout="compressed")
+    least = max(1.6, 0.4 + 0.2 * min(len(preview.classes), 30))  # The legend must fit.
+    figure = Figure((10, np.clip(0.8 + 7.2 * height / width, least, 8)), layout="compressed")
     ax = figure.add_subplot()
     MapDisplay(*preview, limits=limits).plot(ax)
     ax.set_title("")

@@ -125,3 +125,12 @@ def test_maps_lie_where_the_scene_does(tmp_path):
     ax = plots.MapDisplay.from_file(output).ax_
     assert texts(ax.get_legend().texts) == ["dry", "wet"]
     assert ax.images[0].get_array()[0, :2, 3].tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("bounds", "arrows"),
+    [((-9, 9), "both"), ((0, 9), "max"), ((-9, 0), "min"), ((0, 1), "neither")],
+)
+def test_a_colour_bar_has_an_arrow_only_where_values_pass_its_end(bounds, arrows):
+    values = np.linspace(-1, 2, 400).reshape(20, 20).clip(*bounds)
+    assert plots.MapDisplay(values).plot().ax_.images[0].colorbar.extend == arrows

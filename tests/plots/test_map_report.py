@@ -76,3 +76,11 @@ def test_thirty_classes_have_distinct_colours(geotiff, given):
     colours = list(palette("m.tif").values())
     assert pdist([*colours, (255, 255, 255)]).min() > 35
     assert given is None or colours[0] == (9, 9, 9)
+
+
+def test_the_legend_of_a_narrow_strip_shows_every_class(geotiff, run):
+    model = skhsi.SpectralModel(LinearDiscriminantAnalysis(), wavelengths=NM)
+    skhsi.save(model.fit(X, np.arange(120) % 30), "m.skhsi")
+    run(f"predict m.skhsi {geotiff(X[None], wavelengths=NM)} -o m.tif --report m.html")
+    picture = pictures(Path("m.html").read_text("utf-8"))[0]
+    assert all(np.all(picture == colour, axis=2).any() for colour in palette("m.tif").values())
