@@ -322,7 +322,8 @@ def _data_section(evaluation: Any) -> Iterator[str]:
         invalid = suspects.index[suspects["gross"] & (suspects["kind"] == "scan")].tolist()
         valid = samples.take(np.delete(np.arange(len(samples.X)), invalid))
         yield html_figure(*relevance_figure(evaluation.model, valid))
-    yield "<h2>The data</h2>"
+    if samples is not None or evaluation.report is None:
+        yield "<h2>The data</h2>"
     if samples is not None:
         bands = samples.bands
         facts = {

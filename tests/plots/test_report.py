@@ -94,6 +94,15 @@ def test_a_map_is_reported(run, table, geotiff):
     assert "the map map.tif at the plots of p.csv" in Page("report.html").texts
 
 
+def test_the_report_of_a_map_of_classes_has_no_empty_section(run, table, geotiff):
+    geotiff(table[NM].to_numpy().reshape(5, 8, -1), wavelengths=NM)
+    run("fit t.csv -t kind -o m.skhsi")
+    run("predict m.skhsi scene.tif -o map.tif")
+    Path("p.csv").write_text("x,y,kind\n500010,4499990,poor\n500030,4499990,poor\n")
+    run("check map.tif --labels p.csv --crs 32616 -t kind --report report.html")
+    assert "</h2>\n<h2>" not in Path("report.html").read_text("utf-8")
+
+
 def test_every_gap_in_the_bands_is_listed():
     wavelengths = np.r_[400:1301:10, 1450:1801:10].astype(float)
     good = ~np.isin(wavelengths, [420, 440, 500, 600, 700, 800, 900, 1800])
