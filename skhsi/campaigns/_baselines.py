@@ -16,6 +16,7 @@ from sklearn.svm import SVC
 
 from skhsi._spectral.transforms import band_scales, principal_axes, standard_normal_variate
 from skhsi._utils.groups import Fold, class_strata, inner_folds, linked
+from skhsi._utils.threads import own_threads
 from skhsi._utils.typing import Floats, Ints
 from skhsi.campaigns._training_set import TrainingSet
 
@@ -34,6 +35,7 @@ _DERIVATIVES = ((1, 5, 0.01), (1, 11, 0.04), (2, 11, 0.04))
 Pretreatment = Callable[[Floats], Floats]
 
 
+@own_threads()
 def baseline_trait(train: TrainingSet, new: TrainingSet, name: str, seed: int) -> Floats:
     """Predict one trait by PLS, with the pretreatment and components that inner folds prefer."""
     train = train.take(np.flatnonzero(train.y[name].notna()))
@@ -42,6 +44,7 @@ def baseline_trait(train: TrainingSet, new: TrainingSet, name: str, seed: int) -
     return pls_path(features[0], search.y, features[1])[:, count]
 
 
+@own_threads()
 def baseline_classes(train: TrainingSet, new: TrainingSet, seed: int) -> dict[str, Any]:
     """Predict classes by an RBF SVM on standardised features, and by pretreated PCA-LDA."""
     classes, codes = np.unique(train.y, return_inverse=True)

@@ -7,8 +7,9 @@ from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.metrics import r2_score
 from sklearn.pipeline import make_pipeline
+from threadpoolctl import threadpool_info, threadpool_limits
 
-from skhsi.campaigns import TrainingSet
+from skhsi.campaigns import TrainingSet, _baselines
 from skhsi.campaigns._baselines import baseline_classes, baseline_trait, lda_path, pls_path
 from skhsi.io import Bands
 
@@ -69,3 +70,19 @@ def test_the_baselines_use_covariates(mixtures):
     assert r2_score(test.y, baseline_trait(train, test, "y", 0)) > 0.9
     train, test = halves(X, y.to_numpy() > 9050, covariates)
     assert all(np.mean(own == test.y) > 0.85 for own in baseline_classes(train, test, 0).values())
+
+
+def test_the_baselines_run_on_one_thread(mixtures, monkeypatch):
+    """Their many small products take several times as long on threads that share a busy core."""
+    X, Y = mixtures(40)
+    seen, autoscaling = [], _baselines._autoscaling
+
+    def watched(rows):
+        seen.extend(pool["num_threads"] for pool in threadpool_info())
+        return autoscaling(rows)
+
+    monkeypatch.setattr(_baselines, "_autoscaling", watched)
+    with threadpool_limits(2):
+        baseline_trait(*halves(X, pd.DataFrame({"N": Y[:, 0]})), "N", 0)
+        baseline_classes(*halves(X, np.arange(40) % 2), 0)
+    assert set(seen) == {1}
