@@ -18,6 +18,7 @@ from skhsi._spectral.suspects import screen_scans
 from skhsi._spectral.units import Axis, amount, check_comparable, describe, in_unit
 from skhsi._utils.log import listed, note
 from skhsi._utils.sampling import subsampled
+from skhsi._utils.threads import own_threads
 from skhsi._utils.typing import Bools, Floats, Ints
 from skhsi.io import Bands
 from skhsi.io._bands import Spectra, common_bands, weights_between
@@ -169,6 +170,7 @@ def match_bands(model: Predictor, source: Source, max_gap: float | None) -> Matc
     return match
 
 
+@own_threads()
 def note_if_shifted(
     model: Predictor, match: Match, spectra: Floats, name: str, remedy: str
 ) -> bool:

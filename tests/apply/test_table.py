@@ -8,9 +8,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import skhsi
 from skhsi import MultitaskGPRegressor, SpectralModel, SuspectWarning
+from skhsi._apply.predictor import Predictor
 from skhsi.preprocessing import SNV
 
 NM = np.arange(600, 1000, 10)
@@ -122,3 +124,12 @@ def test_saved_predictions_identify_their_row(leaves):
     pd.DataFrame(X, columns=NM).assign(site="a").to_csv("t.csv", index=False)
     skhsi.predict_table(model, "t.csv", "p.csv", skip_rows=[4])
     assert list(pd.read_csv("p.csv").line) == [2, 3, *range(5, 14)]
+
+
+def test_the_batch_test_runs_on_one_thread(leaves, monkeypatch):
+    X, traits = leaves(40, NM)
+    model, seen = SpectralModel(Ridge(), wavelengths=NM).fit(X, traits.N), []
+    monkeypatch.setattr(Predictor, "is_shifted", lambda *_: seen.extend(threadpool_info()))
+    with threadpool_limits(2):
+        skhsi.predict_table(model, pd.DataFrame(X, columns=NM))
+    assert {pool["num_threads"] for pool in seen} == {1}
