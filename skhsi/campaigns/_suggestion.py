@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from skhsi._apply.predictor import Predictor
-from skhsi._apply.scene_run import SceneRun, SceneSet, split_options
+from skhsi._apply.scene_run import SceneRun, SceneSet, open_scenes, split_options
 from skhsi._apply.table import MatchedTable, with_predictions
 from skhsi._apply.windows import position_hashes
 from skhsi._gp.regressor import MultitaskGPRegressor
@@ -110,7 +110,11 @@ def suggest(
     predictor = Predictor(model)
     gp = predictor.final
     if not isinstance(gp, MultitaskGPRegressor):
-        raise ValueError(f"Suggestions need a MultitaskGPRegressor; got {predictor.description}.")
+        advice = " For classes, give images, or call its suggest_samples in Python."
+        raise ValueError(
+            "Suggestions for a table need a model of traits, a MultitaskGPRegressor; got "
+            f"{predictor.description}.{advice if isinstance(gp, LpMKLClassifier) else ''}"
+        )
     names = predictor.trait_names(2 * len(gp.task_correlations_))
     task = _task(names, target)
     table = as_table(scans)
@@ -205,7 +209,7 @@ def suggest_points(
             "Suggestions need a MultitaskGPRegressor, or an LpMKLClassifier with probabilities; "
             f"got {predictor.description}."
         )
-    with SceneSet(scenes, scene_options) as tiles:
+    with open_scenes(scenes, scene_options) as tiles:
         if output is not None:
             inputs = predictor.files + tiles.files + scene_options.files()
             check_features_output(output, inputs, True, tiles.frame.is_placed)
