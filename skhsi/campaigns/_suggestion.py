@@ -28,6 +28,8 @@ from skhsi.model_selection import select_samples
 
 _MIN_CANDIDATES = 2000  # A model chooses among a random sample of the pixels.
 _MAX_POINTS = 2000
+# Pixels this close are often of one crown or plot. Spare picks take the place of such neighbours.
+_LEAST_DISTANCE, _SPARE_PICKS = 4, 50
 
 _ANY_IMAGE = (2**15, 2**24, 2**24 - 3)  # Bounds on the tile, row and column, to number the pixels.
 
@@ -219,7 +221,9 @@ def suggest_points(
         note(f"Only {how_many(len(candidates.pixels), 'pixel')} can be suggested.")
         n_points = len(candidates.pixels)
     X, takes_frame = candidates.inputs, hasattr(final, "feature_names_in_")
-    picks = final.suggest_samples(X if takes_frame else X.to_numpy(), n_points, **task)
+    n_ranked = min(n_points + _SPARE_PICKS, len(X))
+    ranked = final.suggest_samples(X if takes_frame else X.to_numpy(), n_ranked, **task)
+    picks = ranked[_apart_first(tiles.centres(candidates.pixels[ranked]))[:n_points]]
 
     pixels, values = candidates.pixels[picks], candidates.values[picks]
     table = pd.DataFrame({"rank": np.arange(1, len(picks) + 1)})
@@ -294,6 +298,16 @@ def _candidates_in(run: SceneRun, tiles: SceneSet, tile: int, count: int) -> _Ca
         if len(pixels):
             kept = _Candidates(pixels, values).joined(kept).take(slice(count))
     return kept
+
+
+def _apart_first(places: Floats) -> Ints:
+    """The places in their order, but with those near an earlier, kept one moved to the end."""
+    is_near = np.zeros(len(places), dtype=bool)
+    for position, place in enumerate(places):
+        if not is_near[position]:
+            later = slice(position + 1, None)
+            is_near[later] |= np.linalg.norm(places[later] - place, axis=1) < _LEAST_DISTANCE
+    return np.argsort(is_near, kind="stable")
 
 
 def _task(names: list[str], target: str | None) -> int:

@@ -73,8 +73,9 @@ _DEFINITIONS = {
     "mapped area": "Area that the map gives to the class.",
     "area": "Estimate of the true area of the class, corrected for the errors of the map.",
     "score": "Distance from what is expected, in standard deviations.",
-    "gross": "Whether it is almost certainly a fault: a scan that looks like a white reference, a "
-    "dark scan or a saturated one, or a lab value that is far from what is expected.",
+    "gross": "Whether it should be checked first: a lab value that is far from what is expected, "
+    "or a scan that looks like a white reference, a dark scan or a saturated one. A rare surface, "
+    "such as water, can look so too.",
     "left_out": "Whether the model was fitted without it.",
 }
 

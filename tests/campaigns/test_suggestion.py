@@ -9,6 +9,7 @@ import pytest
 import rasterio
 import shapely
 from numpy.testing import assert_allclose
+from scipy.spatial.distance import pdist
 
 import skhsi
 from skhsi.campaigns import from_scene, suggest_first, suggest_points
@@ -37,7 +38,7 @@ def test_points_lie_between_the_classes_whatever_the_windows_and_tiles(classifie
     assert abs(SHARE[rows[0], columns[0]] - 0.5) < 0.2
     margins = np.abs(classifier.decision_function(CUBE.reshape(-1, len(NM)))).reshape(30, 40)
     assert margins[rows, columns].max() < np.quantile(margins, 0.25)
-    assert len({(row // 4, column // 4) for row, column in zip(rows, columns, strict=True)}) == 4
+    assert pdist(suggest_points(classifier, "scene.tif", 12)[["row", "column"]]).min() >= 4
     probabilities = classifier.predict_proba(CUBE[rows, columns])
     assert_allclose(points["confidence"], probabilities.max(axis=1), atol=1e-4)
     saved = gpd.read_file("visit.gpkg")
