@@ -17,6 +17,7 @@ from skhsi._spectral.noise import low_noise_bands
 from skhsi._spectral.suspects import screen_scans
 from skhsi._utils.groups import class_strata, distinct_rows, outer_folds
 from skhsi._utils.sampling import own_random_state
+from skhsi._utils.threads import own_threads
 from skhsi._utils.typing import Floats, Ints, Seed
 from skhsi._views.covariates import Covariates
 from skhsi._views.defaults import spectral_terms
@@ -31,6 +32,7 @@ _MOST_CANDIDATES = 1000  # Set: time and memory grow with its square.
 _NOISE_VARIANCE, _MOST_VARIANCE = 0.4, 2.0
 
 
+@own_threads()
 def select_samples(X: ArrayLike, n_samples: int) -> Ints:
     """Choose a first calibration set from the spectra alone.
 

@@ -25,6 +25,7 @@ from skhsi._apply.scene_run import SceneOptions, SceneRun, WindowResult, split_o
 from skhsi._apply.windows import relative_to
 from skhsi._utils.log import how_many, listed, note, notes_summarised
 from skhsi._utils.outputs import PathLike, replacing
+from skhsi._utils.threads import own_threads
 from skhsi.io import Scene
 from skhsi.io._rasters.formats import open_raster
 from skhsi.io._rasters.maps import MapLayout, map_writer
@@ -180,6 +181,7 @@ def predict_image(
     return report
 
 
+@own_threads()
 def _write_map(
     predictor: Predictor, image: Scene, output: Path, options: SceneOptions, overwrite: bool
 ) -> MapReport:

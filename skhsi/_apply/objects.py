@@ -21,6 +21,7 @@ from skhsi._apply.windows import with_halo
 from skhsi._gp.inputs import stated_bounds
 from skhsi._utils.log import how_many, listed, note
 from skhsi._utils.outputs import PathLike
+from skhsi._utils.threads import own_threads
 from skhsi._utils.typing import Bools, Floats, Ints
 from skhsi.io import Layer, Plots, read_plots
 from skhsi.io._kinds import is_plots
@@ -48,6 +49,7 @@ class _Members(NamedTuple):
     depths: Floats
 
 
+@own_threads()
 def predict_plots(
     model: Any,
     scenes: PathLike | Sequence[PathLike],

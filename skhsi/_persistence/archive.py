@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from skhsi._persistence.check import make_check, reproduces_answers
 from skhsi._persistence.codec import Decoder, Encoder
 from skhsi._utils.outputs import PathLike, check_replaceable, replacing
+from skhsi._utils.threads import own_threads
 
 FORMAT_VERSION = 3
 _FORMAT = "skhsi model"
@@ -23,6 +24,7 @@ _MANIFEST = "model.json"
 MAX_MODEL_BYTES = 4 * 2**30
 
 
+@own_threads()
 def save(model: Any, path: PathLike, *, overwrite: bool = False) -> None:
     """Save an estimator or a pipeline to a file that :func:`load` reads without running any code.
 
@@ -69,6 +71,7 @@ def save(model: Any, path: PathLike, *, overwrite: bool = False) -> None:
             raise ValueError(f"The model was not saved, as it would not load: {reason}") from None
 
 
+@own_threads()
 def load(path: PathLike) -> Any:
     """Load a model that :func:`save` or ``skhsi fit`` wrote.
 

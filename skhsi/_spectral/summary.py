@@ -9,6 +9,7 @@ from skhsi._spectral.noise import low_noise_bands
 from skhsi._spectral.novelty import Novelty, without_repeats
 from skhsi._spectral.suspects import screen_scans
 from skhsi._utils.sampling import subsampled
+from skhsi._utils.threads import own_threads
 from skhsi._utils.typing import Bools, Floats
 
 # A summary uses as many spectra as hold the first number of values, but between the other two
@@ -120,6 +121,7 @@ class TrainingSummary:
     levels: Levels
 
     @classmethod
+    @own_threads()
     def of(cls, X: Any) -> "TrainingSummary":
         """The summary of spectra of shape (n, n_bands), with NaN for what was not measured."""
         n_rows = np.clip(_MOST_VALUES // X.shape[1], _LEAST_ROWS, _MOST_ROWS)

@@ -17,6 +17,7 @@ from skhsi._mkl.classifier import LpMKLClassifier
 from skhsi._utils.log import how_many, listed, note
 from skhsi._utils.outputs import PathLike
 from skhsi._utils.text import plain
+from skhsi._utils.threads import own_threads
 from skhsi._utils.typing import Bools, Floats, Ints
 from skhsi.campaigns._bands import usable_bands
 from skhsi.campaigns._seen import pixels_trained_on
@@ -154,6 +155,7 @@ def _ranked(table: SpectralTable, rows: Ints, predictions: dict[str, Floats]) ->
     return result.iloc[:, [rank, place, *own, *predicted]]
 
 
+@own_threads()
 def suggest_points(
     model: Any,
     scenes: PathLike | Sequence[PathLike],

@@ -14,6 +14,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import gen_batches
 from sklearn.utils.validation import check_is_fitted
 
+from skhsi._utils.threads import own_threads
 from skhsi._utils.typing import Floats
 from skhsi.spatial._local_means import checked_cube, zero_filled
 
@@ -119,6 +120,7 @@ class RandomWalker(BaseEstimator):
             guide[square][has_data] = self._guide(spectra[has_data])
         return self._smooth(probabilities, guide).astype(np.float64)
 
+    @own_threads()
     def _fit_patches(self, patches: Sequence[NDArray[Any]]) -> Self:
         """Fit to several cubes. The noise is estimated from the differences between neighbours."""
         n_bands = patches[0].shape[2]
