@@ -123,7 +123,7 @@ class _Reference:
             note(
                 f"The white reference {self.path} is saturated at {self._peak:g} in "
                 f"{how_many(saturated.sum(), 'band')}{where}, so the reflectance is too high "
-                "there. `bad_bands` leaves such bands out."
+                "there. A model that is fitted with them as `bad_bands` does not use them."
             )
 
     def _values(self, window: Window, bands: Ints) -> Floats:
