@@ -72,8 +72,9 @@ def fit_model(
     # 4. Train the network, if there are enough samples. Held-out rows will weigh it.
     observations, D = learned.observations, hyperparameters.B[-1]
     weights = D.diagonal() / (D.diagonal() + observations.extra_noise(D))
-    sizes = [k.diag(F).mean() for k, F in zip(kernels, views.per_term(features), strict=True)]
-    between_traits = np.tensordot([*sizes, 1], hyperparameters.B, 1)
+    # The traits' prior covariance on an average row is Σ_q mean(k_q(x, x)) B_q + D.
+    variances = [k.diag(F).mean() for k, F in zip(kernels, views.per_term(features), strict=True)]
+    between_traits = np.tensordot([*variances, 1], hyperparameters.B, 1)
     candidate = train_network(
         network_inputs, data, learned.imputed, weights, samples, between_traits, settings.report
     )

@@ -182,8 +182,9 @@ def train_network(
     """Train the perceptrons on the traits Z, or return None if the samples are too few.
 
     ``cell_weights`` weigh the loss. They count up to 1, so that a few precise values cannot rule a
-    batch. ``samples`` numbers the declared sample behind each row. Strange scans are not trained
-    on. The generator is fixed, so that a fit repeats without a seed.
+    batch. ``samples`` numbers the declared sample behind each row. ``between_traits`` is the S of
+    :func:`coupling`. Strange scans are not trained on. The generator is fixed, so that a fit
+    repeats without a seed.
     """
     targets = np.where(data.regular[:, None], Z, np.nan)
     targets[:, (~np.isnan(targets)).sum(axis=0) < constants.LEAST_VALUES_FOR_NETWORK] = np.nan
@@ -308,5 +309,6 @@ def _train(
             value -= rate * (1 - square_decay**step) ** 0.5 * mean / (np.sqrt(square) + 1e-8)
         norms = np.linalg.norm(weights[0], axis=2, keepdims=True)
         weights[0] *= np.maximum(1 - rate * lasso / (norms + 1e-12), 0)
-    # Half precision is ample for the weights, and halves the size of a model file.
+    # Model files store the weights in half precision. Rounding them here, before the network is
+    # used, makes a loaded model give the answers of the fitted one.
     return [W.astype(np.float16).astype(Z.dtype) for W in weights], biases

@@ -78,7 +78,8 @@ FULL_SKILL = 0.25
 LABEL_DEVIATIONS = 3.5
 #: Samples to label are chosen among at most this many, which bounds the time and the memory.
 MAX_CANDIDATES = 2000
-#: An SVM may have no probabilities, so suggestions take its margin of 1 for 95%. Set by hand.
+#: An SVM may have no probabilities, so suggestions turn its margins into log odds by this factor.
+#: A margin of 1 then stands for a probability of 95%. Set by hand.
 LOG_ODDS_PER_MARGIN = 3.0
 
 # Unknown classes.

@@ -18,7 +18,7 @@ from skhsi._utils.memory import Cache
 from skhsi._utils.pairs import Pairs
 from skhsi._utils.threads import for_blocks
 from skhsi._utils.typing import Floats, Ints
-from skhsi._views.grams import checked_gram
+from skhsi._views.grams import checked_gram, summed_gram
 from skhsi._views.precomputed import KernelExpansion, PrecomputedKernels, precision_for
 from skhsi._views.views import Support, Views
 
@@ -89,6 +89,15 @@ def without_zero_terms(
     windows = [views.windows[m] for m in kept] if views.windows else ()
     needed = views.of_terms([views.index[m] for m in kept])
     return replace(needed, windows=windows), [kernels[m] for m in kept]
+
+
+def total_gram(kernels: Sequence[ScaledKernel], features: Sequence[Floats]) -> Floats:
+    """The sum of scaled kernels between some rows and themselves, given each term's features.
+
+    Unlike :class:`SummedKernel` it needs no spectra, which cross-fitted features do not have.
+    """
+    unscaled = [term.without_factor for term in kernels]
+    return summed_gram(unscaled, [term.factor for term in kernels], features)
 
 
 class SummedKernel:

@@ -16,6 +16,7 @@ from skhsi._mkl.model import (
     ScaledKernel,
     SummedKernel,
     normalized_gram,
+    total_gram,
     without_zero_terms,
 )
 from skhsi._mkl.plan import (
@@ -33,7 +34,7 @@ from skhsi._mkl.samples import Samples, stratified_rows
 from skhsi._mkl.weights import Solution, equal_weights, learn_weights, norm, with_prior
 from skhsi._utils.pairs import Pairs
 from skhsi._utils.typing import Floats, Ints
-from skhsi._views.grams import summed_gram, warn_if_useless
+from skhsi._views.grams import warn_if_useless
 from skhsi._views.prior import TermPrior
 from skhsi._views.terms import Term, in_windows, term_prior
 from skhsi._views.views import Support, Views, cross_fitted
@@ -266,17 +267,12 @@ def _exact_regression(
 ) -> _Regression:
     """Hold rows out with the ``crossed`` features, and predict with views that saw every label."""
     labels = Labels.of(samples)
-    ridge = Ridge(_training_gram(kernels, views.per_term(crossed)), labels)
+    ridge = Ridge(total_gram(kernels, views.per_term(crossed)), labels)
     held_out = HeldOutScores(ridge.without_each_row(), ridge.without_each_group())
     if is_supervised:
         del ridge
-        ridge = Ridge(_training_gram(kernels, views.per_term(views.transform(samples.X))), labels)
+        ridge = Ridge(total_gram(kernels, views.per_term(views.transform(samples.X))), labels)
     return _Regression(np.arange(len(samples.y)), ridge.alpha, ridge.intercept, held_out)
-
-
-def _training_gram(kernels: Sequence[ScaledKernel], features: Sequence[Floats]) -> Floats:
-    """The summed kernel of rows with themselves. Cross-fitted features belong to no spectra."""
-    return summed_gram([own.kernel for own in kernels], [own.factor for own in kernels], features)
 
 
 class _InducingRegression:

@@ -7,14 +7,13 @@ from scipy.linalg import solve_triangular
 
 from skhsi._gp.interpretation import most_informative
 from skhsi._mkl import constants
-from skhsi._mkl.model import RidgeModel, SVMModel
+from skhsi._mkl.model import RidgeModel, SVMModel, total_gram
 from skhsi._mkl.probabilities import HeldOut
 from skhsi._mkl.samples import Samples, stratified_rows
 from skhsi._spectral.novelty import ClassNovelty
 from skhsi._spectral.suspects import Suspect
 from skhsi._utils.linalg import cholesky
 from skhsi._utils.typing import Bools, Floats, Ints
-from skhsi._views.grams import summed_gram
 
 _LEVELS = np.linspace(0, 1, 501)
 _MAD_TO_SD = 1.4826
@@ -114,17 +113,22 @@ def _margins(model: RidgeModel | SVMModel, X: Floats) -> Floats:
     """The log odds of each row's best class against its second."""
     if isinstance(model, RidgeModel):
         return np.ptp(np.sort(model.mean_contrasts(X))[:, -2:], axis=1)
-    # The winner's least margin is that against itself, which is zero. Its next is the one wanted.
+    # A class that beats all others has positive margins, and zero against itself. So its second
+    # least margin is that against its closest rival. For any other class, that is at most zero.
     least = model.map_margins(X, lambda block: np.sort(block)[:, :, 1].max(axis=1))
     return constants.LOG_ODDS_PER_MARGIN * least
 
 
 def _posterior_covariance(model: RidgeModel | SVMModel, X: Floats) -> Floats:
-    """Of these rows' labels given those of the support, with unit noise and a constant term."""
+    """The covariance of these rows' labels, once the labels of the support are known.
+
+    With K = 1 + the model's kernel + I, which adds an intercept and unit noise, it is
+    K_xx − K_xs K_ss⁻¹ K_sx for the rows x and the support s.
+    """
     views, n = model.support.views, len(model.support.features[0])
-    features = list(map(np.vstack, zip(model.support.features, views.transform(X), strict=True)))
-    kernels = [term.without_factor for term in model.kernels]
-    K = 1 + summed_gram(kernels, [term.factor for term in model.kernels], views.per_term(features))
+    by_view = zip(model.support.features, views.transform(X), strict=True)
+    K = total_gram(model.kernels, views.per_term([np.vstack(both) for both in by_view]))
+    K += 1
     K[np.diag_indices_from(K)] += 1
     explained = solve_triangular(cholesky(K[:n, :n]), K[:n, n:], lower=True)
     return K[n:, n:] - explained.T @ explained

@@ -10,8 +10,9 @@ from skhsi._utils.threads import blas_threads
 from skhsi._utils.typing import Floats
 
 _PANEL = 48
-# SciPy's LAPACK keeps other threads waiting. Between these sizes NumPy's products, which do not,
-# invert a matrix as quickly.
+# SciPy's LAPACK holds Python's global lock, so threads cannot invert matrices side by side with it.
+# Between these sizes a matrix is inverted by halves, with NumPy's products, which release the lock
+# and are about as quick.
 _LEAST_FOR_HALVES, _LEAST_FOR_LAPACK = 96, 1000
 
 

@@ -262,12 +262,13 @@ class _Candidates(NamedTuple):
         return _Candidates(self.pixels[rows], self.values[rows], inputs)
 
     def joined(self, other: "_Candidates | None") -> "_Candidates":
-        """The candidates of both, in that order."""
+        """The candidates of both, in the order of :func:`_scattered`."""
         both = self
         if other is not None:
-            arrays = (np.concatenate(pair) for pair in zip(other[:2], self[:2], strict=True))
+            pixels = np.concatenate([other.pixels, self.pixels])
+            values = np.concatenate([other.values, self.values])
             inputs = None if self.inputs is None else pd.concat([other.inputs, self.inputs])
-            both = _Candidates(*arrays)._replace(inputs=inputs)
+            both = _Candidates(pixels, values, inputs)
         return both.take(np.argsort(_scattered(both.pixels)))
 
 
@@ -286,7 +287,7 @@ def _candidates(predictor: Predictor, tiles: SceneSet, count: int) -> _Candidate
 
 
 def _candidates_in(run: SceneRun, tiles: SceneSet, tile: int, count: int) -> _Candidates | None:
-    """The same for one tile, without the inputs."""
+    """A random sample of ``count`` candidates from one tile, without their ``inputs``."""
     kept, places = None, run.predictor.record.training_places
     for window, mapped, values, _ in run.results():
         own = tiles.own_pixels(tile, window, mapped)
@@ -303,7 +304,10 @@ def _candidates_in(run: SceneRun, tiles: SceneSet, tile: int, count: int) -> _Ca
 
 
 def _apart_first(places: Floats) -> Ints:
-    """The places in their order, but with those near an earlier, kept one moved to the end."""
+    """An order of the places, in which each that is near an earlier one moves to the end.
+
+    A place that has moved does not displace others. The rest keep their order.
+    """
     is_near = np.zeros(len(places), dtype=bool)
     for position, place in enumerate(places):
         if not is_near[position]:

@@ -278,8 +278,12 @@ class MapDisplay(Display):
             low, high = self.limits or (low, high)
             image = ax.imshow(values, vmin=low, vmax=high, interpolation="nearest")
             # An arrow says that there are values beyond that end, which a bound rules out.
-            below, above = (side.filled(False).any() for side in (values < low, values > high))
-            extend = ["neither", "min", "max", "both"][below + 2 * above]
+            any_below = (values < low).filled(False).any()
+            any_above = (values > high).filled(False).any()
+            if any_below:
+                extend = "both" if any_above else "min"
+            else:
+                extend = "max" if any_above else "neither"
             ax.figure.colorbar(image, ax=ax, extend=extend)
         ax.set_title(self.name)
         if self.transform is not None:

@@ -146,8 +146,9 @@ def _picture(
         which = "The" if len(shown) == len(paths) else f"{len(shown)} of the"
         caption += f" {which} {len(paths)} maps are shown side by side."
     height, width = preview.values.shape
-    least = max(1.6, 0.4 + 0.2 * min(len(preview.classes), 30))  # The legend must fit.
-    figure = Figure((10, np.clip(0.8 + 7.2 * height / width, least, 8)), layout="compressed")
+    # The height in inches suits the map's shape, and leaves 0.2 for each line of the legend.
+    for_legend = max(1.6, 0.4 + 0.2 * min(len(preview.classes), 30))
+    figure = Figure((10, np.clip(0.8 + 7.2 * height / width, for_legend, 8)), layout="compressed")
     ax = figure.add_subplot()
     MapDisplay(*preview, limits=limits).plot(ax)
     ax.set_title("")

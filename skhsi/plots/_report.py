@@ -323,7 +323,8 @@ def _data_section(evaluation: Any) -> Iterator[str]:
         invalid = suspects.index[suspects["gross"] & (suspects["kind"] == "scan")].tolist()
         valid = samples.take(np.delete(np.arange(len(samples.X)), invalid))
         yield html_figure(*relevance_figure(evaluation.model, valid))
-    if samples is not None or evaluation.report is None:
+    has_traits = evaluation.report is None  # Only classes have an accuracy report.
+    if samples is not None or has_traits:
         yield "<h2>The data</h2>"
     if samples is not None:
         bands = samples.bands
@@ -335,7 +336,7 @@ def _data_section(evaluation: Any) -> Iterator[str]:
         if samples.covariates is not None:
             facts["covariates"] = listed(samples.covariates, 30)
         yield html_list(facts)
-    if evaluation.report is None:
+    if has_traits:
         measured = _uncensored(evaluation.predictions).groupby("trait", sort=False)["measured"]
         figures = {"n": "count", "minimum": "min", "mean": "mean", "maximum": "max", "SD": "std"}
         yield html_table(measured.agg(**figures).reset_index())
